@@ -1,0 +1,19 @@
+"""The errors that users see. Each is one line that ends with the fix, and carries its exit status."""
+
+
+class BenchError(Exception):
+    exit_status = 2
+
+
+class InputError(BenchError):
+    """Bad input or usage."""
+
+
+class Stopped(BenchError):
+    """The batch stopped with work left. Everything finished so far is stored."""
+
+    exit_status = 3
+
+
+class Interrupted(Stopped):
+    exit_status = 130

@@ -1,0 +1,1 @@
+"""Experiments: the schema that users write, and loading it into frozen, fingerprinted inputs."""

@@ -1,0 +1,66 @@
+"""A variant while it is being put together from its parent, a config folder and its own keys."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.experiment.document import Place
+from bench.experiment.files import Overlay, Tree
+from bench.experiment.instructions import Instruction
+
+# Settings that would send one variant to another account or endpoint than the rest.
+CREDENTIAL_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "forceLoginMethod", "forceLoginOrgUUID")
+CREDENTIAL_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_VERTEX",
+)
+CONFIG_FOLDER = "<config folder>"  # in settings, stands for the folder that each run gets
+
+
+@dataclass
+class Draft:
+    agent: dict[str, Any]
+    group: str | None = None
+    setup: str | None = None
+    texts: dict[str, Instruction] = field(default_factory=dict)  # the two CLAUDE.md files and system prompts, by key
+    rules: dict[str, Instruction] = field(default_factory=dict)
+    skills: dict[str, Tree] = field(default_factory=dict)
+    subagents: dict[str, Tree] = field(default_factory=dict)
+    plugins: dict[str, Tree] = field(default_factory=dict)
+    other_config: Tree = field(default_factory=dict)
+    files: Overlay = field(default_factory=dict)
+    elsewhere: Overlay = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    mcp_servers: dict[str, Any] = field(default_factory=dict)
+    drops: dict[str, Place] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+
+    def copy(self) -> "Draft":
+        return Draft(**{key: value.copy() if hasattr(value, "copy") else value for key, value in vars(self).items()})
+
+    def add_settings(self, settings: dict[str, Any]) -> None:
+        env = settings.get("env")
+        removed: dict[str, Any] = dict.fromkeys(key for key in CREDENTIAL_SETTINGS if key in settings)
+        variables = [name for name in CREDENTIAL_VARIABLES if isinstance(env, dict) and name in env]
+        for key in [*removed, *(f"env.{name}" for name in variables)]:
+            self.left_out.append(f"the setting {key} (credentials come only from the environment or your login)")
+        removed |= {"env": dict.fromkeys(variables)} if variables else {}
+        self.settings = patched(patched(self.settings, settings), removed)
+
+
+def patched(base: Any, patch: Any) -> Any:
+    """JSON merge patch: mappings merge, null removes, and anything else replaces."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(base) if isinstance(base, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = patched(merged.get(key), value)
+    return merged

@@ -1,0 +1,137 @@
+"""Files as content: trees of digests, and the bytes behind them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
+
+from bench.errors import InputError
+from bench.words import short_path
+
+MB = 1 << 20
+MAX_TREE_FILES = 50_000
+MAX_TREE_BYTES = 1024 * MB
+MAX_TEXT_BYTES = 4 * MB
+LITTER = {".git", "__pycache__", ".DS_Store"}
+
+
+class File(NamedTuple):
+    digest: str
+    # A link's content is its target. A concealed file holds placeholders where the original has secrets.
+    kind: Literal["file", "executable", "link", "concealed", "folder"] = "file"
+
+
+Tree = dict[str, File]
+Overlay = dict[str, File | None]  # None removes the file or folder
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def fingerprint(*parts: object) -> str:
+    return digest_of(json.dumps(parts, sort_keys=True).encode())[:16]
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + "/")
+
+
+def overlaid(tree: Tree, *overlays: Overlay) -> Tree:
+    for overlay in overlays:
+        if removed := [path for path, file in overlay.items() if file is None]:
+            tree = {path: file for path, file in tree.items() if not any(is_under(path, gone) for gone in removed)}
+        tree = tree | {path: file for path, file in overlay.items() if file is not None}
+    return tree
+
+
+def inside_workspace(name: str) -> str:
+    """The normal form of a relative path, or ValueError if it could leave the folder."""
+    path = PurePosixPath(os.path.normpath(name.replace("\\", "/")))
+    if path.is_absolute() or not path.parts or path.parts[0] in ("..", "~") or "\0" in name:
+        raise ValueError(f"the path {name!r} leaves the workspace. Use a relative path without '..'.")
+    return str(path)
+
+
+def locate(name: str, beside: Path) -> Path:
+    """The absolute path that a user means by `name` in a file that lies in the folder `beside`."""
+    return Path(os.path.normpath(beside / os.path.expanduser(name)))  # noqa: PTH111  (Path's raises on "~name")
+
+
+def user_config_folder() -> Path:
+    return locate(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", Path.cwd())
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    shown = short_path(path)
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{shown} is over the limit of {limit // MB} MB. Split it or shorten it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{shown} isn't UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"can't read {shown}: {error.strerror}. Check the path.") from None
+
+
+class Contents:
+    """The bytes behind digests: held in memory, still in the user's files, or frozen in a batch's folder."""
+
+    def __init__(self, frozen: Path | None = None) -> None:
+        self.frozen = frozen
+        self.sources: dict[str, bytes | Path] = {}
+
+    def read(self, digest: str) -> bytes:
+        source = self.sources[digest] if self.frozen is None else self.frozen / digest
+        return source if isinstance(source, bytes) else source.read_bytes()
+
+    def text(self, file: File) -> str:
+        return self.read(file.digest).decode("utf-8-sig", errors="replace")
+
+    def add_text(self, text: str) -> File:
+        data = text.encode(errors="replace")
+        self.sources[digest := digest_of(data)] = data
+        return File(digest)
+
+    def add_file(self, path: Path) -> File:
+        self.sources.setdefault(digest := digest_of(path.read_bytes()), path)
+        return File(digest, "executable" if path.stat().st_mode & 0o100 else "file")
+
+    def add_folder(self, folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Tree:
+        paths, size = [], 0
+        for path in _walk(folder, folder, skip, {folder.resolve()}):
+            paths.append(path)
+            size += path.lstat().st_size if _is_inner_link(path, folder) else path.stat().st_size
+            if len(paths) > MAX_TREE_FILES or size > MAX_TREE_BYTES:
+                raise InputError(
+                    f"{short_path(folder)} is over the limit of {MAX_TREE_FILES:,} files or "
+                    f"{MAX_TREE_BYTES // MB:,} MB. Use a smaller folder, and `setup` for what can be installed."
+                )
+        return {
+            path.relative_to(folder).as_posix(): (
+                self.add_text(str(path.readlink()))._replace(kind="link")
+                if _is_inner_link(path, folder)
+                else self.add_file(path)
+            )
+            for path in paths
+        }
+
+
+def _is_inner_link(path: Path, root: Path) -> bool:
+    """Only such links survive copying. Others are followed, so that no copy leads back to the original."""
+    if not path.is_symlink() or (target := path.readlink()).is_absolute():
+        return False
+    from_root = os.path.normpath(path.parent.relative_to(root) / target)
+    return not is_under(from_root, "..") and Path(os.path.realpath(path)).is_relative_to(root.resolve())
+
+
+def _walk(folder: Path, root: Path, skip: Callable[[Path], bool], above: set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name in LITTER or skip(path):
+            continue
+        if _is_inner_link(path, root) or path.is_file():
+            yield path
+        elif path.is_dir() and (real := path.resolve()) not in above:
+            yield from _walk(path, root, skip, above | {real})

@@ -1,0 +1,121 @@
+"""Instruction files with their imports: gathering them, dropping sections, and finding text that survived."""
+
+import os
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from bench.experiment import markdown
+from bench.experiment.files import digest_of, is_under, locate, read_text
+from bench.words import count, slug
+
+MAX_IMPORT_HOPS = 4  # Claude Code follows no more
+NOT_TEXT = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".zip", ".gz"}  # and imports none of these
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+    folder: Path  # where its relative imports start
+
+    @classmethod
+    def read(cls, path: Path) -> "Instruction":
+        return cls(read_text(path), path.resolve().parent)
+
+
+@dataclass
+class Dropper:
+    """Removes the named sections from each text that passes through, and remembers what it saw."""
+
+    names: list[str]
+    found: set[str] = field(default_factory=set)
+    titles: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+    def __call__(self, text: str) -> str:
+        if not self.names:
+            return text
+        self.titles += [section.title for section in markdown.sections(text)]
+        matches = {name: markdown.named_sections(text, name) for name in self.names}
+        self.found |= {name for name, sections in matches.items() if sections}
+        kept, gone = markdown.cut(text, [section for sections in matches.values() for section in sections])
+        self.dropped.append(gone)
+        return kept
+
+    def survivors(self, loaded: dict[str, str]) -> list[str]:
+        """A note for each loaded text that still says something that was dropped."""
+        sentences = {
+            _bare(sentence): sentence.strip(" \t-*")
+            for line in "\n".join(self.dropped).splitlines()
+            if not line.lstrip().startswith(("#", "<", "@"))
+            for sentence in re.split(r"(?<=[.!?])\s+", line)
+            if len(_bare(sentence)) >= 16
+        }
+        notes = []
+        for name, text in loaded.items() if sentences else ():
+            bare = _bare(text)
+            if found := [sentence for key, sentence in sentences.items() if key in bare]:
+                notes.append(f"dropped text survives in {name} ({count(len(found), 'sentence')}): “{found[0][:100]}”")
+        return notes
+
+
+def _bare(text: str) -> str:
+    return " ".join(re.findall(r"[^\W\d_]+", text.casefold()))
+
+
+@dataclass
+class Gathered:
+    texts: dict[str, str] = field(default_factory=dict)  # by path within the scope
+    at_start: list[str] = field(default_factory=list)
+    unresolved: list[str] = field(default_factory=list)
+    sources: list[Path] = field(default_factory=list)
+
+
+def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
+    """The files of one scope (the config folder or the workspace), each pointing only at delivered copies.
+
+    Left alone, an import would read the user's live file, or be ignored for lying outside the workspace.
+    """
+    result = Gathered()
+    placed: dict[Path, str] = {}
+    taken = set(roots)
+    queue = deque((path, instruction, 0, not _is_path_scoped(path, instruction)) for path, instruction in roots.items())
+    while queue:
+        path, instruction, hops, at_start = queue.popleft()
+        text = drop(instruction.text)
+        here = PurePosixPath(path).parent
+        links = {}
+        for written in markdown.imports(text) if hops < MAX_IMPORT_HOPS else ():
+            name = written.replace("\\ ", " ")
+            source = locate(name, instruction.folder)
+            if not os.path.isfile(source) or source.suffix.lower() in NOT_TEXT:  # noqa: PTH113  (never raises)
+                if name.endswith(".md"):
+                    result.unresolved.append(f"@{written}")
+                continue
+            if (real := source.resolve()) not in placed:
+                imported = Instruction.read(source)
+                target = os.path.normpath(here / os.path.relpath(source, instruction.folder))
+                if roots.get(target) != imported:
+                    if is_under(target, "..") or target in taken:
+                        target = _spare_path(source, taken)
+                    queue.append((target, imported, hops + 1, at_start))
+                placed[real] = target
+                taken.add(target)
+                result.sources.append(source)
+            if os.path.normpath(here / name) != placed[real]:
+                links[written] = os.path.relpath(placed[real], here).replace(" ", "\\ ")
+        result.texts[path] = markdown.rewrite_imports(text, links)
+        if at_start and markdown.body(text):
+            result.at_start.append(path)
+    return result
+
+
+def _is_path_scoped(path: str, instruction: Instruction) -> bool:
+    """Such a rule loads only once the agent touches a matching file."""
+    return path.startswith("rules/") and bool(markdown.front_matter(instruction.text).get("paths"))
+
+
+def _spare_path(source: Path, taken: set[str]) -> str:
+    plain = f"imports/{slug(source.name)}"
+    return plain if plain not in taken else f"imports/{digest_of(bytes(source))[:6]}-{slug(source.name)}"

@@ -1,0 +1,113 @@
+"""From an experiment file to an Experiment, refusing bad input before anything is spent."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.experiment.document import Place, read_document, validate
+from bench.experiment.files import Tree, locate, overlaid
+from bench.experiment.model import Experiment, Pacing, Prompt, Scoring, Variant
+from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
+from bench.experiment.schema import ExperimentSpec
+from bench.experiment.scoring import resolve_scoring
+from bench.experiment.sources import Sources
+from bench.experiment.variants import VariantResolver
+from bench.words import short_path
+
+MAX_RUNS = 1_000_000
+PROJECT_INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
+
+
+def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
+    """`swapped` names the files that another batch has replaced for now, which must not be taken for the user's."""
+    spec, root, sources, prompt_specs = _open(path)
+    if (runs := len(spec.variants) * len(prompt_specs) * spec.samples) > MAX_RUNS:
+        raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
+    scoring = resolve_scoring(spec, prompt_specs, root, sources)  # first, so that hidden tests stay out of workspaces
+    variants = VariantResolver(spec, root, sources).resolve()
+    prompts, workspaces = resolve_prompts(prompt_specs, spec.limits, sources)
+    for one in (one for one in swapped if any(one.is_relative_to(read) for read in sources.paths)):
+        raise InputError(f"{short_path(one)} is swapped by a running batch. Wait for it, or stop it with Ctrl+C.")
+
+    starts = {
+        name: overlaid(workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
+        for name, prompt in prompts.items()
+        if prompt.workspace or prompt.files
+    }
+    _check_fit(variants, prompts, starts, prompt_specs, root)
+    return Experiment(
+        name=spec.name or (root.file.parent.name if root.file.stem == "experiment" else root.file.stem),
+        description=spec.description,
+        source=str(root.file),
+        samples=spec.samples,
+        seed=spec.seed,
+        isolation=spec.isolation,
+        variants=_own_project_instructions(variants, starts.values()),
+        prompts=prompts,
+        workspaces=workspaces,
+        scoring=scoring,
+        pacing=Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields}),
+        secrets=sources.secrets,
+        private_paths=sorted(map(str, sources.private)),
+        contents=sources.contents,
+    )
+
+
+def with_live_scoring(experiment: Experiment) -> Experiment:
+    """The frozen experiment, scored as its file now says. Its contents are those of the new hidden tests."""
+    spec, root, sources, prompts = _open(experiment.source)
+    live, frozen = resolve_scoring(spec, prompts, root, sources), experiment.scoring
+    same = {
+        name
+        for name, prompt in experiment.prompts.items()
+        if name in prompts and prompts[name][0].input == prompt.turns
+    }
+    checks = {
+        name: found for name in experiment.prompts if (found := (live if name in same else frozen).checks.get(name))
+    }
+    baseline = live.baseline if live.baseline in experiment.variants else frozen.baseline
+    scoring: Scoring = live.model_copy(update={"checks": checks, "baseline": baseline})
+    pacing = Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields})
+    return experiment.model_copy(update={"scoring": scoring, "pacing": pacing, "contents": sources.contents})
+
+
+def _open(path: Path | str) -> tuple[ExperimentSpec, Place, Sources, PromptSpecs]:
+    file = locate(str(path), Path.cwd())
+    data, root = read_document(file / "experiment.yaml" if file.is_dir() else file)
+    spec = validate(ExperimentSpec, data, root)
+    sources = Sources(private={root.file})
+    return spec, root, sources, read_prompts(spec, root, sources)
+
+
+def _check_fit(
+    variants: dict[str, Variant], prompts: dict[str, Prompt], starts: dict[str, Tree], specs: PromptSpecs, root: Place
+) -> None:
+    plain = next((variant.name for variant in variants.values() if variant.agent.kind == "messages"), None)
+    for name, (spec, place) in specs.items() if plain is not None else ():
+        if name in starts or any(check.command or check.file_exists or check.file_contains for check in spec.checks):
+            raise place.error("the messages agent has no workspace. Put the text in `input`, or use kind: claude-code.")
+    for name, files in starts.items():
+        for variant in variants.values():
+            added = {**prompts[name].files, **variant.workspace}
+            present = files.keys() | added.keys()
+            for path in (path for path, file in added.items() if file):
+                for parent in (parent for parent in map(str, Path(path).parents) if parent in present):
+                    if added.get(parent, files.get(parent)):
+                        raise (root / "variants" / variant.name).error(
+                            f"{path} would lie under {parent}, a file or link in the prompt {name!r}. Move one."
+                        )
+
+
+def _own_project_instructions(variants: dict[str, Variant], starts: Collection[Tree]) -> dict[str, Variant]:
+    """Once a variant sets the project's CLAUDE.md, the others must not quietly keep the workspace's own."""
+    if not any(variant.workspace.get("CLAUDE.md") for variant in variants.values()):
+        return variants
+    result = {}
+    for name, variant in variants.items():
+        # AGENTS.md loads when there is no CLAUDE.md, so removing one would switch the other on.
+        rivals = PROJECT_INSTRUCTIONS if variant.workspace.get("CLAUDE.md") else (*PROJECT_INSTRUCTIONS, "AGENTS.md")
+        removed = [path for path in rivals if path not in variant.workspace and any(path in files for files in starts)]
+        notes = [f"runs without the workspace's own {path}, since the variants set CLAUDE.md" for path in removed]
+        update = {"workspace": dict.fromkeys(removed) | variant.workspace, "notes": variant.notes + notes}
+        result[name] = variant.model_copy(update=update)
+    return result

@@ -1,0 +1,173 @@
+"""An experiment with every path, import and `extends` resolved: what a batch freezes."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, overlaid
+from bench.experiment.schema import AgentSpec, Condition, Limits
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
+
+
+class Agent(AgentSpec):
+    kind: Literal["claude-code", "messages"] = "claude-code"
+    model: str
+
+
+class Variant(Frozen):
+    name: str
+    agent: Agent
+    group: str | None = None
+    config: Tree = {}  # the config folder: CLAUDE.md, its imports, rules/, skills/, agents/
+    workspace: Overlay = {}
+    elsewhere: Tree = {}  # by absolute path; only swapping can deliver these
+    plugins: dict[str, Tree] = {}
+    settings: dict[str, Any] = {}
+    mcp_servers: dict[str, dict[str, Any]] = {}
+    system_prompt: str | None = None
+    append_system_prompt: str | None = None
+    setup: str | None = None
+
+    # What follows describes the fields above, and doesn't count towards the fingerprint.
+    instructions: list[str] = []  # files that must load at the start, as config/… or workspace/…
+    left_out: list[str] = []
+    notes: list[str] = []
+
+    def behaviour(self) -> dict[str, Any]:
+        """Everything that can change a run. Defaults are left out, so that new fields keep old fingerprints."""
+        described = {"name", "group", "instructions", "left_out", "notes"}
+        exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price"}}
+        return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.behaviour())
+
+    def file(self, path: str) -> File | None:
+        scope, _, name = path.partition("/")
+        return (self.config if scope == "config" else self.workspace).get(name)
+
+
+class Prompt(Frozen):
+    id: str
+    turns: list[str]
+    workspace: str | None = None  # a key of Experiment.workspaces
+    files: Overlay = {}
+    limits: Limits = Field(default_factory=Limits)
+    metadata: dict[str, Any] = {}
+    expected: str | None = None
+    expected_behavior: list[str] = []
+
+    def behaviour(self) -> dict[str, Any]:
+        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": dict(self.limits)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.behaviour())
+
+
+class Workspace(Frozen):
+    files: Tree
+    is_repository: bool
+
+
+class Check(Condition):
+    name: str | None = None
+    files: Overlay = Field(default={})  # laid over the workspace once the agent is gone
+    minutes: float = 5
+
+    @property
+    def needs_workspace(self) -> bool:
+        return bool(self.file_exists or self.file_contains or self.command)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.model_dump(mode="json", exclude={"name"}, exclude_defaults=True))
+
+
+class PythonFunction(Frozen):
+    file: str
+    name: str
+    code: str
+
+
+class Metric(Frozen):
+    phrases: list[str] | None = None
+    regex: str | None = None
+    python: PythonFunction | None = None
+
+
+class Setpoints(Frozen):
+    name: str
+    note: str
+    counter: Literal["bench", "other"]
+    values: dict[str, float]
+
+
+class Judge(Frozen):
+    agent: Agent
+    kind_is_chosen: bool = False
+    axes: dict[str, str]
+
+
+class Scoring(Frozen):
+    """How runs become verdicts. Changing it reruns no agent."""
+
+    baseline: str
+    primary: str | None = None
+    goals: dict[str, Literal["lower", "higher"]] = {}
+    margins: dict[str, float] = {}
+    metrics: dict[str, Metric] = {}
+    checks: dict[str, list[Check]] = {}  # by prompt
+    setpoints: Setpoints | None = None
+    judge: Judge
+
+
+class Pacing(Frozen):
+    budget_usd: float | None
+    max_wait: float
+    stall_after: float
+    stop_at_usage: float
+    allow_overage: bool
+
+
+class SecretSource(Frozen):
+    """Where to read a secret again, since it is never frozen."""
+
+    file: str
+    keys: list[str | int]
+
+
+class Experiment(Frozen):
+    name: str
+    description: str
+    source: str
+    samples: int
+    seed: int
+    isolation: Literal["private", "swap"]
+    variants: dict[str, Variant]
+    prompts: dict[str, Prompt]
+    workspaces: dict[str, Workspace]
+    scoring: Scoring
+    pacing: Pacing
+    secrets: dict[str, SecretSource]  # by the placeholder that stands for each
+    private_paths: list[str]  # the user's files that an agent must not read
+    contents: Contents = Field(default_factory=Contents, exclude=True, repr=False)
+
+    def digests(self) -> set[str]:
+        """The content that the experiment refers to. Loading reads more, such as the files that hold secrets."""
+        trees: list[Mapping[str, File | None]] = [workspace.files for workspace in self.workspaces.values()]
+        trees += [prompt.files for prompt in self.prompts.values()]
+        trees += [check.files for checks in self.scoring.checks.values() for check in checks]
+        for variant in self.variants.values():
+            trees += [variant.config, variant.workspace, variant.elsewhere, *variant.plugins.values()]
+        return {file.digest for tree in trees for file in tree.values() if file}
+
+    def workspace_files(self, variant: Variant, prompt: Prompt) -> Tree:
+        folder = self.workspaces[prompt.workspace].files if prompt.workspace else {}
+        return overlaid(folder, prompt.files, variant.workspace)

@@ -1,0 +1,108 @@
+"""Prompts, written in place or read from JSON Lines, JSON, YAML or CSV."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bench.experiment.document import MAX_DOCUMENT_BYTES, Place, parse_json, read_document, validate
+from bench.experiment.files import fingerprint, read_text
+from bench.experiment.model import Prompt, Workspace
+from bench.experiment.schema import ExperimentSpec, Limits, PromptSpec
+from bench.experiment.sources import Sources
+from bench.experiment.tables import read_table
+from bench.words import nearest
+
+PromptSpecs = dict[str, tuple[PromptSpec, Place]]
+JSON_COLUMNS = ("files", "checks", "expected_behavior", "metadata", "limits")
+
+
+def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
+    place = root / "prompts"
+    if isinstance(spec.prompts, str):
+        sources.private.add(path := sources.existing(spec.prompts, place))
+        entries = _entries(path, place)
+    else:
+        entries = ((entry, place / index) for index, entry in enumerate(spec.prompts))
+
+    prompts: PromptSpecs = {}
+    for entry, at in entries:
+        prompt = validate(PromptSpec, entry, at)
+        # Unlike a position, an id made from the text survives inserting a prompt above it.
+        name = prompt.id or f"p-{fingerprint(prompt.input, prompt.workspace)[:6]}"
+        if name in prompts:
+            what = f"the id {name!r}" if prompt.id else "this prompt"
+            raise at.error(f"{what} also appears at {prompts[name][1]}. Give each prompt its own id.")
+        prompts[name] = prompt, at
+    if not prompts:
+        raise place.error("the file holds no prompts. Add at least one.")
+    return prompts
+
+
+def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
+    match path.suffix.lower():
+        case ".jsonl" | ".ndjson":
+            for number, line in enumerate(read_text(path, 8 * MAX_DOCUMENT_BYTES).split("\n"), 1):
+                if line.strip():
+                    place = Place(path, line=number)
+                    yield parse_json(line, place), place
+        case ".csv" | ".tsv":
+            for number, row in read_table(path, [("input", "prompt")]).rows:
+                place = Place(path, line=number)
+                yield _from_row(row, place), place
+        case ".json" | ".yaml" | ".yml":
+            data, place = read_document(path)
+            if isinstance(data, dict) and list(data) == ["prompts"]:
+                data, place = data["prompts"], place / "prompts"
+            if not isinstance(data, list):
+                raise place.error("expected a list of prompts. Start each with `- ` in YAML, or put all in [ ].")
+            yield from ((entry, place / index) for index, entry in enumerate(data))
+        case _:
+            raise named_at.error(f"can't tell the format of {path.name}. End its name in .jsonl, .json, .yaml or .csv.")
+
+
+def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
+    entry: dict[str, Any] = {}
+    turns: dict[int, str] = {}
+    metadata: dict[str, str] = {}
+    for column, cell in ((column, cell) for column, cell in row.items() if cell):
+        if turn := re.fullmatch(r"input_?(\d*)" if "input" in row else r"prompt_?(\d*)", column):
+            turns[int(turn[1] or 0)] = cell
+        elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
+            entry[column] = parse_json(cell, replace(place, keys=(column,)))
+        elif column in PromptSpec.model_fields or nearest(column, PromptSpec.model_fields, cutoff=0.85):
+            entry[column] = cell  # a near miss is then refused as a typo, not kept as metadata
+        else:
+            metadata[column] = cell
+    entry |= {"input": [turns[number] for number in sorted(turns)]} if turns else {}
+    return {"metadata": metadata} | entry
+
+
+def resolve_prompts(
+    specs: PromptSpecs, limits: Limits, sources: Sources
+) -> tuple[dict[str, Prompt], dict[str, Workspace]]:
+    prompts, workspaces = {}, {}
+    keys: dict[Path, str] = {}
+    for name, (spec, place) in specs.items():
+        key = None
+        if spec.workspace is not None:
+            folder = sources.existing(spec.workspace, place / "workspace")
+            if folder not in keys:
+                with (place / "workspace").blamed():
+                    workspace = Workspace(files=sources.folder(folder), is_repository=(folder / ".git").exists())
+                keys[folder] = fingerprint(workspace.files, workspace.is_repository)
+                workspaces[keys[folder]] = workspace
+            key = keys[folder]
+        prompts[name] = Prompt(
+            id=name,
+            turns=spec.input,
+            workspace=key,
+            files=sources.overlay(spec.files, place / "files"),
+            limits=limits.model_copy(update=spec.limits.given()),
+            metadata=spec.metadata,
+            expected=spec.expected,
+            expected_behavior=spec.expected_behavior,
+        )
+    sources.private.update(keys)  # an original may hold answers that its copy lacks
+    return prompts, workspaces

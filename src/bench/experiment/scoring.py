@@ -1,0 +1,129 @@
+"""The part of an experiment that says how to score it: metrics, checks, setpoints and the judge."""
+
+import re
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bench.errors import InputError
+from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, METRICS, PASSED
+from bench.experiment.document import Place, read_document, validate
+from bench.experiment.files import read_text
+from bench.experiment.model import Agent, Check, Judge, Metric, PythonFunction, Scoring, Setpoints
+from bench.experiment.prompts import PromptSpecs
+from bench.experiment.schema import CheckSpec, Condition, ExperimentSpec, MetricSpec, Rate, SetpointsSpec
+from bench.experiment.sources import Sources
+from bench.words import short_path, suggestion
+
+IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
+
+
+def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sources: Sources) -> Scoring:
+    baseline = spec.baseline or next(iter(spec.variants))
+    if baseline not in spec.variants:
+        raise (root / "baseline").error(f"there is no variant {baseline!r}. {suggestion(baseline, spec.variants)}")
+    metrics = {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
+    checks = {
+        name: [_check(check, place / "checks" / index, sources) for index, check in enumerate(prompt.checks)]
+        for name, (prompt, place) in prompts.items()
+        if prompt.checks
+    }
+    judge = _judge(spec, root / "judge")
+    named_checks = {f"check.{check.name}" for some in checks.values() for check in some if check.name}
+    known = [*METRICS, *metrics, *([PASSED] if checks else []), *named_checks, *(f"judge.{a}" for a in judge.axes)]
+
+    def require(metric: str, place: Place) -> None:
+        if metric not in known:
+            fix = "Give a prompt some `checks`." if metric == PASSED else suggestion(metric, known)
+            raise place.error(f"there is no metric {metric!r}. {fix}")
+
+    if spec.primary is not None:
+        require(spec.primary, root / "primary")
+    for key, names in (("goals", spec.goals), ("margins", spec.margins)):
+        for name in names:
+            require(name, root / key / name)
+    return Scoring(
+        baseline=baseline,
+        primary=spec.primary,
+        goals=spec.goals,
+        margins=spec.margins,
+        metrics=metrics,
+        checks=checks,
+        setpoints=_setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None,
+        judge=judge,
+    )
+
+
+def _metric(name: str, spec: MetricSpec, place: Place, sources: Sources) -> Metric:
+    if name in (*METRICS, PASSED) or not IDENTIFIER.fullmatch(name):
+        raise place.error("a metric needs a name of its own, made of letters, digits, '_' and '-'. Rename it.")
+    if spec.python is None:
+        phrases = sources.lines(spec.phrases, place / "phrases") if isinstance(spec.phrases, str) else spec.phrases
+        if phrases == []:
+            raise (place / "phrases").error("the file is empty. Write one phrase per line.")
+        return Metric(phrases=phrases, regex=spec.regex)
+    place /= "python"
+    file, _, function = spec.python.rpartition(":")
+    if not file:
+        raise place.error("expected a file and a function. Write it like metrics.py:count_emoji.")
+    path = sources.existing(file, place)
+    with place.blamed():
+        python = PythonFunction(file=str(path), name=function, code=read_text(path))
+        import_function(python)
+    return Metric(python=python)
+
+
+def import_function(python: PythonFunction) -> Callable[..., Any]:
+    module = types.ModuleType(f"bench_metric_{Path(python.file).stem}")
+    module.__file__ = python.file
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    sys.path.append(folder := str(Path(python.file).parent))
+    try:
+        exec(compile(python.code, python.file, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{short_path(python.file)} raised {error!r}. Fix that file.") from None
+    finally:
+        sys.path.remove(folder)
+    functions: dict[str, Callable[..., Any]] = {name: item for name, item in vars(module).items() if callable(item)}
+    if python.name not in functions:
+        fix = suggestion(python.name, functions)
+        raise InputError(f"{short_path(python.file)} has no function {python.name!r}. {fix}")
+    return functions[python.name]
+
+
+def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
+    if spec.files and not spec.command:
+        raise (place / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
+    files = sources.overlay(dict(spec.files), place / "files")
+    sources.private.update(place.path(source.path) for source in spec.files.values() if source.path)
+    condition = {key: getattr(spec, key) for key in Condition.model_fields}
+    return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
+
+
+def _judge(spec: ExperimentSpec, place: Place) -> Judge:
+    given = {key: value for key, value in spec.judge.given().items() if key != "axes" and value is not None}
+    keys: dict[str, Any] = {"model": DEFAULT_JUDGE_MODEL, "kind": spec.agent.kind or "claude-code"}
+    if not given.keys() & {"base_url", "api_key_env"}:  # transcripts go nowhere that the prompts didn't
+        keys |= {"base_url": spec.agent.base_url, "api_key_env": spec.agent.api_key_env}
+    wanted = spec.judge.axes or list(AXES)
+    axes = {}
+    for name, description in (wanted if isinstance(wanted, dict) else dict.fromkeys(wanted)).items():
+        if not IDENTIFIER.fullmatch(name):
+            raise (place / "axes" / name).error("an axis's name is made of letters, digits, '_' and '-'. Rename it.")
+        if description is None and name not in AXES:
+            raise (place / "axes" / name).error(f"describe the axis {name!r}. {suggestion(name, AXES)}")
+        axes[name] = description or AXES[name]
+    return Judge(agent=Agent(**keys | given), kind_is_chosen="kind" in given, axes=axes)
+
+
+def _setpoints(
+    value: str | dict[str, Any], place: Place, sources: Sources, require: Callable[[str, Place], None]
+) -> Setpoints:
+    data, place = read_document(sources.existing(value, place)) if isinstance(value, str) else (value, place)
+    spec = validate(SetpointsSpec, data, place)
+    for name in spec.metrics:
+        require(name, (place / "metrics" if "metrics" in data else place) / name)
+    values = {name: one.count / one.turns if isinstance(one, Rate) else one for name, one in spec.metrics.items()}
+    return Setpoints(name=spec.name, note=spec.note.strip(), counter=spec.counter, values=values)

@@ -1,0 +1,102 @@
+"""Turning the paths and inline texts of an experiment file into content."""
+
+import json
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.experiment.document import Place, read_document
+from bench.experiment.files import Contents, File, Overlay, Tree, inside_workspace, read_text
+from bench.experiment.instructions import Instruction
+from bench.experiment.model import SecretSource
+from bench.experiment.schema import Source
+from bench.experiment.secrets import conceal
+from bench.words import short_path
+
+MAY_HOLD_SECRETS = (
+    "/.mcp.json",
+    "/.claude/settings.json",
+    "/.claude/settings.local.json",
+    "/.claude-plugin/plugin.json",
+)
+
+
+@dataclass
+class Sources:
+    """Everything that loading one experiment has read."""
+
+    contents: Contents = field(default_factory=Contents)
+    secrets: dict[str, SecretSource] = field(default_factory=dict)
+    paths: set[Path] = field(default_factory=set)
+    private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
+
+    def existing(self, name: str, place: Place, *, could_be_text: bool = False) -> Path:
+        path = place.path(name)
+        try:
+            path.stat()
+        except (OSError, ValueError):
+            shown = short_path(path) if len(name) < 200 and "\n" not in name else repr(name[:40] + "…")
+            fix = "Check the path" + (", or write {text: ...} for the text itself." if could_be_text else ".")
+            raise place.error(f"{shown} doesn't exist. {fix}") from None
+        self.paths.add(path)
+        return path
+
+    def instruction(self, source: Source, place: Place) -> Instruction:
+        if source.path is None:
+            return Instruction(source.text or "", place.file.parent)
+        path = self.existing(source.path, place, could_be_text=True)
+        with place.blamed():
+            return Instruction.read(path)
+
+    def lines(self, name: str, place: Place) -> list[str]:
+        path = self.existing(name, place)
+        with place.blamed():
+            return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+    def tree(self, target: str, source: Source, place: Place) -> Tree:
+        """A text, a file or a whole folder, laid out at `target`."""
+        if source.path is None:
+            return {target: self.contents.add_text(source.text or "")}
+        path = self.existing(source.path, place, could_be_text=True)
+        with place.blamed():
+            if not path.is_dir():
+                return {target: self._concealed(path, self.contents.add_file(path), target)}
+            return {f"{target}/{name}": file for name, file in self.folder(path).items()}
+
+    def folder(self, path: Path) -> dict[str, File]:
+        """A folder's files, less what its repository ignores, bench's own output, and what must stay private."""
+        skipped = _ignored_by_git(path) | self.private | {Path.cwd() / "results", Path.cwd() / "reports"}
+        tree = self.contents.add_folder(path, lambda entry: entry in skipped and not _is_users_own(entry))
+        return {name: self._concealed(path / name, file, f"{path.name}/{name}") for name, file in tree.items()}
+
+    def _concealed(self, path: Path, file: File, target: str) -> File:
+        if file.kind == "link" or not f"/{target}".endswith(MAY_HOLD_SECRETS):
+            return file
+        data, place = read_document(path)
+        if (hidden := conceal(data, place, self.secrets)) == data:
+            return file
+        return self.contents.add_text(json.dumps(hidden, indent=2))._replace(kind="concealed")
+
+    def overlay(self, files: dict[str, Source | None], place: Place) -> Overlay:
+        result: Overlay = {}
+        for name, source in files.items():
+            with (place / name).blamed():
+                target = inside_workspace(name)
+            result |= {target: None} if source is None else self.tree(target, source, place / name)
+        return result
+
+
+def _is_users_own(entry: Path) -> bool:
+    """Whether a `results` or `reports` folder is part of the user's project rather than bench's output."""
+    marks = {"results": "*/batch.json", "reports": "*/summary.json"}
+    return entry.parent == Path.cwd() and entry.name in marks and not any(entry.glob(marks[entry.name]))
+
+
+def _ignored_by_git(folder: Path) -> set[Path]:
+    if not (folder / ".git").exists():
+        return set()
+    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="surrogateescape")
+    if listed.returncode:
+        raise ValueError(f"git can't list {short_path(folder)}: {listed.stderr.strip().splitlines()[0]}")
+    return {folder / name for name in listed.stdout.split("\0") if name}

@@ -1,0 +1,281 @@
+"""Resolving each variant's keys into the files and settings that its runs receive."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bench.experiment import markdown
+from bench.experiment.config_folder import add_config_folder, markdown_files
+from bench.experiment.document import Place, read_document, validate
+from bench.experiment.draft import Draft
+from bench.experiment.files import Overlay, Tree, inside_workspace, is_under, overlaid, user_config_folder
+from bench.experiment.instructions import Dropper, Instruction, gather
+from bench.experiment.model import Agent, Variant
+from bench.experiment.schema import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
+from bench.experiment.secrets import conceal
+from bench.experiment.sources import Sources
+from bench.words import suggestion
+
+T = TypeVar("T")
+TEXT_KEYS = ("user_claude_md", "claude_md", "system_prompt", "append_system_prompt")
+NEEDS_CLAUDE_CODE = ("skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup")
+
+
+class VariantResolver:
+    def __init__(self, spec: ExperimentSpec, place: Place, sources: Sources) -> None:
+        self.spec, self.root, self.sources = spec, place, sources
+        self.drafts: dict[str, Draft] = {}
+
+    def resolve(self) -> dict[str, Variant]:
+        return {name: self._finish(name, self._draft(name, ())) for name in self.spec.variants}
+
+    def _draft(self, name: str, children: tuple[str, ...]) -> Draft:
+        if name in self.drafts:
+            return self.drafts[name]
+        spec, place = self.spec.variants[name], self.root / "variants" / name
+        if spec.extends is None:
+            draft = Draft(agent=_agent_keys(self.spec.agent, self.root))
+        elif spec.extends not in self.spec.variants:
+            fix = suggestion(spec.extends, set(self.spec.variants) - {name})
+            raise (place / "extends").error(f"there is no variant {spec.extends!r}. {fix}")
+        elif spec.extends in (*children, name):
+            raise (place / "extends").error(f"{name!r} ends up extending itself. Break the circle.")
+        else:
+            draft = self._draft(spec.extends, (*children, name)).copy()
+        self._apply(spec, draft, place)
+        self.drafts[name] = draft
+        return draft
+
+    def _apply(self, spec: VariantSpec, draft: Draft, place: Place) -> None:
+        given = spec.given()
+        if spec.from_ is not None:
+            if self.spec.isolation == "swap":
+                raise (place / "from").error("swapping already runs on your own configuration. Remove `from`.")
+            add_config_folder(draft, self.sources.existing(spec.from_, place / "from"), self.sources, place / "from")
+        draft.agent |= _agent_keys(spec.agent, place)
+        draft.group, draft.setup = given.get("group", draft.group), given.get("setup", draft.setup)
+        draft.drops |= {name: place / "drop_sections" / index for index, name in enumerate(spec.drop_sections)}
+        for key in (key for key in TEXT_KEYS if key in given):
+            draft.texts.pop(key, None)
+            if given[key] is not None:
+                draft.texts[key] = self.sources.instruction(given[key], place / key)
+
+        readers: dict[str, Callable[[str, Source, Place], dict[str, Any]]] = {
+            "rules": self._rules,
+            "skills": self._skills,
+            "subagents": self._subagents,
+            "plugins": self._plugins,
+        }
+        for key in (key for key in readers if key in given):
+            setattr(draft, key, _merged(getattr(draft, key), given[key], place / key, readers[key]))
+        if "settings" in given:
+            self._settings(spec.settings, draft, place / "settings")
+        if "mcp_servers" in given:
+            self._mcp_servers(spec.mcp_servers, draft, place / "mcp_servers")
+        self._files(spec.files, draft, place / "files")
+
+    def _markdown(self, name: str, source: Source, place: Place) -> dict[str, Source]:
+        """One Markdown file, or every one in a folder."""
+        if source.path is None or not (path := self.sources.existing(source.path, place, could_be_text=True)).is_dir():
+            return {name.removesuffix(".md"): source}
+        if not (files := markdown_files(path)):
+            raise place.error("this folder holds no .md files. Check the path.")
+        return {inner: Source(path=str(file)) for inner, file in files.items()}
+
+    def _rules(self, name: str, source: Source, place: Place) -> dict[str, Instruction]:
+        return {key: self.sources.instruction(one, place) for key, one in self._markdown(name, source, place).items()}
+
+    def _subagents(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
+        trees = {}
+        for key, one in self._markdown(name, source, place).items():
+            fields = markdown.front_matter(self.sources.instruction(one, place).text)
+            if fields.get("name") and fields.get("description"):
+                trees[key] = self.sources.tree(f"agents/{key}.md", one, place)
+        if not trees:
+            raise place.error("Claude Code ignores a subagent without `name` and `description` front matter. Add them.")
+        return trees
+
+    def _skills(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
+        path = self.sources.existing(source.path, place, could_be_text=True) if source.path else None
+        if path and path.name == "SKILL.md":
+            path, name = path.parent, path.parent.name if name == "SKILL.md" else name
+        if path is None or path.is_file():
+            name = name.removesuffix(".md")
+            return {name: self.sources.tree(f"skills/{name}/SKILL.md", source, place)}
+        folders = {file.parent.name: file.parent for file in sorted(path.glob("*/SKILL.md"))}
+        if (path / "SKILL.md").is_file():
+            folders = {name: path}
+        if not folders:
+            raise place.error("neither this folder nor those in it hold a SKILL.md. Name a skill's folder.")
+        return {key: self.sources.tree(f"skills/{key}", Source(path=str(one)), place) for key, one in folders.items()}
+
+    def _plugins(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
+        if source.path is None or not (path := self.sources.existing(source.path, place)).is_dir():
+            raise place.error("a plugin is a folder. Give its path.")
+        with place.blamed():
+            return {name: self.sources.folder(path)}
+
+    def _mapping(self, value: dict[str, Any] | str, place: Place) -> tuple[dict[str, Any], Place]:
+        if isinstance(value, dict):
+            return value, place
+        data, place = read_document(self.sources.existing(value, place))
+        if not isinstance(data, dict):
+            raise place.error("expected a mapping here. Write `key: value` pairs.")
+        return data, place
+
+    def _settings(self, value: dict[str, Any] | str | None, draft: Draft, place: Place) -> None:
+        if value is None:
+            draft.settings = {}
+            return
+        settings, place = self._mapping(value, place)
+        draft.add_settings(json.loads(json.dumps(conceal(settings, place, self.sources.secrets))))
+
+    def _mcp_servers(self, value: dict[str, Any] | str | None, draft: Draft, place: Place) -> None:
+        if not value:
+            draft.mcp_servers = {}
+            return
+        servers, place = self._mapping(value, place)
+        if "mcpServers" in servers:
+            servers, place = servers["mcpServers"], place / "mcpServers"
+        for name, server in servers.items():
+            if server is None:
+                _remove(draft.mcp_servers, name, place / name)
+                continue
+            config = validate(McpServer, server, place / name).model_dump(exclude_defaults=True)
+            if "command" in config:  # servers start in the workspace, where the experiment's files are not
+                config["args"] = [_absolute_if_file(word, place) for word in config.get("args", [])]
+                if "/" in config["command"]:
+                    config["command"] = _absolute_if_file(config["command"], place)
+            draft.mcp_servers[name] = conceal(config, place / name, self.sources.secrets)
+
+    def _files(self, files: dict[str, Source | None], draft: Draft, place: Place) -> None:
+        for name, source in files.items():
+            if self.spec.isolation == "swap" and name.startswith(("~/", "/")):
+                target = str(place.path(name))
+                draft.elsewhere |= {target: None} if source is None else self.sources.tree(target, source, place / name)
+            else:
+                added = self.sources.overlay({name: source}, place)
+                gone = [path for path, file in added.items() if file is None]
+                kept = {path: file for path, file in draft.files.items() if not any(is_under(path, g) for g in gone)}
+                draft.files = kept | added
+
+    def _finish(self, name: str, draft: Draft) -> Variant:
+        place, contents = self.root / "variants" / name, self.sources.contents
+        agent = self._agent(draft, place)
+        drop = Dropper(list(draft.drops))
+        user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
+        user |= {f"rules/{self._neutral(key, draft)}.md": rule for key, rule in draft.rules.items()}
+        project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
+        with place.blamed():
+            scopes = {"config": gather(user, drop), "workspace": gather(project, drop)}
+        system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
+        for section in (section for section in draft.drops if section not in drop.found):
+            fix = suggestion(section, dict.fromkeys(drop.titles))
+            raise draft.drops[section].error(f"no instruction file of {name!r} has a section {section!r}. {fix}")
+
+        delivered = {
+            scope: {path: contents.add_text(text) for path, text in found.texts.items()}
+            for scope, found in scopes.items()
+        }
+        self.sources.paths.update(path for found in scopes.values() for path in found.sources)
+        trees = [draft.other_config, *draft.skills.values(), *draft.subagents.values(), delivered["config"]]
+        config = {path: file for tree in trees for path, file in tree.items()}
+        workspace: Overlay = {**draft.files, **delivered["workspace"]}
+        readable = {
+            path: contents.text(file)
+            for path, file in (*config.items(), *workspace.items())
+            if drop.dropped and file and (path.endswith(".md") or path in scopes["config"].texts)
+        }
+        unresolved = [f"the import {one} (no such file)" for one in scopes["config"].unresolved]
+        return Variant(
+            name=name,
+            agent=agent,
+            group=draft.group,
+            config=config,
+            workspace=workspace,
+            elsewhere=overlaid({}, draft.elsewhere),
+            plugins=draft.plugins,
+            settings=draft.settings,
+            mcp_servers=draft.mcp_servers,
+            system_prompt=system.get("system_prompt"),
+            append_system_prompt=system.get("append_system_prompt"),
+            setup=draft.setup,
+            instructions=[f"{scope}/{path}" for scope, found in scopes.items() for path in found.at_start],
+            left_out=draft.left_out + unresolved,
+            notes=drop.survivors(readable | system) + _out_of_reach(draft, agent),
+        )
+
+    def _agent(self, draft: Draft, place: Place) -> Agent:
+        if not draft.agent.get("model"):
+            raise (self.root / "agent").error(
+                "'model' is missing, and Claude Code's own default depends on the login. "
+                "Add `agent: {model: claude-sonnet-5}`."
+            )
+        agent = Agent(**{key: value for key, value in draft.agent.items() if value is not None})
+        if agent.kind == "messages":
+            if key := next((key for key in NEEDS_CLAUDE_CODE if getattr(draft, key)), None):
+                raise (place / key).error(f"the messages agent can't use `{key}`. Remove it, or use kind: claude-code.")
+            if agent.tools:
+                raise place.error("the messages agent has no tools. Remove `tools`, or use kind: claude-code.")
+        return agent
+
+    def _neutral(self, rule: str, draft: Draft) -> str:
+        """The model sees each rule's file name, which mustn't give the variant away."""
+        is_swapped = self.spec.isolation == "swap" and (user_config_folder() / f"rules/{rule}.md").exists()
+        if not is_swapped and rule.casefold() in (name.casefold() for name in self.spec.variants):
+            return f"rule-{list(draft.rules).index(rule) + 1}"
+        return rule
+
+
+def _out_of_reach(draft: Draft, agent: Agent) -> list[str]:
+    """What a variant has but can't use, which would pass for having no effect."""
+    needs = {"skills": {"Skill"}, "subagents": {"Agent", "Task"}}
+    notes = [
+        f"its {key} can't be used, since `tools` lacks {min(tools)}"
+        for key, tools in needs.items()
+        if getattr(draft, key) and agent.tools is not None and tools.isdisjoint(agent.tools)
+    ]
+    return notes + [
+        f"calls to the MCP server {name!r} are denied, since `allowed_tools` lacks mcp__{name}"
+        for name in draft.mcp_servers
+        if not any(rule.startswith((f"mcp__{name}", "mcp__*")) for rule in agent.allowed_tools)
+    ]
+
+
+def _agent_keys(spec: AgentSpec, place: Place) -> dict[str, Any]:
+    keys = spec.given()
+    if isinstance(wider := spec.sandbox, Sandbox):
+        read, write = ([str(place.path(name)) for name in names] for names in (wider.read, wider.write))
+        keys["sandbox"] = Sandbox(read=read, write=write, network=wider.network)
+    return keys
+
+
+def _merged(
+    inherited: dict[str, T], value: Any, place: Place, read: Callable[[str, Source, Place], dict[str, T]]
+) -> dict[str, T]:
+    """A mapping adds to the inherited entries, and null removes one; a list replaces them all."""
+    result = dict(inherited) if isinstance(value, dict) and value else {}
+    for key, source in value.items() if isinstance(value, dict) else enumerate(value or []):
+        if source is None:
+            _remove(result, str(key), place / key)
+            continue
+        name = key if isinstance(key, str) else place.path(source.path).name if source.path else f"item-{key + 1}"
+        with (place / key).blamed():
+            name = inside_workspace(name)
+        entries = read(name, source, place / key)
+        if isinstance(key, int) and (twice := entries.keys() & result.keys()):
+            raise (place / key).error(f"two entries are called {min(twice)!r}. Name them in a mapping instead.")
+        result |= entries
+    return result
+
+
+def _remove(entries: dict[str, Any], name: str, place: Place) -> None:
+    if entries.pop(name, None) is None:
+        raise place.error(f"there is no {name!r} to remove. {suggestion(name, entries)}")
+
+
+def _absolute_if_file(word: str, place: Place) -> str:
+    path: Path = place.path(word)
+    return str(path) if os.path.isfile(path) else word  # noqa: PTH113  (never raises)

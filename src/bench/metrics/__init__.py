@@ -1,0 +1,1 @@
+"""From a transcript to numbers. Nothing here reads or writes a file."""

@@ -1,0 +1,70 @@
+"""The objective metrics of a run: the built-in ones and the user's own."""
+
+import math
+import re
+from collections.abc import Mapping
+from statistics import fmean
+
+from bench.errors import InputError
+from bench.experiment.model import Metric
+from bench.experiment.scoring import import_function
+from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
+from bench.store.records import Run, Turn
+from bench.words import short_path
+
+SUBAGENT_TOOLS = ("Agent", "Task")  # the tool's name now, and before
+
+
+class Meter:
+    def __init__(self, own: Mapping[str, Metric]) -> None:
+        self.own = own
+        self.phrases = {name: phrase_pattern(metric.phrases) for name, metric in own.items() if metric.phrases}
+        self.patterns = {name: re.compile(metric.regex, re.MULTILINE) for name, metric in own.items() if metric.regex}
+        self.functions = {name: import_function(metric.python) for name, metric in own.items() if metric.python}
+
+    def turn(self, turn: Turn) -> dict[str, float]:
+        texts = turn.texts
+        prose = Prose.of(texts)
+        return {
+            "words_per_turn": prose.count(WORD),
+            "chars_per_turn": sum(map(len, texts)),
+            "bold_per_turn": prose.bold,
+            "headings_per_turn": prose.headings,
+            "bullets_per_turn": prose.bullets,
+            "hedges_per_turn": prose.count(HEDGE),
+            **{name: prose.count(pattern) for name, pattern in self.phrases.items()},
+            **{name: sum(len(pattern.findall(text)) for text in texts) for name, pattern in self.patterns.items()},
+        }
+
+    def run(self, run: Run) -> dict[str, float]:
+        """A value that can't be known is left out, never 0."""
+        turns = [self.turn(turn) for turn in run.turns if not turn.is_command]
+        tools = [step.tool for step in run.tool_calls]
+        values: dict[str, float | None] = (
+            {name: fmean(turn[name] for turn in turns) for name in turns[0]} if turns else {}
+        )
+        tokens = run.tokens
+        values |= {
+            "tool_calls": len(tools),
+            "denied_tools": sum(step.denied for step in run.tool_calls),
+            "skill_calls": tools.count("Skill"),
+            "subagent_calls": sum(tool in SUBAGENT_TOOLS for tool in tools),
+            "input_tokens": (tokens.input + tokens.cache_read + tokens.cache_write) or None,
+            "output_tokens": tokens.output if tokens.input or tokens.output else None,
+            "cost_usd": run.cost_usd,
+            "seconds": sum(turn.seconds for turn in run.turns),
+            **{name: self._call(name, run) for name in self.functions},
+        }
+        return {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
+
+    def _call(self, name: str, run: Run) -> float | None:
+        try:
+            value = self.functions[name](run)
+            return None if value is None else float(value)
+        except Exception as error:
+            python = self.own[name].python
+            assert python
+            raise InputError(
+                f"{short_path(python.file)}: {python.name} failed on the run {run.key}: {error!r}. "
+                "It must return a number or None."
+            ) from None

@@ -1,0 +1,67 @@
+"""Counting the prose of a reply. Code isn't prose."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from markdown_it import MarkdownIt
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+# Chinese and Japanese have no spaces, so each character counts as a word, as in word processors.
+UNSPACED = "\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003134f"
+WORD = re.compile(rf"[{UNSPACED}]|[^\W_][^\s{UNSPACED}\u2014\u3000-\u303f\uff01-\uff0f\uff1a\uff1b\uff1f]*")
+TAG = re.compile(r"<!--.*?-->|</?[A-Za-z][^<>]*>", re.DOTALL)
+
+
+def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str]:
+    """Whole phrases in any case and with any spacing. Of two that overlap, the longer counts."""
+
+    def whole(phrase: str) -> str:
+        spelled = r"\s+".join(re.escape(word) for word in phrase.replace("’", "'").split())
+        letter = rf"[^\W{UNSPACED}]"
+        start = f"(?<!{letter})" if re.match(letter, phrase[0]) else ""
+        return start + spelled + (f"(?!{letter})" if re.match(letter, phrase[-1]) else "")
+
+    longest_first = sorted((phrase.strip() for phrase in phrases), key=len, reverse=True)
+    first_letters = re.escape("".join({phrase[0] for phrase in longest_first}).replace("’", "'"))
+    return re.compile(f"(?=[{first_letters}])(?:{'|'.join(map(whole, longest_first))})", re.IGNORECASE)
+
+
+HEDGES = (
+    "arguably", "as far as I can tell", "as far as I know", "could be wrong", "hard to say", "I believe", "I guess",
+    "I suppose", "I suspect", "I think", "I'm not certain", "I'm not sure", "I am not sure", "if I'm not mistaken",
+    "in my opinion", "it appears", "it depends", "it is possible that", "it seems", "it's possible that",
+    "may be wrong", "may or may not", "may want to", "maybe", "might", "more or less", "perhaps", "possibly",
+    "presumably", "probably", "seems like", "seems to", "somewhat", "to some extent",
+)  # fmt: skip
+HEDGE = phrase_pattern(HEDGES)
+
+
+@dataclass
+class Prose:
+    text: str = ""
+    bold: int = 0
+    headings: int = 0
+    bullets: int = 0
+
+    @classmethod
+    def of(cls, messages: Iterable[str]) -> "Prose":
+        prose, pieces = cls(), []
+        for token in (token for message in messages for token in PARSER.parse(message)):
+            prose.headings += token.type == "heading_open"
+            prose.bullets += token.type == "list_item_open"
+            if token.type == "html_block":
+                pieces.append(TAG.sub(" ", token.content))
+            for part in token.children or ():
+                prose.bold += part.type == "strong_open"
+                if part.type == "text":
+                    pieces.append(part.content)
+                elif part.type in ("code_inline", "softbreak", "hardbreak"):
+                    pieces.append(" ")
+            pieces.append("\n" if token.type == "inline" else "")
+        prose.text = "".join(pieces).replace("’", "'")
+        return prose
+
+    def count(self, pattern: re.Pattern[str]) -> int:
+        return len(pattern.findall(self.text))

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out. docs/statistics.md gives the methods."""

@@ -1,0 +1,1 @@
+"""The record types and the batch folder: the only writer of results."""

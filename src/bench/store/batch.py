@@ -1,0 +1,203 @@
+"""A batch's folder."""
+
+import itertools
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from bench.errors import InputError
+from bench.experiment.files import Contents, digest_of
+from bench.experiment.model import Experiment, Pacing, Scoring
+from bench.experiment.plan import Slot
+from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
+from bench.store.records import FORMAT, Attempt, CheckResult, Header, Judgement, Look, Run, Stored
+from bench.words import short_path, slug
+
+S = TypeVar("S", bound=Stored)
+
+
+class Inputs(Stored):
+    experiment: Experiment
+    plan: list[Slot]
+
+
+class Settings(Stored):
+    """What may change without rerunning anything. Kept apart from the inputs, which only the lock's holder writes."""
+
+    scoring: Scoring
+    pacing: Pacing
+
+
+class Batch:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.id = folder, folder.name
+        self.attempt_log = Log(folder / "attempts.jsonl", Attempt)
+        self.judgements = Log(folder / "judgements.jsonl", Judgement)
+        self.check_results = Log(folder / "checks.jsonl", CheckResult)
+        self.looks = Log(folder / "looks.jsonl", Look)
+
+    def __repr__(self) -> str:
+        return f"Batch({short_path(self.folder)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @classmethod
+    def create(cls, results: Path, experiment: Experiment, plan: list[Slot], *, simulated: bool) -> "Batch":
+        stem = f"{slug(experiment.name)}{'-simulated' if simulated else ''}-{time.strftime('%Y%m%d-%H%M%S')}"
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        batch = cls(next(results / name for name in names if not (results / name).exists()))
+        batch.folder.mkdir(mode=0o700)
+        try:
+            (batch.folder / ".gitignore").write_text("*\n")  # it holds private text
+            for name in ("runs", "blobs"):
+                (batch.folder / name).mkdir()
+            batch.header = Header(name=experiment.name, source="", created=time.time(), simulated=simulated, planned=0)
+            batch.freeze(experiment, plan)
+        except BaseException:
+            shutil.rmtree(batch.folder)
+            raise
+        return batch
+
+    @cached_property
+    def header(self) -> Header:
+        return self._read("batch.json", Header)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self._read("inputs.json", Inputs)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return self._read("settings.json", Settings)
+
+    @property
+    def experiment(self) -> Experiment:
+        update = {"scoring": self._settings.scoring, "pacing": self._settings.pacing}
+        return self._inputs.experiment.model_copy(update=update | {"contents": Contents(self.folder / "blobs")})
+
+    @property
+    def scoring(self) -> Scoring:
+        return self._settings.scoring
+
+    @property
+    def plan(self) -> list[Slot]:
+        return self._inputs.plan
+
+    def freeze(self, experiment: Experiment, plan: list[Slot]) -> None:
+        self.rescore(experiment)
+        self._inputs = Inputs(experiment=experiment, plan=plan)
+        self.header = self.header.model_copy(update={"source": experiment.source, "planned": len(plan)})
+        self._write("inputs.json", self._inputs)
+        self._write("batch.json", self.header)  # last: this is what makes the folder a batch
+        sync_folder(self.folder)
+
+    def rescore(self, experiment: Experiment) -> None:
+        for digest in experiment.digests() - self._blob_names():
+            if digest_of(data := experiment.contents.read(digest)) != digest:
+                raise InputError(f"{experiment.contents.sources[digest]!s} changed while it was read. Try again.")
+            write_atomically(self.folder / "blobs" / digest, data)
+        self._settings = Settings(scoring=experiment.scoring, pacing=experiment.pacing)
+        self._write("settings.json", self._settings)
+
+    def _blob_names(self) -> set[str]:
+        return {path.name for path in (self.folder / "blobs").iterdir()}
+
+    def _write(self, name: str, record: Stored) -> None:
+        path, data = self.folder / name, record.model_dump_json().encode()
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically(path, data)
+
+    def _read(self, name: str, record: type[S]) -> S:
+        try:
+            return _parse(self.folder / name, record)
+        except (OSError, ValueError):
+            raise InputError(f"{short_path(self.folder / name)} is damaged. Restore it, or use --new.") from None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.folder / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"another bench is working on {self.id}. Wait for it, or stop it first.") from None
+        try:
+            for cached in ("header", "_inputs", "_settings"):  # the last holder may have changed them
+                vars(self).pop(cached, None)
+            for partial in self.folder.glob(f"runs/.*{PARTIAL}"):
+                partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def is_locked(self) -> bool:
+        try:
+            with FileLock(self.folder / ".lock", blocking=False):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy
+            return False
+
+    def finished_keys(self) -> set[str]:
+        names = os.listdir(self.folder / "runs")  # noqa: PTH208  (ten times as fast)
+        return {name[:-5] for name in names if name.endswith(".json")}
+
+    def run_path(self, key: str) -> Path:
+        return self.folder / "runs" / f"{key}.json"
+
+    def read_run(self, key: str) -> Run | None:
+        """None if the run is absent or damaged."""
+        try:
+            run = _parse(self.run_path(key), Run)
+        except (FileNotFoundError, ValueError):
+            return None
+        return run if run.key == key else None
+
+    def runs(self) -> Iterator[Run]:
+        finished = self.finished_keys()
+        return (run for slot in self.plan if slot.key in finished and (run := self.read_run(slot.key)))
+
+    def save_run(self, run: Run, blobs: Mapping[str, bytes]) -> None:
+        for digest, data in blobs.items():
+            if not (path := self.folder / "blobs" / digest).exists():
+                write_atomically(path, data)
+        write_atomically(self.run_path(run.key), run.model_dump_json().encode())
+
+    def set_aside_damaged_runs(self) -> list[Path]:
+        moved = []
+        for key in self.finished_keys() & {slot.key for slot in self.plan}:
+            if self.read_run(key) is None:
+                (self.folder / "damaged").mkdir(exist_ok=True)
+                moved.append(self.run_path(key).rename(self.folder / "damaged" / f"{key}.{time.time():.0f}.json"))
+        return moved
+
+    def attempts(self) -> list[Attempt]:
+        """Each attempt's last known state."""
+        return list({attempt.id: attempt for attempt in self.attempt_log}.values())
+
+
+def _parse(path: Path, record: type[S]) -> S:
+    data = path.read_bytes()
+    try:
+        parsed = record.model_validate_json(data)
+    except ValidationError:
+        loose = json.loads(data)
+        _refuse_newer(path, loose.get("format") if isinstance(loose, dict) else None)
+        raise
+    _refuse_newer(path, parsed.format)
+    return parsed
+
+
+def _refuse_newer(path: Path, version: object) -> None:
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"{short_path(path)} is in format {version}, from a newer bench. Upgrade bench to open it.")

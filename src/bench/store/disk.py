@@ -1,0 +1,95 @@
+"""Writes that survive a kill, a power cut and a full disk."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from bench.experiment.files import MB
+
+R = TypeVar("R", bound=BaseModel)
+PARTIAL = ".partial"
+RESERVE_BYTES = 32 * MB
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        with partial.open("xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+class Log(Generic[R]):
+    """Records that are appended, one per line, and never rewritten."""
+
+    def __init__(self, path: Path, record: type[R]) -> None:
+        self.path, self.record = path, record
+
+    def __iter__(self) -> Iterator[R]:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            for line in file:
+                with suppress(ValidationError):  # a line that a crash cut short
+                    yield self.record.model_validate_json(line)
+
+    def append(self, *records: R, sync: bool = True) -> None:
+        lines = "".join(record.model_dump_json(exclude_none=False) + "\n" for record in records).encode()
+        with self.path.open("a+b") as file:
+            if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                lines = b"\n" + lines
+            file.write(lines)
+            file.flush()
+            if sync:
+                os.fsync(file.fileno())
+
+
+class Reserve:
+    """Space held back, so that calls under way when the disk fills up can still be stored."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path, self.is_spent = folder / ".reserve", False
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            self.path.unlink(missing_ok=True)
+            size = min(RESERVE_BYTES, shutil.disk_usage(self.path.parent).free // 2)
+            self.path.write_bytes(os.urandom(MB) * (size // MB) + os.urandom(size % MB))  # zeros would compress
+            yield
+        finally:
+            self.path.unlink(missing_ok=True)
+
+    def write(self, write: Callable[[], object]) -> None:
+        try:
+            write()
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            self.is_spent = True
+            self.path.unlink(missing_ok=True)
+            write()

@@ -1,0 +1,25 @@
+"""A batch's log of what happened, capped in size."""
+
+import logging
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from bench.experiment.files import MB
+
+
+class LogFile(RotatingFileHandler):
+    def __init__(self, batch_folder: Path) -> None:
+        super().__init__(batch_folder / "log.txt", maxBytes=MB, backupCount=1, encoding="utf-8", delay=True)
+        self.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+
+    def write(self, line: str) -> None:
+        self.handle(logging.makeLogRecord({"msg": line}))
+
+    def release_file(self) -> None:
+        """In append mode, the next line opens it again."""
+        with suppress(OSError):
+            self.close()
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass  # on a full disk, results come first

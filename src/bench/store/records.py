@@ -1,0 +1,149 @@
+"""What a batch stores. docs/formats.md describes the files."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bench.experiment.files import File, Overlay
+
+FORMAT = 1
+
+# Every ending but the first is a cap: the model's own doing, so the run is scored and never retried.
+Ending = Literal["completed", "turn_cap", "time_cap", "output_cap", "context_full", "refused", "empty"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="null")
+
+
+class Stored(Record):
+    format: int = FORMAT
+
+
+class Step(Record):
+    kind: Literal["text", "thinking", "tool"]
+    at: float = 0  # seconds into the turn
+    text: str = ""  # for a tool call, its result
+    tool: str | None = None
+    input: dict[str, Any] | None = None
+    seconds: float | None = None
+    failed: bool = False
+    denied: bool = False
+    in_subagent: bool = False
+
+
+class Turn(Record):
+    prompt: str
+    steps: list[Step] = Field(default_factory=list)
+    ending: Ending = "completed"
+    seconds: float = 0  # less time lost to retries, stalls and sleep
+    is_command: bool = False  # such as /compact, which Claude Code answers itself
+
+    @property
+    def texts(self) -> list[str]:
+        """What the user would have seen."""
+        return [step.text for step in self.steps if step.kind == "text" and not step.in_subagent]
+
+
+class Tokens(Record):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Loaded(Record):
+    instructions: dict[str, File] = Field(default_factory=dict)  # by path: config/…, workspace/… or absolute
+    skills: list[str] = Field(default_factory=list)
+    subagents: list[str] = Field(default_factory=list)
+    plugins: list[str] = Field(default_factory=list)
+    mcp_servers: list[str] = Field(default_factory=list)
+
+
+class Transcript(Record):
+    """What any agent returns."""
+
+    turns: list[Turn] = Field(default_factory=list)
+    model: str = ""
+    agent_version: str = ""
+    tokens: Tokens = Field(default_factory=Tokens)
+    cost_usd: float | None = None
+    loaded: Loaded = Field(default_factory=Loaded)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(text for turn in self.turns for text in turn.texts)
+
+    @property
+    def tool_calls(self) -> list[Step]:
+        return [step for turn in self.turns for step in turn.steps if step.kind == "tool"]
+
+    @property
+    def ending(self) -> Ending:
+        return next((turn.ending for turn in self.turns if turn.ending != "completed"), "completed")
+
+
+class Run(Transcript, Stored):
+    id: str
+    key: str
+    variant: str
+    prompt: str
+    sample: int
+    simulated: bool
+    started: float
+    folder: str | None = None  # where it ran, as the transcript spells it
+    changes: Overlay | None = None  # what the agent did to the workspace; None if that was too large to keep
+
+
+class Judgement(Stored):
+    run: str
+    axis: str
+    question: str  # a fingerprint of the judge and of what it was asked
+    judge: str
+    score: int | None  # None if the judge gave no usable reply
+    reason: str
+    shortened: bool = False
+
+
+class CheckResult(Stored):
+    run: str
+    check: str  # its fingerprint
+    passed: bool
+    output: str = ""
+
+
+class Look(Stored):
+    """A report was made, so the results have been seen."""
+
+    at: float
+    plan: str
+    primary: str
+    baseline: str
+
+
+class Window(Record):
+    """One of a subscription's usage windows."""
+
+    used: float
+    resets_at: float
+
+
+class Attempt(Stored):
+    """Written when a call starts and again when it ends, so that one which was killed still shows."""
+
+    id: str
+    kind: Literal["run", "judge"]
+    key: str
+    at: float
+    state: Literal["started", "done", "failed"] = "started"
+    cost_usd: float | None = None
+    error: str | None = None
+    windows: dict[str, Window] = Field(default_factory=dict)
+
+
+class Header(Stored):
+    name: str
+    source: str
+    created: float
+    simulated: bool
+    planned: int

@@ -1,0 +1,35 @@
+"""What a batch has spent, from its attempts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bench.store.records import Attempt
+from bench.words import count, dollars
+
+
+@dataclass
+class Spend:
+    usd: float = 0
+    priced: int = 0
+    unpriced: int = 0  # cut off before their cost was reported, or on a model with no known price
+
+    def add(self, cost_usd: float | None) -> None:
+        self.usd += cost_usd or 0
+        self.priced += cost_usd is not None
+        self.unpriced += cost_usd is None
+
+    @classmethod
+    def of(cls, attempts: Iterable[Attempt]) -> "Spend":
+        spend = cls()
+        for attempt in attempts:
+            spend.add(attempt.cost_usd)
+        return spend
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.unpriced > 0 and self.usd == 0
+
+    def __str__(self) -> str:
+        if self.is_unknown:
+            return "unknown"
+        return dollars(self.usd) + (f" + {count(self.unpriced, 'call')} of unknown cost" if self.unpriced else "")

@@ -1,0 +1,77 @@
+"""Small pieces of wording that messages and reports share."""
+
+import difflib
+import math
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
+    names = [str(item) for item in items]
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
+
+
+def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[close[0]] if close else None
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """The fix for an unknown name."""
+    known = list(choices)
+    if close := nearest(name, known):
+        return f"Did you mean {close!r}?"
+    return f"Use one of: {listing(known, most=25)}." if known else "There are none to choose from."
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Three significant digits, without an exponent."""
+    if value is None:
+        return "–"
+    if abs(value) < 1e-12:
+        return "0"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value))))
+    text = f"{value:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.4f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def short_path(path: Path | str) -> str:
+    """A path as the user would type it here."""
+    path = Path(path)
+    if path.is_relative_to(Path.cwd()):
+        return str(path.relative_to(Path.cwd()))
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+
+
+def slug(name: str) -> str:
+    """A name made fit for a file name."""
+    return re.sub(r"[^A-Za-z0-9._]+", "-", name)[:48].strip("-.") or "x"
+
+
+def clock_time(moment: float) -> str:
+    return time.strftime("%a %H:%M", time.localtime(moment))
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
