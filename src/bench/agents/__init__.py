@@ -1,0 +1,1 @@
+"""The agents under test and the judge, behind one small protocol."""

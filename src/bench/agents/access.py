@@ -1,0 +1,78 @@
+"""Which endpoint and credential a call uses. bench has no login of its own, and never reads Claude Code's."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from bench.errors import InputError
+from bench.experiment.files import user_config_folder
+from bench.experiment.model import Agent
+
+NO_KEY = "sk-ant-none"
+PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")  # in Claude Code's order of preference
+ACCESS_VARIABLE = re.compile(
+    r"ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL|CUSTOM_HEADERS|(BEDROCK|VERTEX|FOUNDRY)_.*|DEFAULT_\w+_MODEL)"
+    r"|CLAUDE_CODE_(OAUTH_TOKEN|USE_(BEDROCK|VERTEX|FOUNDRY)|SKIP_\w+_AUTH)"
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    description: str
+    env: dict[str, str]  # in the variables that Claude Code and the anthropic client both read
+    is_subscription: bool = False
+    is_named: bool = False  # by the experiment or a rehearsal, so no setting may redirect it
+
+
+def has_api_key(agent: Agent) -> bool:
+    if agent.base_url or agent.api_key_env:
+        return True
+    return any(map(os.environ.get, KEYS)) and not any(map(os.environ.get, PROVIDERS))
+
+
+def find_access(agent: Agent, rehearsal_url: str | None, *, in_own_config: bool = False) -> Access:
+    if rehearsal_url:
+        env = {"ANTHROPIC_BASE_URL": rehearsal_url, "ANTHROPIC_API_KEY": NO_KEY}
+        return Access("no credential: a simulated endpoint answers, and nothing is spent", env, is_named=True)
+    if agent.base_url or agent.api_key_env:
+        return _named(agent)
+
+    env = {name: value for name, value in os.environ.items() if value and ACCESS_VARIABLE.fullmatch(name)}
+    at = _at(env.get("ANTHROPIC_BASE_URL"))
+    provider = next((name for name in PROVIDERS if env.get(name, "0") not in ("0", "false")), None)
+    if provider and agent.kind == "claude-code":
+        return Access(f"the cloud provider that {provider} selects (billed per token)", env)
+    if key := next((name for name in KEYS if name in env), None):
+        return Access(f"the API key in {key}{at} (billed per token, not to a subscription)", env)
+    if agent.kind == "messages":
+        raise InputError("the messages agent needs an API key. Set ANTHROPIC_API_KEY, or try it free with --rehearse.")
+    if "CLAUDE_CODE_OAUTH_TOKEN" in env:
+        return Access(f"the subscription token in CLAUDE_CODE_OAUTH_TOKEN{at}", env, is_subscription=True)
+    if sys.platform != "darwin" and not in_own_config and not (user_config_folder() / ".credentials.json").exists():
+        raise InputError(
+            "found no credential. Log in to Claude Code, or set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) "
+            "or ANTHROPIC_API_KEY; or try it free with --rehearse."
+        )
+    # A private config folder would lose the login. Copying it would race with its refresh, so point at it instead.
+    env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(user_config_folder()) if os.environ.get("CLAUDE_CONFIG_DIR") else ""
+    return Access(f"your Claude Code login{at} (subscription)", env, is_subscription=True)
+
+
+def _named(agent: Agent) -> Access:
+    """Only the key that the experiment names goes to the address that it names."""
+    url = agent.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    if agent.api_key_env is None:
+        return Access(f"no key{_at(url)}", {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": NO_KEY}, is_named=True)
+    if not (key := os.environ.get(agent.api_key_env, "").strip()):
+        raise InputError(f"api_key_env names {agent.api_key_env}, which isn't set. Export it, or use --rehearse.")
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": key}
+    if urlsplit(url).hostname != "api.anthropic.com":  # gateways differ in which of the two headers they read
+        env["ANTHROPIC_AUTH_TOKEN"] = key
+    return Access(f"the API key in {agent.api_key_env}{_at(url)} (billed per token)", env, is_named=True)
+
+
+def _at(url: str | None) -> str:
+    return f" at {urlsplit(url).netloc.rpartition('@')[2]}" if url else ""

@@ -1,0 +1,143 @@
+"""One Claude Code process per run: reusing one, or `--bare`, would change what the model is sent."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage
+
+from bench.agents.access import find_access
+from bench.agents.claude_code import launch
+from bench.agents.claude_code.proof import Proof, check_ancestors
+from bench.agents.claude_code.recorder import Recorder, TooLarge
+from bench.agents.clock import TurnClock
+from bench.agents.processes import end_processes
+from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
+from bench.store.records import Transcript
+
+WIND_DOWN_SECONDS = 3
+MCP_START_SECONDS = 60
+QUESTION_SECONDS = 600
+
+logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())  # its warnings reach users as faults
+logging.getLogger("claude_agent_sdk").propagate = False
+
+
+class ClaudeCode:
+    needs_folder = True
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.surroundings = surroundings
+
+    async def run(self, task: Task) -> Transcript:
+        assert task.folder
+        folder, around = task.folder, self.surroundings
+        check_ancestors(folder)
+        access = find_access(
+            task.variant.agent, around.rehearsal_url, in_own_config=around.experiment.isolation == "swap"
+        )
+        options, bounds = launch.for_task(task, access, folder, around)
+        proof = Proof(task, folder, around)
+        hooks: Any = {  # the SDK passes on this documented event, though its types don't list it
+            "InstructionsLoaded": [HookMatcher(hooks=[proof.on_later_load])],
+            "PreToolUse": [HookMatcher(hooks=[bounds.before_tool])],
+        }
+        options.hooks = hooks
+        recorder = Recorder(task.variant.agent, around, proof)
+        async with _session(options, recorder, folder) as client:
+            if task.variant.mcp_servers or task.variant.plugins:
+                await _wait_for_mcp_servers(client)
+            await proof.before_spending(client)
+            for prompt in task.prompt.turns:
+                await self._turn(client, recorder, prompt, task.prompt.limits.minutes * 60)
+                proof.check()
+                if recorder.is_cut or recorder.turn.ending == "context_full":
+                    break
+            if all(turn.is_command for turn in recorder.transcript.turns):
+                raise Fault("rejected", "the prompt never reached the model: it is a command, or a hook blocked it")
+        recorder.transcript.loaded = proof.loaded
+        return recorder.transcript
+
+    async def ask(self, question: Question, folder: Path | None) -> Answer:
+        assert folder
+        access = find_access(question.settings, self.surroundings.rehearsal_url)
+        recorder = Recorder(question.settings, self.surroundings)
+        async with _session(
+            launch.for_question(question, access, folder, self.surroundings), recorder, folder
+        ) as client:
+            await self._turn(client, recorder, question.text, QUESTION_SECONDS)
+        return Answer(recorder.structured_output, recorder.transcript.cost_usd)
+
+    async def close(self) -> None:
+        pass
+
+    async def _turn(self, client: ClaudeSDKClient, recorder: Recorder, prompt: str, cap: float) -> None:
+        clock = TurnClock(cap, self.surroundings.experiment.pacing.stall_after)
+        recorder.begin(prompt, clock)
+        last = None
+        try:
+            async with clock.running():
+                await client.query(prompt)
+                async for message in client.receive_response():
+                    last = message if isinstance(message, ResultMessage) else last
+                    recorder.record(message)
+        except (TimeoutError, TooLarge) as cause:
+            recorder.turn.ending = "time_cap" if isinstance(cause, TimeoutError) else "output_cap"
+            recorder.turn.is_command = False
+            recorder.finish()
+            await _wind_down(client, recorder)
+        except Fault:
+            if recorder.transcript.cost_usd is None and last is None:
+                await _wind_down(client, recorder)
+            raise
+        else:
+            if last is None:
+                raise Fault("outage", "Claude Code ended without a result")
+            recorder.finish()
+
+
+async def _wind_down(client: ClaudeSDKClient, recorder: Recorder) -> None:
+    """Interrupt, and read on for the text so far and the cost."""
+    recorder.is_cut = True
+    with suppress(Exception):
+        async with asyncio.timeout(WIND_DOWN_SECONDS):
+            await client.interrupt()
+            async for message in client.receive_messages():
+                recorder.record(message)
+                if isinstance(message, ResultMessage):
+                    return
+
+
+async def _wait_for_mcp_servers(client: ClaudeSDKClient) -> None:
+    """A slow server's tools would otherwise be missing from the first model call."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(MCP_START_SECONDS):
+            while any(server["status"] == "pending" for server in (await client.get_mcp_status())["mcpServers"]):
+                await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def _session(options: ClaudeAgentOptions, recorder: Recorder, folder: Path) -> AsyncIterator[ClaudeSDKClient]:
+    errors: deque[str] = deque(maxlen=5)
+    options.stderr = errors.append
+    client, is_idle = ClaudeSDKClient(options), False
+    try:
+        await client.connect()
+        yield client
+        is_idle = not recorder.is_cut
+    except Fault as fault:
+        fault.cost_usd = recorder.transcript.cost_usd
+        raise
+    except Exception as error:  # the SDK raises plain Exception when the process fails
+        said = " ".join(errors) or getattr(error, "stderr", None) or str(error)
+        is_refusal = "cannot be used with root" in said or "sandbox" in said.lower()
+        cost = recorder.transcript.cost_usd
+        raise Fault("set_up" if is_refusal else "outage", f"Claude Code failed: {said}", cost_usd=cost) from error
+    finally:
+        if not is_idle:  # left to the SDK, it would go on calling for five seconds
+            end_processes(folder)
+        await client.disconnect()

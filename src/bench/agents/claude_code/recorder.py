@@ -1,0 +1,222 @@
+"""Claude Code's messages, turned into a transcript. An API error arrives looking like an answer, and ends here."""
+
+import time
+from typing import Any
+
+from claude_agent_sdk import (
+    AssistantMessage,
+    Message,
+    RateLimitEvent,
+    ResultMessage,
+    StreamEvent,
+    SystemMessage,
+    TextBlock,
+    ThinkingBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+    UserMessage,
+)
+
+from bench.agents.claude_code.proof import Proof
+from bench.agents.clock import TurnClock
+from bench.agents.prices import cost_of
+from bench.agents.protocol import Fault, FaultKind, Surroundings, Usage, fault_kind
+from bench.experiment.files import MB
+from bench.experiment.model import Agent
+from bench.store.records import Step, Tokens, Transcript, Turn, Window
+
+MAX_TRANSCRIPT_BYTES = 64 * MB
+LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
+ERRORS: dict[str | None, FaultKind] = {
+    "authentication_failed": "credential",
+    "billing_error": "billing",
+    "model_not_found": "unknown_model",
+    "rate_limit": "rate_limit",
+}
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Recorder:
+    def __init__(self, settings: Agent, surroundings: Surroundings, proof: Proof | None = None) -> None:
+        self.settings, self.surroundings, self.proof = settings, surroundings, proof
+        self.transcript = Transcript(cost_usd=0)
+        self.structured_output: Any = None
+        self.is_cut = False  # once bench has interrupted, what follows is only the wind-down
+        self._calls: dict[str, Step] = {}
+        self._size = 0
+        self._replied = self._retried = False
+        self._error: AssistantMessage | None = None
+        self._limited_until: float | None = None
+        self._streaming: str | None = None
+        self._broken: set[str | None] = set()
+        self._shown: set[str | None] = set()
+
+    def begin(self, prompt: str, clock: TurnClock) -> None:
+        self.turn, self.clock = Turn(prompt=prompt, is_command=True), clock
+        self.transcript.turns.append(self.turn)
+
+    def finish(self) -> None:
+        self.turn.seconds = max(self.clock.spent, 0)
+        if self.turn.ending == "completed" and not self.turn.is_command and not "".join(self.turn.texts).strip():
+            self.turn.ending = "empty"
+
+    def record(self, message: Message) -> None:
+        match message:
+            case StreamEvent(parent_tool_use_id=None):
+                self._stream_event(message.event)
+            case AssistantMessage():
+                self._assistant(message)
+            case UserMessage(content=list() as blocks):
+                self._tool_results([block for block in blocks if isinstance(block, ToolResultBlock)])
+            case ResultMessage():
+                self._result(message)
+            case RateLimitEvent():
+                self._usage(message.rate_limit_info.raw)
+            case SystemMessage() if not self.is_cut:
+                self._system(message.subtype, message.data)
+        if self.is_cut:
+            return
+        if self._broken & self._shown:  # what follows would repeat or continue half a reply
+            raise Fault("outage", "the reply was cut off")
+        if self._size > MAX_TRANSCRIPT_BYTES:
+            raise TooLarge
+
+    def _stream_event(self, event: dict[str, Any]) -> None:
+        self.clock.heard()
+        if event["type"] == "message_start":
+            self._streaming, self.transcript.cost_usd = event["message"]["id"], None  # until a result says
+        elif event["type"] == "message_delta":
+            self._streaming = None
+            self.clock.answered()
+        elif event["type"] == "message_stop" and self._streaming:  # Claude Code closes a broken stream itself
+            self._broken.add(self._streaming)
+
+    def _system(self, subtype: str, data: dict[str, Any]) -> None:
+        if subtype == "init" and not self.transcript.agent_version:
+            self.transcript.agent_version = f"Claude Code {data['claude_code_version']}"
+            self.transcript.model = data["model"]
+            if self.proof:
+                self.proof.on_start(data)
+        elif subtype == "status" and data.get("status") == "requesting":
+            if self._limited_until and not self.surroundings.experiment.pacing.allow_overage:
+                raise self._usage_limit("going on would be billed as overage")
+            self.turn.is_command = False
+            self.clock.asked()
+        elif subtype == "status" and data.get("compact_result") == "failed":
+            raise Fault("outage", f"compaction failed: {data.get('compact_error', '')}")
+        elif subtype == "api_retry":
+            self._retry(data)
+        elif data.get("tag") == "settings_not_in_effect":
+            raise Fault("wrong_load", data["content"].partition("\nFix")[0] + ". Fix those settings.")
+
+    def _retry(self, data: dict[str, Any]) -> None:
+        status, delay = data.get("error_status"), data["retry_delay_ms"] / 1000
+        kind = ERRORS.get(data.get("error")) or fault_kind(status, "")
+        self._retried = True
+        # A login gets one retry, in which Claude Code refreshes it. Other faults before anything was paid for go to
+        # the pool, which backs off for all runs; later, waiting here saves what the run has cost so far.
+        if data["attempt"] > 1 if kind == "credential" else not self._replied:
+            message = f"the API answered {status}" if status else "the API didn't answer, or the connection broke"
+            raise Fault(kind, message, wait=delay)
+        self.clock.retrying(delay)
+        self.surroundings.on_throttle()
+
+    def _assistant(self, message: AssistantMessage) -> None:
+        in_subagent = message.parent_tool_use_id is not None
+        if message.model == "<synthetic>":  # Claude Code's own words
+            if message.error and not in_subagent:
+                self._error = message
+            elif message.error and not self.is_cut and not _is_models_doing(message):
+                raise self._fault(message, None)
+            return
+        self._replied, self.turn.is_command = True, False
+        self._shown.add(message.message_id)
+        if not in_subagent:
+            self.transcript.model, self._error = message.model, None
+        for block in message.content:
+            step = Step(kind="text", at=self.clock.spent, in_subagent=in_subagent)
+            if isinstance(block, TextBlock):
+                step.text = block.text
+            elif isinstance(block, ThinkingBlock):
+                step.kind, step.text = "thinking", block.thinking
+            elif isinstance(block, ToolUseBlock):
+                step.kind, step.tool, step.input = "tool", block.name, block.input
+                self._calls[block.id] = step
+            else:
+                continue
+            self._size += len(step.text) + len(str(step.input))
+            self.turn.steps.append(step)
+
+    def _tool_results(self, results: list[ToolResultBlock]) -> None:
+        for result in results:
+            if step := self._calls.get(result.tool_use_id):
+                parts = result.content if isinstance(result.content, list) else [{"text": result.content or ""}]
+                step.text = "\n".join(part.get("text", f"[{part.get('type')}]") for part in parts)
+                step.failed, step.seconds = bool(result.is_error), max(self.clock.spent - step.at, 0)
+                step.denied = "<sandbox_violations>" in step.text
+                self._size += len(step.text)
+
+    def _usage(self, raw: dict[str, Any]) -> None:
+        windows = {
+            name: Window(used=window["utilization"], resets_at=window["resetsAt"])
+            for name, window in (raw.get("unifiedWindows") or {}).items()
+            if window.get("utilization") is not None and window.get("resetsAt")
+        }
+        self._limited_until = (raw.get("resetsAt") or time.time() + 900) if raw["status"] == "rejected" else None
+        if self._limited_until and (limit := raw.get("rateLimitType")) and limit not in windows:
+            windows[limit] = Window(used=1, resets_at=self._limited_until)
+        has_overage = raw.get("overageStatus") in ("allowed", "allowed_warning")
+        self.surroundings.on_usage(Usage(windows, has_overage, self._limited_until if has_overage else None))
+
+    def _result(self, result: ResultMessage) -> None:
+        self.clock.answered()
+        self.structured_output = result.structured_output
+        self._count(result)
+        for denial in result.permission_denials or ():
+            if step := self._calls.get(denial["tool_use_id"]):
+                step.denied = True
+        error, self._error = self._error, None
+        if self.is_cut or not (result.is_error or error):
+            return
+        if result.subtype in ("error_max_turns", "error_max_structured_output_retries"):
+            self.turn.ending = "turn_cap"
+        elif error and _is_models_doing(error):
+            self.turn.ending = "refused" if error.stop_reason == "refusal" else "output_cap"
+        elif result.terminal_reason in ("prompt_too_long", "blocking_limit") and self._replied:
+            self.turn.ending = "context_full"
+        elif error:
+            raise self._fault(error, result.api_error_status)
+        else:
+            raise Fault("outage", f"Claude Code ended with {result.subtype}: {result.errors or result.result}")
+
+    def _count(self, result: ResultMessage) -> None:
+        """These figures are running totals over all turns and subagents."""
+        models: list[Any] = list((result.model_usage or {}).values())
+        self.transcript.tokens = tokens = Tokens(
+            input=sum(model["inputTokens"] for model in models),
+            output=sum(model["outputTokens"] for model in models),
+            cache_read=sum(model["cacheReadInputTokens"] for model in models),
+            cache_write=sum(model["cacheCreationInputTokens"] for model in models),
+        )
+        is_guess = any(model.get("costBasis") == "unknown" for model in models)  # priced as some other model
+        if self.settings.price or is_guess:
+            self.transcript.cost_usd = cost_of(tokens, "", self.settings.price)
+        else:
+            self.transcript.cost_usd = result.total_cost_usd
+
+    def _fault(self, error: AssistantMessage, status: int | None) -> Fault:
+        text = " ".join(block.text for block in error.content if isinstance(block, TextBlock))
+        kind = ERRORS.get(error.error) or fault_kind(status, text)
+        if kind == "rate_limit" and self._limited_until:
+            return self._usage_limit(text)
+        return Fault(kind, text, wait=LONG_RETRY_AFTER if kind == "rate_limit" and not self._retried else None)
+
+    def _usage_limit(self, message: str) -> Fault:
+        return Fault("usage_limit", message, wait=(self._limited_until or 0) - time.time())
+
+
+def _is_models_doing(error: AssistantMessage) -> bool:
+    return error.stop_reason == "refusal" or str(error.error) == "max_output_tokens"

@@ -1,0 +1,55 @@
+"""Writing frozen files where an agent will find them."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from bench.experiment.files import Contents, File
+from bench.experiment.secrets import Secrets
+
+
+def content_of(file: File, contents: Contents, secrets: Secrets) -> bytes:
+    return secrets.reveal_json(contents.text(file)).encode() if file.kind == "concealed" else contents.read(file.digest)
+
+
+def write_tree(tree: Mapping[str, File | None], root: Path, contents: Contents, secrets: Secrets) -> None:
+    """Replace whatever is in the way. An agent may have left a link there, and nothing is written through one."""
+    root.mkdir(parents=True, exist_ok=True)
+    folders = {""}
+
+    def make_folder(name: str) -> None:
+        if name not in folders:
+            make_folder(name.rpartition("/")[0])
+            if (root / name).is_symlink() or not (root / name).is_dir():
+                remove(root / name)
+                (root / name).mkdir()
+            folders.add(name)
+
+    for name in (name for name, file in tree.items() if file is None):
+        if (root / name).parent.resolve().is_relative_to(root.resolve()):
+            remove(root / name)
+    for name, file in ((name, file) for name, file in tree.items() if file):
+        make_folder(name if file.kind == "folder" else name.rpartition("/")[0])
+        if file.kind == "folder":
+            continue
+        remove(path := root / name)
+        if file.kind == "link":
+            path.symlink_to(contents.text(file))
+        else:
+            path.write_bytes(content_of(file, contents, secrets))
+        if file.kind == "executable":
+            path.chmod(0o755)
+
+
+def remove(path: Path) -> None:
+    if not os.path.lexists(path):
+        return
+    if path.is_symlink() or not path.is_dir():
+        path.unlink()
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():  # build tools leave read-only folders
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True)
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,94 @@
+"""What bench asks of an agent, and the ways in which a call can fail."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from bench.experiment.model import Agent as AgentSettings
+from bench.experiment.model import Experiment, Prompt, Variant
+from bench.experiment.secrets import Secrets
+from bench.store.records import Transcript, Window
+
+FaultKind = Literal[
+    "rate_limit",
+    "outage",
+    "unusable_reply",
+    "rejected",
+    "usage_limit",
+    "credential",
+    "billing",
+    "unknown_model",
+    "wrong_load",
+    "set_up",
+]
+
+
+class Fault(Exception):
+    """A call that gave no result. It is never stored or scored as an answer; running/policy.py says what follows."""
+
+    def __init__(self, kind: FaultKind, message: str, *, cost_usd: float | None = 0, wait: float | None = None) -> None:
+        super().__init__(" ".join(message.split())[:600])
+        self.kind, self.cost_usd, self.wait = kind, cost_usd, wait
+
+
+def fault_kind(status: int | None, message: str) -> FaultKind:
+    """What an HTTP status from the Messages API means. Without one, the connection failed."""
+    if status == 402 or "credit balance" in message.lower():
+        return "billing"
+    known: dict[int | None, FaultKind] = {401: "credential", 403: "credential", 404: "unknown_model", 429: "rate_limit"}
+    is_ours = status is not None and 400 <= status < 500 and status not in (408, 409)
+    return known.get(status, "rejected" if is_ours else "outage")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A subscription's state, as a reply reported it."""
+
+    windows: dict[str, Window]
+    has_overage: bool  # going past a limit would be billed rather than refused
+    in_overage_until: float | None
+
+
+@dataclass
+class Surroundings:
+    """What all calls of one sitting share."""
+
+    experiment: Experiment
+    secrets: Secrets
+    unreadable: list[Path]
+    rehearsal_url: str | None
+    on_usage: Callable[[Usage], None]
+    on_throttle: Callable[[], None]
+
+
+@dataclass
+class Task:
+    variant: Variant
+    prompt: Prompt
+    folder: Path | None  # holds the prepared `workspace`, for agents that need a folder
+    blobs: dict[str, bytes] = field(default_factory=dict)  # filled with the content that the transcript refers to
+
+
+@dataclass(frozen=True)
+class Question:
+    settings: AgentSettings
+    system: str
+    text: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any  # None if the model didn't reply in JSON
+    cost_usd: float | None
+
+
+class Agent(Protocol):
+    needs_folder: bool
+
+    async def run(self, task: Task) -> Transcript: ...
+
+    async def ask(self, question: Question, folder: Path | None) -> Answer: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,94 @@
+"""What a sitting may still use: the budget, and a subscription's quota."""
+
+import time
+from collections.abc import Sequence
+
+from bench.agents.protocol import Usage
+from bench.experiment.model import Pacing
+from bench.store.records import Attempt, Window
+from bench.store.spend import Spend
+from bench.words import clock_time, dollars
+
+NEAR_OVERAGE = 0.95
+RESET_MARGIN = 2  # seconds, for clocks that disagree
+UNPRICED_RESULTS_TO_STOP = 3
+
+
+class Budget:
+    def __init__(self, limit: float | None, attempts: Sequence[Attempt]) -> None:
+        self.limit, self.spend = limit, Spend()
+        self._results = {"run": Spend(), "judge": Spend()}
+        self._unpriced_in_a_row = dict.fromkeys(self._results, 0)
+        self._unpriced = dict.fromkeys(self._results, 0)
+        for attempt in attempts:
+            self.add(attempt)
+        self._unpriced_in_a_row = dict.fromkeys(self._results, 0)  # the user may have given a price since
+
+    def add(self, attempt: Attempt) -> None:
+        self.spend.add(attempt.cost_usd)
+        self._unpriced[attempt.kind] += attempt.cost_usd is None
+        if attempt.state == "done":
+            self._results[attempt.kind].add(attempt.cost_usd)
+            in_a_row = self._unpriced_in_a_row[attempt.kind] + 1 if attempt.cost_usd is None else 0
+            self._unpriced_in_a_row[attempt.kind] = in_a_row
+
+    def _typical(self, kind: str) -> float:
+        return self._results[kind].usd / max(self._results[kind].priced, 1)
+
+    def allows(self, kind: str, under_way: Sequence[str]) -> bool:
+        """Calls under way, and past ones of unknown cost, are taken to cost the average."""
+        if self.limit is None:
+            return True
+        if self._unpriced_in_a_row[kind] >= UNPRICED_RESULTS_TO_STOP:
+            return False
+        if not self._results[kind].priced and kind in under_way:  # learn what one costs before starting several
+            return False
+        unknown = sum(self._typical(one) * number for one, number in self._unpriced.items())
+        expected = sum(self._typical(one) for one in (kind, *under_way) if one in self._results)
+        return self.spend.usd < self.limit and self.spend.usd + unknown + expected <= self.limit + 1e-9
+
+    def refusal(self, kind: str) -> str:
+        if self._unpriced_in_a_row[kind] >= UNPRICED_RESULTS_TO_STOP:
+            return "the budget can't be kept, since this model's cost is unknown. Give its `price`."
+        return f"another call would pass the budget of {dollars(self.limit)} (spent: {self.spend}). Raise `budget_usd`."
+
+
+class Quota:
+    def __init__(self, pacing: Pacing) -> None:
+        self.pacing = pacing
+        self.windows: dict[str, Window] = {}
+        self.paused_until = 0.0
+        self._week_ends: float | None = None
+
+    def observe(self, usage: Usage) -> None:
+        for name, window in usage.windows.items():
+            known = self.windows.get(name)  # parallel runs report out of order
+            if known is None or (window.resets_at, window.used) > (known.resets_at, known.used):
+                self.windows[name] = window
+            if _is_weekly(name) and window.resets_at > time.time():
+                self._week_ends = min(self._week_ends or window.resets_at, window.resets_at)
+        if usage.has_overage and not self.pacing.allow_overage:
+            nearly_full = [window.resets_at for window in usage.windows.values() if window.used >= NEAR_OVERAGE]
+            if resets := max([*nearly_full, usage.in_overage_until or 0]):
+                self.pause(resets)
+
+    def pause(self, until: float) -> None:
+        self.paused_until = max(self.paused_until, until + RESET_MARGIN)
+
+    def refusal(self) -> str | None:
+        now = time.time()
+        for name, window in self.windows.items():
+            if _is_weekly(name) and window.resets_at > now and window.used >= self.pacing.stop_at_usage:
+                return (
+                    f"{window.used:.0%} of the weekly quota is used, and `stop_at_usage` is "
+                    f"{self.pacing.stop_at_usage:.0%}. It resets {clock_time(window.resets_at)}."
+                )
+        if self._week_ends and max(now, self.paused_until) >= self._week_ends:
+            return f"going on would use next week's quota, which starts {clock_time(self._week_ends)}."
+        if self.paused_until - RESET_MARGIN - now > self.pacing.max_wait:
+            return f"the subscription's limit resets {clock_time(self.paused_until)}, which is beyond `max_wait`."
+        return None
+
+
+def _is_weekly(window: str) -> bool:
+    return window.startswith("seven_day")

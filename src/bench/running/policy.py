@@ -1,0 +1,34 @@
+"""What follows each way in which a call can end. docs/weekend.md shows this table."""
+
+from typing import Literal, NamedTuple
+
+from bench.agents.protocol import FaultKind
+from bench.store.records import Ending
+
+
+class Policy(NamedTuple):
+    action: Literal["score", "retry", "skip", "pause", "stop"]
+    meaning: str
+    fix: str = ""
+    attempts: int = 1  # in one sitting; after them the result is missing
+
+
+POLICIES: dict[Ending | FaultKind, Policy] = {
+    "completed": Policy("score", "the agent finished"),
+    "turn_cap": Policy("score", "it reached the cap on model calls"),
+    "time_cap": Policy("score", "it reached the time cap"),
+    "output_cap": Policy("score", "it reached the cap on output"),
+    "context_full": Policy("score", "it filled the context window"),
+    "refused": Policy("score", "the model refused"),
+    "empty": Policy("score", "the model said nothing"),
+    "rate_limit": Policy("retry", "the API is rate-limiting", attempts=6),
+    "outage": Policy("retry", "the API or Claude Code failed", attempts=4),
+    "unusable_reply": Policy("retry", "the judge's reply was unusable", attempts=3),
+    "rejected": Policy("skip", "the request was rejected"),
+    "usage_limit": Policy("pause", "the subscription's limit was reached"),
+    "credential": Policy("stop", "the credential was refused", "Check the key, or log in to Claude Code again."),
+    "billing": Policy("stop", "the account has no credit", "Add credit, or unset the API key to use a subscription."),
+    "unknown_model": Policy("stop", "the model is unknown", "Check `model` and `base_url` in the experiment."),
+    "wrong_load": Policy("stop", "the wrong configuration loaded"),
+    "set_up": Policy("stop", "a run couldn't be set up"),
+}

@@ -1,0 +1,65 @@
+"""The temporary folders that runs work in, and the guard that clears up if bench dies."""
+
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bench.agents.delivery import remove
+from bench.agents.processes import end_processes
+from bench.errors import InputError
+
+
+def scratch_root() -> Path:
+    root = Path(tempfile.gettempdir()).resolve() / f"bench-{os.getuid()}"
+    root.mkdir(mode=0o700, exist_ok=True)
+    if root.is_symlink() or root.stat().st_uid != os.getuid():
+        raise InputError(f"{root} belongs to someone else. Set TMPDIR to a folder of your own.")
+    return root
+
+
+def new_folder(parent: Path) -> Path:
+    """The model sees this name, so it says nothing. It is short because sockets below it have a limit on theirs."""
+    while True:
+        with suppress(FileExistsError):
+            (folder := parent / secrets.token_hex(3)).mkdir()
+            return folder
+
+
+def clear(folder: Path, since: float | None = None) -> None:
+    end_processes(folder, since)
+    remove(folder)
+    folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def clear_abandoned(root: Path) -> None:
+    for lock in root.glob("*.lock"):
+        with suppress(Timeout, OSError, ValueError):
+            started = float((lock.with_suffix("") / "started").read_text())
+            with FileLock(lock, blocking=False):
+                clear(lock.with_suffix(""), started - 60)
+
+
+@contextmanager
+def guarded_folder() -> Iterator[Path]:
+    """A sitting's folder. However bench ends, what was started for it is killed and the folder is removed."""
+    clear_abandoned(root := scratch_root())
+    folder = new_folder(root)
+    with FileLock(folder.with_suffix(".lock")):
+        (folder / "started").write_text(str(folder.stat().st_mtime))
+        command = [sys.executable, "-P", "-m", "bench.running.watcher", str(folder)]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        ) as watcher:
+            try:
+                yield folder
+            finally:
+                clear(folder)
+                watcher.communicate(b"done")
