@@ -1,0 +1,48 @@
+"""Measure what each part of a coding agent's configuration really does.
+
+batch = bench.run("experiment.yaml")
+bench.judge(batch)
+table = bench.scores(batch)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bench.errors import BenchError, InputError, Stopped
+    from bench.running.job import Observer
+    from bench.studies.inputs import load
+    from bench.studies.judge import judge
+    from bench.studies.report import report, scores
+    from bench.studies.run import Options, resume, run
+
+__all__ = [
+    "BenchError",
+    "InputError",
+    "Observer",
+    "Options",
+    "Stopped",
+    "judge",
+    "load",
+    "report",
+    "resume",
+    "run",
+    "scores",
+]
+
+_HOMES = {
+    "errors": ("BenchError", "InputError", "Stopped"),
+    "running.job": ("Observer",),
+    "studies.inputs": ("load",),
+    "studies.judge": ("judge",),
+    "studies.report": ("report", "scores"),
+    "studies.run": ("Options", "resume", "run"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `bench --help` doesn't wait for pandas."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"bench.{module}"), name)
+    raise AttributeError(f"module 'bench' has no attribute {name!r}")

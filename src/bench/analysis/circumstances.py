@@ -1,0 +1,183 @@
+"""How a batch's runs came about: what loaded, how they ended, and anything that could mislead a reader."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.summary import JudgeSummary, LoadedSummary, SpendSummary, VariantSummary
+from bench.store.batch import Batch
+from bench.store.records import Run
+from bench.store.spend import Spend
+from bench.words import count, duration, listing
+
+FAR_APART = 3600  # seconds
+
+
+@dataclass
+class Tally:
+    """One variant's runs."""
+
+    endings: Counter[str] = field(default_factory=Counter)
+    denied: Counter[str] = field(default_factory=Counter)
+    runs_with_denials: int = 0
+    models: Counter[str] = field(default_factory=Counter)
+    loaded: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    spend: Spend = field(default_factory=Spend)
+    cut_short: set[str] = field(default_factory=set)
+    started: dict[tuple[str, int], float] = field(default_factory=dict)
+    user_files: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+class Circumstances:
+    def __init__(self, batch: Batch, scorer: Scorer) -> None:
+        self.batch, self.experiment, self.scorer = batch, batch.experiment, scorer
+        self.attempts = batch.attempts()
+        self.tallies = {name: Tally() for name in self.experiment.variants}
+        self.versions: Counter[str] = Counter()
+        self.judged: Counter[str] = Counter()
+        self.keys: set[str] = set()
+        self.unchecked = 0
+        self.command_passes: Counter[str] = Counter()
+        self.command_output: dict[str, str] = {}
+
+    def add(self, run: Run) -> None:
+        tally = self.tallies[run.variant]
+        denied = [step.tool or "" for step in run.tool_calls if step.denied]
+        tally.endings[run.ending] += 1
+        tally.denied.update(denied)
+        tally.runs_with_denials += bool(denied)
+        tally.models[run.model] += 1
+        tally.spend.add(run.cost_usd)
+        tally.started[run.prompt, run.sample] = run.started
+        if denied or run.ending != "completed":
+            tally.cut_short.add(run.prompt)
+        for kind, names in run.loaded:
+            tally.loaded[kind].update(iter(names))
+        for path, file in run.loaded.instructions.items():
+            if not path.startswith("workspace/"):
+                tally.user_files[path].add(file.digest)
+        self.keys.add(run.key)
+        self.versions[run.agent_version] += 1
+
+        judgements = self.scorer.judgements.get(run.id, {}).values()
+        is_whole = len(judgements) == len(self.experiment.scoring.judge.axes)
+        self.judged["unjudged" if not is_whole else "scored" if all(j.score for j in judgements) else "unusable"] += 1
+        self.judged["shortened"] += any(judgement.shortened for judgement in judgements)
+        checked = self.scorer.checked(run)
+        self.unchecked += any(result is None for _, result in checked)
+        for check, result in checked:
+            if check.command and result:
+                self.command_passes[check.command] += result.passed
+                self.command_output[check.command] = result.output
+
+    def variants(self) -> list[VariantSummary]:
+        planned = Counter(slot.variant for slot in self.batch.plan)
+        variant_of = {slot.key: slot.variant for slot in self.batch.plan}
+        failed = Counter(
+            variant_of.get(one.key) for one in self.attempts if one.kind == "run" and one.state == "failed"
+        )
+        first_alike: dict[str, str] = {}
+        summaries = []
+        for name, variant in self.experiment.variants.items():
+            tally, twin = self.tallies[name], first_alike.setdefault(variant.fingerprint, name)
+            runs = tally.endings.total()
+            summaries.append(
+                VariantSummary(
+                    name=name,
+                    group=variant.group,
+                    runs=runs,
+                    capped=runs - tally.endings["completed"],
+                    missing=planned[name] - runs,
+                    identical_to=None if twin == name else twin,
+                    endings=tally.endings,
+                    runs_with_denials=tally.runs_with_denials,
+                    denied_tools=tally.denied,
+                    failed_attempts=failed[name],
+                    cost_usd=None if tally.spend.unpriced else tally.spend.usd,
+                    models=list(tally.models),
+                    loaded=LoadedSummary(**tally.loaded),
+                    left_out=variant.left_out,
+                )
+            )
+        return summaries
+
+    def judge(self) -> JudgeSummary | None:
+        if not self.scorer.judgements:
+            return None
+        judge = self.experiment.scoring.judge
+        counts = {key: self.judged[key] for key in ("scored", "unusable", "unjudged")}
+        return JudgeSummary(model=judge.agent.model, axes=judge.axes, **counts)
+
+    def spend(self) -> dict[str, SpendSummary]:
+        parts = {
+            "runs": [one for one in self.attempts if one.kind == "run" and one.state == "done"],
+            "failed attempts": [one for one in self.attempts if one.kind == "run" and one.state != "done"],
+            "judging": [one for one in self.attempts if one.kind == "judge"],
+            "total": self.attempts,
+        }
+        spends = {name: Spend.of(attempts) for name, attempts in parts.items()}
+        return {
+            name: SpendSummary(
+                usd=None if one.is_unknown else one.usd, calls_of_unknown_cost=one.unpriced, text=str(one)
+            )
+            for name, one in spends.items()
+        }
+
+    def notes(self, baseline: str) -> Iterator[str]:
+        yield from self._missing()
+        for name, tally in self.tallies.items():
+            yield from self._about_variant(name, tally, self.tallies[baseline])
+        for agent in {version.split()[0] for version in self.versions if version}:
+            if len(versions := {v: n for v, n in self.versions.items() if v.startswith(agent)}) > 1:
+                yield f"The agent's version changed during the batch: {_counted(versions)}."
+        for command in (command for command, passes in self.command_passes.items() if not passes):
+            last_line = self.command_output[command].strip().rpartition("\n")[2][:200]
+            yield f"The check `{command}` failed in every run, so it may be broken. Its last words: {last_line or 'none'}"
+
+    def _missing(self) -> Iterator[str]:
+        planned = {slot.key for slot in self.batch.plan}
+        if damaged := (self.batch.finished_keys() & planned) - self.keys:
+            yield f"{count(len(damaged), 'run file')} can't be read ({listing(sorted(damaged), 2)}). `bench resume` runs them again."
+        errors = {one.key: one.error for one in self.attempts if one.kind == "run" and one.error}
+        lost = [error for key, error in errors.items() if key in planned and key not in self.keys]
+        if lost:
+            yield f"Errors left {count(len(lost), 'run')} missing, not scored. The last: {lost[-1]}."
+        if self.unchecked:
+            yield f"The workspace checks of {count(self.unchecked, 'run')} couldn't be made, so `passed` is missing there."
+        if unusable := self.judged["unusable"]:
+            yield f"The judge gave no usable reply for {unusable:,} of {count(len(self.keys), 'run')}. Those scores are missing, not low."
+        if self.scorer.judgements and (unjudged := self.judged["unjudged"]):
+            yield f"Judging isn't finished for {count(unjudged, 'run')}. Run `bench judge`."
+        if shortened := self.judged["shortened"]:
+            yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
+
+    def _about_variant(self, name: str, tally: Tally, baseline: Tally) -> Iterator[str]:
+        yield from (f"{name}: {note}." for note in self.experiment.variants[name].notes)
+        runs = tally.endings.total()
+        if capped := {ending.replace("_", " "): n for ending, n in tally.endings.items() if ending != "completed"}:
+            yield f"{name}: {sum(capped.values()):,} of {count(runs, 'run')} ended early and were scored as they stood: {_counted(capped)}."
+        if tally.denied:
+            yield f"{name}: tools were denied in {tally.runs_with_denials:,} of {count(runs, 'run')}: {listing(tally.denied)}."
+        if len(tally.models) > 1:
+            yield f"{name}: the model changed during the batch: {_counted(tally.models)}."
+        elif tally.models and len(baseline.models) == 1 and tally.models.keys() != baseline.models.keys():
+            asked = {
+                self.experiment.variants[one].agent.model
+                for one, t in self.tallies.items()
+                if t is tally or t is baseline
+            }
+            if len(asked) == 1:
+                yield f"{name}: the model was {min(tally.models)}, but the baseline's was {min(baseline.models)}."
+        if changed := [path for path, digests in tally.user_files.items() if len(digests) > 1]:
+            yield f"{name}: {listing(changed)} changed during the batch."
+        gaps = [abs(at - baseline.started[key]) for key, at in tally.started.items() if key in baseline.started]
+        if far := [gap for gap in gaps if gap > FAR_APART]:
+            yield (
+                f"{name}: {len(far):,} of {count(len(gaps), 'pair')} ran far apart from the baseline (up to "
+                f"{duration(max(far))}), so a change in the service could pass for an effect."
+            )
+
+
+def _counted(runs: dict[str, int]) -> str:
+    return listing(f"{name} ({count(number, 'run')})" for name, number in runs.items())

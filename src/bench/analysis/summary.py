@@ -1,0 +1,113 @@
+"""What a report says, as data. This is summary.json."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bench.experiment.model import Setpoints
+from bench.store.records import FORMAT
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="null")
+
+
+class MetricSummary(Part):
+    label: str
+    judged: bool
+
+
+class LoadedSummary(Part):
+    """How many runs loaded each thing."""
+
+    instructions: dict[str, int] = {}
+    skills: dict[str, int] = {}
+    subagents: dict[str, int] = {}
+    plugins: dict[str, int] = {}
+    mcp_servers: dict[str, int] = {}
+
+
+class VariantSummary(Part):
+    name: str
+    runs: int = 0
+    capped: int = 0
+    missing: int = 0
+    means: dict[str, float | None] = {}
+    setpoint_distance: dict[str, float] = {}
+    group: str | None = None
+    identical_to: str | None = None
+    endings: dict[str, int] = {}
+    runs_with_denials: int = 0
+    denied_tools: dict[str, int] = {}
+    failed_attempts: int = 0
+    cost_usd: float | None = None
+    models: list[str] = []
+    loaded: LoadedSummary | None = None
+    left_out: list[str] = []
+
+
+class Comparison(Part):
+    variant: str
+    metric: str
+    prompts: int
+    baseline_mean: float | None
+    variant_mean: float | None
+    difference: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_value: float | None
+    p_adjusted: float | None
+    cohens_d: float | None
+    d_low: float | None
+    d_high: float | None
+    effect: str | None
+    significant: bool
+    verdict: Literal["higher", "lower", "equivalent", "inconclusive"]
+    test: str
+    margin: float | None
+    prompts_needed: int | None
+    is_rare: bool
+    is_aa: bool = False
+    exploratory: bool = False
+    outcome: Literal["better", "worse"] | None = None
+    verdict_without_capped: str | None = None  # set only if leaving out capped and tool-denied pairs changes it
+    by_prompt: dict[str, float] = Field(default={}, exclude=True)
+
+    @property
+    def is_real(self) -> bool:
+        return self.verdict in ("higher", "lower")
+
+
+class JudgeSummary(Part):
+    model: str
+    axes: dict[str, str]
+    scored: int
+    unusable: int
+    unjudged: int
+
+
+class SpendSummary(Part):
+    usd: float | None
+    calls_of_unknown_cost: int
+    text: str = Field(exclude=True)
+
+
+class Summary(Part):
+    format: int = FORMAT
+    name: str
+    id: str
+    description: str = ""
+    simulated: bool = False
+    baseline: str
+    primary: str | None = None
+    interim: str | None = None  # why, if the verdicts are
+    exploratory: str | None = None  # likewise
+    prompts: int = 0
+    metrics: dict[str, MetricSummary] = {}
+    variants: list[VariantSummary]
+    comparisons: list[Comparison] = []
+    setpoints: Setpoints | None = None
+    judge: JudgeSummary | None = None
+    spend: dict[str, SpendSummary] = {}
+    agent_versions: list[str] = []
+    notes: list[str] = []

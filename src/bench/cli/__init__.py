@@ -1,0 +1,17 @@
+"""The command line: parse, call, show."""
+
+import sys
+
+from bench.cli.commands import app
+from bench.errors import BenchError
+from bench.words import printable
+
+
+def main() -> None:
+    try:
+        app(prog_name="bench")
+    except (BenchError, OSError) as error:
+        print(f"bench: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, BenchError) else 2)
+    except KeyboardInterrupt:
+        sys.exit(130)

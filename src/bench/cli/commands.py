@@ -1,0 +1,191 @@
+"""The commands. Each imports what it needs when it runs, so that --help stays quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Until, Where, Yes, parse_filters
+from bench.words import count, printable, short_path
+
+if TYPE_CHECKING:
+    from bench.cli.display import Display
+    from bench.store.batch import Batch
+
+app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"bench {version('ablation-bench')}")
+        raise Exit
+
+
+@app.callback()
+def bench(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure what each part of a coding agent's configuration really does."""
+
+
+def _begin(*, yes: bool = False) -> "Display":
+    """Every command first puts back what a killed swap left."""
+    from bench.cli.display import Display
+    from bench.studies.inputs import recover
+
+    recover(display := Display(agrees=yes))
+    return display
+
+
+def _end(batch: "Batch", display: "Display", *, judged: bool) -> None:
+    from bench.studies.run import runs_left
+
+    print(folder := short_path(batch.folder))
+    if left := runs_left(batch):
+        display.say(
+            f"{count(left, 'run')} left. `bench status` shows the burn so far; `bench resume {folder}` goes on."
+        )
+        raise Exit(3)
+    display.say(f"Next: bench report {folder}" if judged else f"Next: bench judge {folder}, then bench report {folder}")
+
+
+@app.command()
+def demo() -> None:
+    """Run, judge and report a bundled experiment, with no account."""
+    display = _begin()
+    from bench.studies.starters import rehearse_demo
+
+    report(str(rehearse_demo(display).folder))
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
+    """Start an experiment from your own CLAUDE.md."""
+    display = _begin()
+    from bench.studies import starters
+
+    print(file := starters.init(folder, display))
+    display.say(f"Next: bench run {file} --rehearse")
+
+
+@app.command()
+def doctor(
+    experiment: Annotated[Path | None, Argument(metavar="[EXPERIMENT]", help="Use its model and endpoint.")] = None,
+) -> None:
+    """Check the login, sandbox and isolation with one tiny real call."""
+    _begin()
+    from bench.studies.doctor import doctor
+
+    failures = 0
+    for finding in doctor(experiment):
+        print(f"{'ok  ' if finding.is_fine else 'FAIL'}  {finding.subject}: {printable(finding.text)}", flush=True)
+        failures += not finding.is_fine
+    raise Exit(1 if failures else 0)
+
+
+@app.command()
+def run(
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file, or its folder.")],
+    jobs: Jobs = None,
+    new: Annotated[bool, Option("--new", help="Start a new batch instead of continuing the latest.")] = False,
+    rehearse: Annotated[bool, Option("--rehearse", help="Use a simulated model. Spends nothing.")] = False,
+    yes: Yes = False,
+    judge: Judge = False,
+    until: Until = None,
+    max_runs: MaxRuns = None,
+    where: Where = None,
+) -> None:
+    """Run an experiment, or continue its latest batch."""
+    display = _begin(yes=yes)
+    from bench.studies.run import Options, run
+
+    options = Options(jobs, judge, until, max_runs, parse_filters(where))
+    _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display, judged=judge)
+
+
+@app.command()
+def resume(
+    batch: BatchName = None,
+    jobs: Jobs = None,
+    yes: Yes = False,
+    judge: Judge = False,
+    until: Until = None,
+    max_runs: MaxRuns = None,
+    where: Where = None,
+) -> None:
+    """Continue a batch from its frozen inputs."""
+    display = _begin(yes=yes)
+    from bench.studies.run import Options, resume
+
+    options = Options(jobs, judge, until, max_runs, parse_filters(where))
+    _end(resume(batch, options=options, observer=display), display, judged=judge)
+
+
+@app.command()
+def status() -> None:
+    """List the batches, their progress and spend, and what to do next."""
+    _begin()
+    from bench.studies.status import status
+
+    batches = status()
+    for one in batches:
+        print(f"{one.id}  {one.state}  {one.done:,}/{one.planned:,} runs  {one.judged:,} judged  spend {one.spend}")
+        for line in (*one.burn, *([f"next: {one.next_step}"] if one.next_step else [])):
+            print(f"    {line}")
+    if not batches:
+        print("No batches under ./results. Try `bench demo`, or start with `bench init`.")
+
+
+@app.command()
+def judge(
+    batch: BatchName = None,
+    jobs: Jobs = None,
+    retry_missing: Annotated[bool, Option("--retry-missing", help="Ask again where no reply was usable.")] = False,
+) -> None:
+    """Score every run, blind."""
+    display = _begin()
+    from bench.studies.judge import judge
+
+    print(folder := short_path(judge(batch, jobs=jobs, retry_missing=retry_missing, observer=display).folder))
+    display.say(f"Next: bench report {folder}")
+
+
+@app.command()
+def report(
+    source: Annotated[str | None, Argument(metavar="[BATCH|CSV]", help="Default: the latest batch.")] = None,
+    baseline: Annotated[str | None, Option(metavar="VARIANT", help="Compare with this variant.")] = None,
+    primary: Annotated[str | None, Option(metavar="METRIC", help="Make this the primary metric.")] = None,
+    json: Annotated[bool, Option("--json", help="Print summary.json instead of the verdicts.")] = False,
+) -> None:
+    """Write reports/<id>/ and print the verdicts."""
+    display = _begin()
+    from rich.console import Console
+
+    from bench.reporting.terminal import show
+    from bench.studies.report import report
+
+    made = report(source, baseline=baseline, primary=primary, observer=display)
+    if json:
+        print(made.summary.model_dump_json(indent=2))
+    else:
+        show(made.summary, Console(width=None if Console().is_terminal else 160))
+    display.say(f"Report: {short_path(made.html)}")
+
+
+@app.command()
+def restore() -> None:
+    """Put swapped files back."""
+    from bench.cli.display import Display
+    from bench.errors import InputError
+    from bench.running.swap import swapped_paths
+    from bench.studies.inputs import recover
+
+    restored = recover(display := Display())
+    if swapped_paths():
+        raise InputError("a running batch is swapping your files. Stop it with Ctrl+C, and it puts them back.")
+    if not restored:
+        display.say("Nothing is swapped.")

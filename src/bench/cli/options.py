@@ -1,0 +1,51 @@
+"""Arguments and options that several commands share."""
+
+import re
+import time
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_time(text: str) -> float:
+    if span := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text):
+        return time.time() + float(span[1]) * UNITS[span[2]]
+    now = datetime.now()
+    try:
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text):
+            moment = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3] or 0))
+            return (moment if moment > now else moment + timedelta(days=1)).timestamp()
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise BadParameter("write a time like 07:30 or 2027-03-01T07:30, or a span like 8h.") from None
+
+
+def parse_filters(filters: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in filters or ()]
+    if not all(key and value for key, _, value in pairs) or len({key for key, _, _ in pairs}) < len(pairs):
+        raise BadParameter("write it like category=ui, once for each key.", param_hint="--where")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+BatchName = Annotated[str | None, Argument(metavar="[BATCH]", help="A batch's folder or id. Default: the latest.")]
+Jobs = Annotated[
+    int | None,
+    Option(
+        "--jobs",
+        "-j",
+        min=1,
+        metavar="N",
+        help="Calls at once. Default: 4 on a subscription, else 8 processes or 16 API calls.",
+    ),
+]
+Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask before starting more than 200 runs.")]
+Judge = Annotated[bool, Option("--judge", help="Judge each run as it ends.")]
+Until = Annotated[
+    float | None,
+    Option(parser=parse_time, metavar="TIME", help="Start nothing after this: 07:30, 2027-03-01T07:30 or 8h."),
+]
+MaxRuns = Annotated[int | None, Option(min=1, metavar="N", help="Make at most this many runs now.")]
+Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only the prompts with this metadata or id.")]

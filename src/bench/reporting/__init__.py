@@ -1,0 +1,1 @@
+"""A summary as HTML, Markdown, JSON and a terminal table."""

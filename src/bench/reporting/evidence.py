@@ -1,0 +1,115 @@
+"""What a batch's report shows besides numbers: how the variants differ, and transcripts side by side."""
+
+import difflib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.summary import LoadedSummary, Summary
+from bench.experiment.changes import differences, parts
+from bench.experiment.files import Contents, File
+from bench.experiment.model import Check, Experiment, Prompt
+from bench.experiment.schema import Condition
+from bench.store.records import CheckResult, Judgement, Run
+
+MOST_DIFFS, MOST_DIFF_LINES, LARGEST_DIFFED = 30, 300, 300_000
+MOST_PROMPTS, MOST_STEPS, MOST_CHARACTERS, TRANSCRIPT_BUDGET = 50, 60, 6000, 4_000_000
+
+
+@dataclass(frozen=True)
+class Diff:
+    part: str
+    change: str
+    lines: list[str]
+
+
+def diffs(experiment: Experiment, baseline: str) -> dict[str, list[Diff]]:
+    base, found = parts(experiment.variants[baseline]), {}
+    for name in (name for name in experiment.variants if name != baseline):
+        found[name] = [
+            Diff(
+                part,
+                "added" if before is None else "removed" if after is None else "changed",
+                _diff_lines(before, after, experiment.contents) if index < MOST_DIFFS else [],
+            )
+            for index, (part, (before, after)) in enumerate(differences(base, parts(experiment.variants[name])).items())
+        ]
+    return found
+
+
+def _diff_lines(before: Any, after: Any, contents: Contents) -> list[str]:
+    def text(value: Any) -> str:
+        if isinstance(value, File):
+            return contents.text(value)
+        return value or "" if isinstance(value, str | None) else json.dumps(value, indent=2, ensure_ascii=False)
+
+    texts = [text(before), text(after)]
+    if any("\0" in one or len(one) > LARGEST_DIFFED for one in texts):
+        return []
+    lines = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), n=2, lineterm=""))[3:]
+    lines = ["…" if line.startswith("@@") else line[:1000] for line in lines]
+    return lines[:MOST_DIFF_LINES] + ["…"] * (len(lines) > MOST_DIFF_LINES)
+
+
+def loaded_by_all(summary: Summary) -> dict[str, list[str]]:
+    """Mostly Claude Code's built-in skills and subagents, which would bury what differs."""
+    loaded = [dict(variant.loaded) for variant in summary.variants if variant.runs and variant.loaded]
+    return {
+        kind: [name for name in loaded[0][kind] if all(name in one[kind] for one in loaded)]
+        if loaded and kind != "instructions"
+        else []
+        for kind in LoadedSummary.model_fields
+    }
+
+
+@dataclass(frozen=True)
+class Side:
+    variant: str
+    run: Run | None
+    values: dict[str, float]
+    checks: list[tuple[str, CheckResult | None]]
+    judgements: list[Judgement]
+
+
+def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list[Side]]]:
+    """Each prompt's first sample. If they don't all fit, those that differ most on the primary metric."""
+    batch, experiment = scorer.batch, scorer.batch.experiment
+    finished = batch.finished_keys()
+    keys = {(slot.prompt, slot.variant): slot.key for slot in reversed(batch.plan) if slot.key in finished}
+    prompts = [prompt for prompt in experiment.prompts if any((prompt, name) in keys for name in experiment.variants)]
+    if len(prompts) > MOST_PROMPTS:
+        primary = [c.by_prompt for c in summary.comparisons if c.metric == summary.primary]
+        prompts.sort(key=lambda prompt: -max((abs(one.get(prompt, 0)) for one in primary), default=0))
+    size = 0
+    for prompt in prompts[:MOST_PROMPTS]:
+        if size > TRANSCRIPT_BUDGET:
+            return
+        sides = []
+        for name in sorted(experiment.variants, key=lambda name: name != summary.baseline):
+            if (prompt, name) not in keys or not (run := batch.read_run(keys[prompt, name])):
+                sides.append(Side(name, None, {}, [], []))
+                continue
+            size += sum(
+                min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
+            )
+            checks = [(_describe(check), result) for check, result in scorer.checked(run)]
+            sides.append(Side(name, run, scorer.values(run), checks, list(scorer.judgements.get(run.id, {}).values())))
+        yield experiment.prompts[prompt], sides
+
+
+def shown_steps(steps: list[Any]) -> list[Any]:
+    """The last ones hold the answer."""
+    return steps if len(steps) <= MOST_STEPS else steps[: MOST_STEPS // 2] + steps[-MOST_STEPS // 2 :]
+
+
+def clipped(text: str) -> str:
+    left_out = len(text) - MOST_CHARACTERS
+    return text if left_out <= 0 else f"{text[:MOST_CHARACTERS]}\n[{left_out:,} more characters in the run's file]"
+
+
+def _describe(check: Check) -> str:
+    kind = next(key for key in Condition.model_fields if getattr(check, key))
+    value = f"{check.file_contains.path}: {check.file_contains.text}" if check.file_contains else getattr(check, kind)
+    return check.name or f"{kind.replace('_', ' ')} {value}"

@@ -1,0 +1,72 @@
+"""index.html: one file, with no script and no outside request."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bench import words
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.summary import Comparison, Summary
+from bench.reporting import evidence, grids, plots, sentences
+
+MOST_CHARTS = 12
+WIDEST_D = 4
+
+
+def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
+    templates = Environment(
+        loader=PackageLoader("bench.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = [words.number, words.dollars, words.count, words.listing, evidence.clipped, evidence.shown_steps]
+    helpers += [sentences.p_value, sentences.effect_size, sentences.interval, sentences.verdict]
+    templates.filters |= {helper.__name__: helper for helper in helpers}
+    templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+
+    metrics, answer = grids.shown_metrics(summary), sentences.answer(summary)
+    ends = [abs(end) for c in summary.comparisons for end in (c.d_low, c.d_high) if end is not None]
+    return templates.get_template("report.html").render(
+        summary=summary,
+        answer=answer,
+        metrics=metrics,
+        flat=[summary.metrics[name].label for name in summary.metrics if name not in metrics],
+        found={(c.variant, c.metric): c for c in summary.comparisons},
+        reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
+        setpoint_charts=list(_setpoint_charts(summary, table)),
+        difference_charts=list(_difference_charts([statement.comparison for statement in answer.statements])),
+        common=evidence.loaded_by_all(summary),
+        experiment=scorer.batch.experiment if scorer else None,
+        diffs=evidence.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},
+        transcripts=list(evidence.transcripts(scorer, summary)) if scorer else [],
+    )
+
+
+def _setpoint_charts(summary: Summary, table: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for metric, setpoint in summary.setpoints.values.items() if summary.setpoints else ():
+        means = table[table["metric"] == metric].groupby(["variant", "prompt"])["value"].mean()
+        if by_variant := {v.name: means[v.name].tolist() for v in summary.variants if v.means.get(metric) is not None}:
+            yield {"metric": metric, "setpoint": setpoint, "svg": plots.against_setpoint(by_variant, setpoint)}
+
+
+def _difference_charts(comparisons: list[Comparison]) -> Iterator[dict[str, Any]]:
+    drawn = sorted((c for c in comparisons if c.prompts > 1), key=lambda c: not c.is_real)[:MOST_CHARTS]
+    for c in (c for c in comparisons if any(c is one for one in drawn)):
+        alike = [other for other in drawn if other.metric == c.metric]  # these share a scale
+        values = [
+            value for other in alike for value in (*other.by_prompt.values(), other.ci_low or 0, other.ci_high or 0, 0)
+        ]
+        ranked = sorted(c.by_prompt.items(), key=lambda item: -abs(item[1]))
+        yield {
+            "comparison": c,
+            "svg": plots.differences(c, (min(values), max(values))),
+            "higher": sum(value > 0 for _, value in ranked),
+            "lower": sum(value < 0 for _, value in ranked),
+            "largest": [(prompt, value) for prompt, value in ranked[:3] if value],
+        }

@@ -1,0 +1,87 @@
+"""Charts as inline SVG, whose colours follow the page's light or dark theme."""
+
+import io
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from bench.analysis.summary import Comparison
+from bench.words import number, printable
+
+# matplotlib needs real colours, so each of these stands for one of the page's variables.
+INK, MUTED, RULE, ACCENT = "#000001", "#000002", "#000003", "#000004"
+VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", ACCENT: "accent"}
+MOST_MARKS = 150
+WIDTH = 4.3  # inches
+
+
+def differences(comparison: Comparison, limits: tuple[float, float]) -> Markup:
+    values = _thinned(list(comparison.by_prompt.values()))
+    positions = np.arange(len(values))
+    figure, axes = _canvas(height=2.1, left=0.15, bottom=0.05)
+    if comparison.ci_low is not None and comparison.ci_high is not None:
+        axes.axhspan(comparison.ci_low, comparison.ci_high, color=ACCENT, alpha=0.15, linewidth=0)
+    axes.axhline(comparison.difference or 0, color=ACCENT, linewidth=1.5)
+    axes.axhline(0, color=MUTED, linewidth=0.8)
+    axes.vlines(positions, 0, values, color=MUTED, linewidth=0.8, alpha=0.6)
+    axes.plot(positions, values, "o", color=INK, markersize=4 if len(values) < 50 else 1.5)
+    padding = (limits[1] - limits[0]) * 0.08 or 1
+    axes.set(xticks=[], xlim=(-1, len(values)), ylim=(limits[0] - padding, limits[1] + padding))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, signed=True)))
+    return _svg(figure)
+
+
+def against_setpoint(by_variant: Mapping[str, Sequence[float]], setpoint: float) -> Markup:
+    """Each variant's prompt means and their mean, with the setpoint as a reference line."""
+    height = 0.5 + 0.32 * len(by_variant)
+    figure, axes = _canvas(height=height, left=0.27, bottom=0.3 / height)
+    for row, values in enumerate(by_variant.values()):
+        marks = _thinned(values)
+        jitter = (np.arange(len(marks)) * 0.618 % 1 - 0.5) * 0.4
+        axes.plot(marks, row + jitter, "o", color=MUTED, markersize=3, alpha=0.5, markeredgewidth=0)
+        axes.plot([np.mean(values)], [row], "D", color=ACCENT, markersize=6)
+    axes.axvline(setpoint, color=INK, linewidth=1, linestyle="--")
+    names = [printable(name if len(name) <= 15 else name[:14] + "…") for name in by_variant]
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    return _svg(figure)
+
+
+def _thinned(values: Sequence[float]) -> list[float]:
+    """Sorted; if there are many, evenly spaced ranks, which keep the shape and both extremes."""
+    ordered = sorted(values)
+    return [ordered[round(rank)] for rank in np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_MARKS))]
+
+
+def _canvas(height: float, left: float, bottom: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(WIDTH, height))
+    axes = figure.add_axes((left, bottom, 0.97 - left, 0.97 - bottom))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0, labelsize=10, labelcolor=MUTED)
+    return figure, axes
+
+
+def _svg(figure: Figure) -> Markup:
+    out = io.StringIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "bench"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
+        figure.savefig(
+            out, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    svg = out.getvalue()
+    svg = re.sub(
+        r' xmlns(:\w+)?="[^"]*"|<style.*?</style>|(?<=<g) id="[^"]*"', "", svg[svg.index("<svg") :], flags=re.DOTALL
+    )
+    for colour, variable in VARIABLES.items():
+        svg = svg.replace(f": {colour}", f": var(--{variable})")
+    return Markup(svg)

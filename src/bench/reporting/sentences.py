@@ -1,0 +1,145 @@
+"""The answer in plain sentences, which every format shares."""
+
+from dataclasses import dataclass
+
+from bench.analysis.summary import Comparison, Summary
+from bench.stats.comparison import FEWEST_RUNS_ON_ONE_PROMPT
+from bench.words import count, listing, number
+
+
+@dataclass(frozen=True)
+class Statement:
+    comparison: Comparison
+    claim: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    warnings: list[tuple[str, str]]  # each a label and its explanation
+    statements: list[Statement]
+    further_title: str
+    further: dict[str, str]  # by variant
+    closing: str
+
+
+def p_value(p: float | None) -> str:
+    return "–" if p is None else "< 0.0001" if p < 0.0001 else f"{p:.2g}" if p < 0.04 or p > 0.06 else f"{p:.4f}"
+
+
+def effect_size(d: float | None) -> str:
+    return "–" if d is None else f"{round(d, 2) + 0:+.2f}".replace("-", "−")
+
+
+def interval(comparison: Comparison) -> str:
+    if comparison.ci_low is None:
+        return "–"
+    return f"{number(comparison.ci_low, signed=True)} to {number(comparison.ci_high, signed=True)}"
+
+
+def verdict(comparison: Comparison) -> str:
+    marks = [
+        comparison.outcome,
+        "too small to matter" if comparison.is_real and not comparison.significant else None,
+        "A/A" if comparison.is_aa else None,
+        "too rare to compare" if comparison.is_rare else None,
+        "on this prompt only" if comparison.test == "one prompt" else None,
+        "depends on capped runs" if comparison.verdict_without_capped else None,
+    ]
+    return ", ".join([comparison.verdict, *filter(None, marks)])
+
+
+def is_flat(summary: Summary, metric: str) -> bool:
+    """Zero in every run, so that there is nothing to show."""
+    is_level = not any(any(c.by_prompt.values()) for c in summary.comparisons if c.metric == metric)
+    return metric != summary.primary and is_level and not any(v.means.get(metric) for v in summary.variants)
+
+
+def answer(summary: Summary) -> Answer:
+    warnings = []
+    if summary.simulated:
+        warnings.append(
+            ("Simulated", "No model wrote or judged these replies. They prove the set-up, and nothing else.")
+        )
+    if summary.interim:
+        warnings.append(("Interim", f"{summary.interim}. Stopping on what you see here inflates false findings."))
+    if summary.exploratory:
+        warnings.append(("Exploratory", f"{summary.exploratory}, so confirm any finding on a fresh batch (--new)."))
+
+    if summary.primary:
+        leading = [c for c in summary.comparisons if c.metric == summary.primary]
+    else:  # each variant's clearest result
+        by_variant = ([c for c in summary.comparisons if c.variant == v.name] for v in summary.variants)
+        leading = [min(some, key=lambda c: (not c.significant, c.p_value or 2)) for some in by_variant if some]
+    shown = {(c.variant, c.metric) for c in leading}
+    further: dict[str, list[str]] = {}
+    for c in (c for c in summary.comparisons if c.significant and (c.variant, c.metric) not in shown):
+        marks = verdict(c).split(", ")[1:]
+        text = f"{summary.metrics[c.metric].label} {number(c.difference, signed=True)}"
+        further.setdefault(c.variant, []).append(text + (f" ({', '.join(marks)})" if marks else ""))
+    return Answer(
+        warnings=[(label, text[0].upper() + text[1:]) for label, text in warnings],
+        statements=[_statement(comparison, summary) for comparison in leading],
+        further_title="Other differences" + (" (exploratory)" if summary.primary or summary.exploratory else ""),
+        further={variant: listing(found, most=12, separator="; ") + "." for variant, found in further.items()},
+        closing=_closing(summary),
+    )
+
+
+def _closing(summary: Summary) -> str:
+    if len(summary.variants) < 2:
+        return "There is only one variant, so there is nothing to compare."
+    if not summary.comparisons:
+        return "No run has finished, so there is nothing to compare."
+    twins = [f"{v.name} is identical to {v.identical_to}" for v in summary.variants if v.identical_to]
+    closing = [f"{listing(twins)}: an A/A test, in which any difference is noise."] if twins else []
+    if not summary.primary:
+        closing.append("No primary metric was named, so all comparisons share one correction, which costs power.")
+    return " ".join(closing)
+
+
+def _statement(c: Comparison, summary: Summary) -> Statement:
+    label, baseline = summary.metrics[c.metric].label, summary.baseline
+    if c.p_value is None:
+        need = (
+            f"One prompt needs at least {FEWEST_RUNS_ON_ONE_PROMPT} runs a side."
+            if c.prompts
+            else "No prompt has a score on both sides."
+        )
+        return Statement(c, f"{c.variant} can't be compared with {baseline} on {label}.", need)
+
+    p = p_value(c.p_adjusted)
+    figures = [f"95% interval {interval(c)}"] if c.ci_low is not None else []
+    figures.append(f"adjusted p {p}" if p.startswith("<") else f"adjusted p = {p}")
+    figures += [f"d = {effect_size(c.cohens_d)}, {c.effect}"] if c.effect else []
+    detail = [
+        f"{number(c.variant_mean)} against {number(c.baseline_mean)} over {count(c.prompts, 'prompt')} ({'; '.join(figures)})."
+    ]
+    if c.is_real:
+        change = abs(c.difference or 0)
+        share = (
+            f" ({change / c.baseline_mean:.0%})"
+            if c.baseline_mean and c.baseline_mean > 0 and not c.metric.startswith("judge.")
+            else ""
+        )
+        verb = "raises" if c.verdict == "higher" else "lowers"
+        claim = f"{c.variant} {verb} {label} by {number(change)}{share} against {baseline}"
+        claim += f", which is {c.outcome}" if c.outcome else "" if c.significant else ", too little to matter"
+    elif c.verdict == "equivalent":
+        claim = f"{c.variant} is equivalent to {baseline} on {label}, to within {number(c.margin)}"
+    else:
+        claim = f"{c.variant} against {baseline} is inconclusive on {label}"
+        if c.ci_low is not None and c.ci_high is not None:
+            detail.append(f"The difference is at most {number(max(-c.ci_low, c.ci_high))} either way.")
+        if c.prompts_needed:
+            detail.append(f"A fresh batch of about {count(c.prompts_needed, 'prompt')} should settle it.")
+    if c.test == "one prompt":
+        claim += ", on this prompt only"
+    if c.verdict_without_capped:
+        claim += f"; but without the capped and tool-denied pairs it is {c.verdict_without_capped}"
+    if c.is_aa:
+        claim = f"A/A test: {claim}"
+        detail.append("The two are identical, so this is a false alarm." if c.is_real else "")
+    if c.is_rare:
+        detail.append("It happened too rarely to compare.")
+    return Statement(c, claim + ".", " ".join(filter(None, detail)))

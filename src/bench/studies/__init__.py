@@ -1,0 +1,1 @@
+"""The workflows that the command line and `import bench` call."""

@@ -1,0 +1,117 @@
+"""What the user is told, and asked, before anything is spent."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from bench.agents.access import find_access
+from bench.agents.sandbox import why_no_sandbox
+from bench.errors import InputError
+from bench.experiment.config_folder import enabled_plugins
+from bench.experiment.files import MB, File, user_config_folder
+from bench.experiment.model import Agent, Experiment
+from bench.experiment.secrets import Secrets
+from bench.running.job import Observer
+from bench.running.swap import files_of
+from bench.words import count, listing, short_path
+
+ASK_ABOVE_RUNS = 200
+ON_A_SUBSCRIPTION, CLAUDE_CODE_PROCESSES, API_CALLS = 4, 8, 16
+MEMORY_PER_PROCESS = 500 * MB
+
+
+def announce_access(
+    agents: Iterable[Agent], observer: Observer, *, simulated: bool, in_own_config: bool = False
+) -> int:
+    """Say which credential pays, and return how many calls to make at once."""
+    found = [
+        (agent, find_access(agent, "simulated" if simulated else None, in_own_config=in_own_config)) for agent in agents
+    ]
+    for description in dict.fromkeys(access.description for _, access in found):
+        observer.say(f"Using {description}.")
+    if all(agent.kind == "messages" for agent, _ in found):
+        return API_CALLS
+    most = ON_A_SUBSCRIPTION if any(access.is_subscription for _, access in found) else CLAUDE_CODE_PROCESSES
+    return max(1, min(most, psutil.virtual_memory().available // MEMORY_PER_PROCESS))
+
+
+def brief(experiment: Experiment, runs: int, observer: Observer) -> None:
+    secrets = Secrets(experiment)
+    if secrets.unavailable:
+        raise secrets.unavailable
+    for line in _cautions(experiment):
+        observer.say(secrets.scrub(line))
+    if runs > ASK_ABOVE_RUNS and not observer.confirm(f"Start {count(runs, 'run')}?"):
+        raise InputError("nothing was started. Try a pilot first, with --max-runs.")
+
+
+def _cautions(experiment: Experiment) -> Iterator[str]:
+    variants = experiment.variants.values()
+    first_alike: dict[str, str] = {}
+    for variant in variants:
+        yield from (f"{variant.name}: {note}." for note in variant.notes)
+        if (twin := first_alike.setdefault(variant.fingerprint, variant.name)) != variant.name:
+            yield f"{variant.name} is identical to {twin}: an A/A test."
+    agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
+    if any(not agent.sandbox for agent in agents):
+        yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
+    has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
+    if any(agent.sandbox and agent.tools != [] for agent in agents) and (reason := why_no_sandbox()):
+        yield f"The agent's shell commands will be denied{', and command checks run unconfined' * has_commands}: {reason}."
+    if agents:
+        for hook, owners in _hooks(experiment).items():
+            yield f"This hook will run, outside the sandbox ({listing(owners)}): {hook}"
+    if experiment.isolation == "swap":
+        paths = {short_path(path) for variant in variants for path in files_of(variant)}
+        yield f"Swapping {listing(sorted(paths)) or 'no files'}. The originals are backed up under ~/.claude/backups."
+        if others := _claude_code_processes():
+            yield f"Claude Code is already running (process {listing(others)}), and may load the variants too."
+
+
+def _hooks(experiment: Experiment) -> dict[str, list[str]]:
+    def parsed(file: File | None) -> Any:
+        return experiment.contents.text(file) if file else None
+
+    plugin_files = ("hooks/hooks.json", ".claude-plugin/plugin.json")
+    sources: list[tuple[str, Any]] = []
+    for name, variant in experiment.variants.items():
+        sources += [
+            (name, json.dumps(variant.settings)),
+            (name, parsed(variant.workspace.get(".claude/settings.json"))),
+        ]
+        sources += [(name, parsed(tree.get(path))) for tree in variant.plugins.values() for path in plugin_files]
+    trees: list[Mapping[str, File | None]] = [one.files for one in experiment.workspaces.values()]
+    trees += [one.files for one in experiment.prompts.values()]
+    sources += [("a workspace", parsed(tree.get(".claude/settings.json"))) for tree in trees]
+    if experiment.isolation == "swap":
+        plugins = filter(None, enabled_plugins(user_config_folder()).values())
+        paths = [
+            user_config_folder() / "settings.json",
+            *(plugin / path for plugin in plugins for path in plugin_files),
+        ]
+        sources += [("your configuration", path.read_bytes()) for path in paths if path.is_file()]
+
+    found: dict[str, list[str]] = {}
+    for owner, text in dict.fromkeys(source for source in sources if source[1]):
+        with suppress(ValueError, AttributeError, TypeError):  # Claude Code reports what is malformed
+            for event, groups in json.loads(text).get("hooks", {}).items():
+                for hook in (hook for group in groups for hook in group.get("hooks", ())):
+                    action = hook.get("command") or hook.get("url") or hook.get("prompt")
+                    found.setdefault(f"{event}: {action}", []).append(owner)
+    return found
+
+
+def _claude_code_processes() -> Sequence[int]:
+    user = psutil.Process().username()
+    return [
+        process.pid
+        for process in psutil.process_iter(["name", "cmdline", "username"])
+        if process.info["username"] == user
+        and (
+            process.info["name"] == "claude"
+            or any(word.endswith(("/claude", "claude-code/cli.js")) for word in (process.info["cmdline"] or [])[:2])
+        )
+    ]

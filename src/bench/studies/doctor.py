@@ -1,0 +1,63 @@
+"""Checking, with one tiny real call, that a batch would work on this machine."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from bench.agents.access import find_access
+from bench.agents.sandbox import why_no_sandbox
+from bench.errors import BenchError, Interrupted
+from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL
+from bench.experiment.model import Agent
+from bench.experiment.schema import Endpoint
+from bench.studies.inputs import load
+from bench.studies.run import run
+from bench.words import dollars, listing
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    is_fine: bool
+    text: str
+
+
+def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
+    """With an experiment, the call goes to its baseline's model and endpoint."""
+    agent = Agent(model=DEFAULT_JUDGE_MODEL)
+    if experiment is not None:
+        loaded = load(experiment)
+        agent = loaded.variants[loaded.scoring.baseline].agent
+    reason = why_no_sandbox()
+    yield Finding("sandbox", not reason, f"{reason}. Until then, shell commands are denied." if reason else "available")
+    try:
+        yield Finding("credential", True, find_access(agent, None).description)
+    except BenchError as error:
+        yield Finding("credential", False, str(error))
+        return
+
+    tools = ["Bash"] if agent.kind == "claude-code" else []  # so that the sandbox starts
+    trial = {
+        "agent": agent.model_dump(include=set(Endpoint.model_fields), exclude_none=True) | {"tools": tools},
+        "limits": {"max_turns": 1, "minutes": 1},
+        "max_wait": "0s",
+        "stall_after": "60s",
+        "variants": {"trial": {key: {"text": "Be brief."} for key in ("system_prompt", "user_claude_md", "claude_md")}},
+        "prompts": ["Reply with the one word: ready"],
+    }
+    with tempfile.TemporaryDirectory() as name:
+        (file := Path(name) / "doctor.json").write_text(json.dumps(trial))
+        try:
+            [result] = run(file, results=Path(name) / "results").runs()
+        except Interrupted:
+            raise Interrupted("interrupted.") from None
+        except BenchError as error:
+            yield Finding("call", False, str(error).partition(" 0 of 1 run")[0])
+            return
+    yield Finding(
+        "call", True, f"{result.model} answered through {result.agent_version} for {dollars(result.cost_usd)}"
+    )
+    yield Finding("isolation", True, f"only the trial's own files loaded: {listing(result.loaded.instructions)}")

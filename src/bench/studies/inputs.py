@@ -1,0 +1,35 @@
+"""Getting an experiment or a batch ready to work on."""
+
+from os import PathLike
+from pathlib import Path
+
+from bench.experiment import load as loading
+from bench.experiment.model import Experiment
+from bench.running import swap
+from bench.running.job import Observer
+from bench.store.batch import Batch
+from bench.store.results import latest_of
+
+BatchName = Batch | PathLike[str] | str | None
+
+
+def recover(observer: Observer) -> bool:
+    """Put back what a killed swap left, and say whether there was anything."""
+    notes = swap.recover()
+    for note in notes:
+        observer.say(note)
+    return bool(notes)
+
+
+def load(path: PathLike[str] | str, *, observer: Observer | None = None) -> Experiment:
+    """Read and check an experiment file. Raises InputError."""
+    recover(observer or Observer())  # or a variant left in place would be read as the user's own file
+    return loading.load(Path(path), swap.swapped_paths())
+
+
+def follow_file(batch: Batch) -> None:
+    """Take over edits to the experiment's scoring and pacing. Once a newer batch exists, this one keeps its own."""
+    header = batch.header
+    latest = latest_of(header.name, header.source, simulated=header.simulated, results=batch.folder.parent)
+    if latest and latest.id == batch.id and Path(header.source).is_file():
+        batch.rescore(loading.with_live_scoring(batch.experiment))

@@ -1,0 +1,76 @@
+"""Reports and score tables."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.summarise import look_at, summarise_batch, summarise_csv
+from bench.analysis.summary import Summary
+from bench.analysis.table import score_table
+from bench.reporting.html import to_html
+from bench.reporting.markdown import to_markdown
+from bench.running.job import Observer
+from bench.running.sitting import Sitting
+from bench.store.batch import Batch
+from bench.store.disk import write_atomically
+from bench.store.results import find_batch
+from bench.studies.inputs import BatchName, follow_file
+from bench.studies.run import make_checks
+from bench.words import slug
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: Summary
+    folder: Path
+
+    @property
+    def html(self) -> Path:
+        return self.folder / "index.html"
+
+
+def report(
+    source: BatchName = None,
+    *,
+    baseline: str | None = None,
+    primary: str | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    """Write reports/<id>/ for a batch, or for a CSV file of scores."""
+    if source is not None and (Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv")):
+        summary, table = summarise_csv(Path(source).absolute(), baseline, primary)
+        summary.id, scorer = slug(summary.id), None
+    else:
+        scorer = _scorer(find_batch(source), observer or Observer())
+        summary, table = summarise_batch(scorer, baseline, primary)
+        if any(comparison.prompts for comparison in summary.comparisons):
+            with suppress(PermissionError):  # a read-only copy can't be extended either
+                scorer.batch.looks.append(look_at(scorer.batch, summary))
+    files = {
+        "index.html": to_html(summary, table, scorer),
+        "summary.md": to_markdown(summary),
+        "summary.json": summary.model_dump_json(indent=2) + "\n",
+        ".gitignore": "*\n",  # it quotes private text
+    }
+    (folder := Path.cwd() / "reports" / summary.id).mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        write_atomically(folder / name, text.encode(errors="replace"))
+    return Report(summary, folder)
+
+
+def scores(batch: BatchName = None) -> pd.DataFrame:
+    """One row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`."""
+    scorer = _scorer(find_batch(batch), Observer())
+    table = score_table(values for _, values in scorer)
+    return table.assign(simulated=True) if scorer.batch.header.simulated else table
+
+
+def _scorer(batch: Batch, observer: Observer) -> Scorer:
+    if os.access(batch.folder, os.W_OK):
+        follow_file(batch)
+        make_checks(Sitting(batch, observer))
+    return Scorer(batch)

@@ -1,0 +1,175 @@
+"""Starting a batch, and continuing one."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from filelock import FileLock
+
+from bench.errors import InputError, Stopped
+from bench.experiment.changes import describe_changes
+from bench.experiment.model import Experiment
+from bench.experiment.plan import Slot, plan
+from bench.judging.judge import Judging, judge_settings
+from bench.running.checks import check_jobs
+from bench.running.job import Observer, Progress
+from bench.running.runs import run_jobs
+from bench.running.sitting import Sitting
+from bench.store.batch import Batch
+from bench.store.results import find_batch, latest_of, results_folder
+from bench.studies import briefing
+from bench.studies.inputs import BatchName, follow_file, load, recover
+from bench.studies.judge import judge_pending
+from bench.words import count, listing, short_path, suggestion
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to spend one sitting."""
+
+    jobs: int | None = None
+    judge: bool = False  # judge each run as it ends
+    until: float | None = None  # start nothing after this time
+    max_runs: int | None = None
+    where: Mapping[str, str] = field(default_factory=dict)  # only prompts with this id or metadata
+
+
+def run(
+    experiment: Experiment | PathLike[str] | str,
+    *,
+    new: bool = False,
+    rehearse: bool = False,
+    options: Options | None = None,
+    observer: Observer | None = None,
+    results: Path | None = None,
+) -> Batch:
+    """Run an experiment, or continue its latest batch. Raises Stopped if that ends early."""
+    options, observer, results = options or Options(), observer or Observer(), results or results_folder()
+    live = experiment if isinstance(experiment, Experiment) else load(experiment, observer=observer)
+
+    def latest() -> Batch | None:
+        return None if new else latest_of(live.name, live.source, simulated=rehearse, results=results)
+
+    with ExitStack() as stack:
+        if batch := latest():
+            stack.enter_context(batch.locked())
+        finished = _finished(batch, observer) if batch else set()
+        slots = plan(live, batch.plan if batch else ())
+        if batch:
+            _refuse_to_mix(batch, live, finished - {slot.key for slot in slots})
+        chosen = _choose(live, slots, finished, options)
+        concurrency = _brief(live, chosen, options, observer, simulated=rehearse)
+        if batch:
+            batch.freeze(live, slots)
+        else:
+            results.mkdir(parents=True, exist_ok=True)
+            with FileLock(results / ".lock"):
+                if latest():
+                    raise InputError(f"another bench has just started {live.name}. Wait for it, or stop it first.")
+                batch = Batch.create(results, live, slots, simulated=rehearse)
+                stack.enter_context(batch.locked())
+        _sit(batch, chosen, concurrency, options, observer)
+    return batch
+
+
+def resume(batch: BatchName = None, *, options: Options | None = None, observer: Observer | None = None) -> Batch:
+    """Continue a batch from its frozen inputs, whatever has happened to the originals."""
+    options, observer, batch = options or Options(), observer or Observer(), find_batch(batch)
+    recover(observer)
+    with batch.locked():
+        try:
+            follow_file(batch)
+        except InputError as error:
+            observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
+        chosen = _choose(batch.experiment, batch.plan, _finished(batch, observer), options)
+        concurrency = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
+        _sit(batch, chosen, concurrency, options, observer)
+    return batch
+
+
+def runs_left(batch: Batch) -> int:
+    return len({slot.key for slot in batch.plan} - batch.finished_keys())
+
+
+def _finished(batch: Batch, observer: Observer) -> set[str]:
+    if damaged := batch.set_aside_damaged_runs():
+        observer.say(
+            f"Set aside {count(len(damaged), 'damaged run file')}, to run again: {listing(map(short_path, damaged), 3)}"
+        )
+    return batch.finished_keys() & {slot.key for slot in batch.plan}
+
+
+def _refuse_to_mix(batch: Batch, live: Experiment, stranded: set[str]) -> None:
+    if stranded:
+        changes = describe_changes(batch.experiment, live, (slot for slot in batch.plan if slot.key in stranded))
+        raise InputError(
+            f"since {batch.id} began, {changes}. Its {count(len(stranded), 'finished run')} can't be mixed with new "
+            f"ones. Continue from the frozen inputs with `bench resume {short_path(batch.folder)}`, or add --new."
+        )
+
+
+def _choose(experiment: Experiment, slots: list[Slot], finished: set[str], options: Options) -> list[Slot]:
+    facts = {name: {"id": name, **prompt.metadata} for name, prompt in experiment.prompts.items()}
+    for key, wanted in options.where.items():
+        if not (values := {name: one[key] for name, one in facts.items() if key in one}):
+            raise InputError(
+                f"--where: no prompt has {key!r}. {suggestion(key, {k for one in facts.values() for k in one})}"
+            )
+        spelled = {
+            name: [str(v).casefold() for v in (value if isinstance(value, list) else [value])]
+            for name, value in values.items()
+        }
+        facts = {name: facts[name] for name, some in spelled.items() if wanted.casefold() in some}
+        if not facts:
+            fix = suggestion(wanted, {value for some in spelled.values() for value in some})
+            raise InputError(f"--where: no prompt has {key}={wanted}. {fix}")
+    return [slot for slot in slots if slot.key not in finished and slot.prompt in facts][: options.max_runs]
+
+
+def _brief(experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool) -> int:
+    agents = [experiment.variants[name].agent for name in dict.fromkeys(slot.variant for slot in chosen)]
+    agents += [judge_settings(experiment.scoring.judge, simulated=simulated)] if options.judge else []
+    is_swap = experiment.isolation == "swap"
+    concurrency = briefing.announce_access(agents, observer, simulated=simulated, in_own_config=is_swap)
+    if chosen:
+        briefing.brief(experiment, len(chosen), observer)
+    return options.jobs or concurrency
+
+
+def _sit(batch: Batch, chosen: list[Slot], concurrency: int, options: Options, observer: Observer) -> None:
+    sitting = Sitting(batch, observer, options.until)
+    judging = Judging(sitting) if options.judge else None
+    left = runs_left(batch)
+    progress = Progress("runs", total=len(batch.plan) - left + len(chosen), done=len(batch.plan) - left)
+    observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {progress.done:,} already done.")
+    with _saying_how_to_go_on(batch):
+        if judging:  # what earlier sittings left comes first, so that a stop leaves scored pairs
+            judge_pending(sitting, options.jobs)
+        sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, concurrency)
+        make_checks(sitting)
+        if progress.failed:
+            raise Stopped(
+                f"{count(progress.failed, 'run')} failed and will be tried again. The last: {sitting.pool.last_failure}."
+            )
+        if judging:
+            judge_pending(sitting, options.jobs)
+
+
+def make_checks(sitting: Sitting) -> None:
+    jobs = check_jobs(sitting)
+    sitting.work(jobs, Progress("checks", total=len(jobs)), os.cpu_count() or 1)
+
+
+@contextmanager
+def _saying_how_to_go_on(batch: Batch) -> Iterator[None]:
+    try:
+        yield
+    except Stopped as stop:
+        done = len(batch.plan) - runs_left(batch)
+        raise type(stop)(
+            f"{stop} {done:,} of {count(len(batch.plan), 'run')} are stored. To go on, run the same command again, "
+            f"or `bench resume {short_path(batch.folder)}`."
+        ) from None

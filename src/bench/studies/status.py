@@ -1,0 +1,77 @@
+"""Where each batch stands, what it burns, and what to do next."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from bench.errors import InputError
+from bench.judging.judge import current_judgements
+from bench.store.batch import Batch
+from bench.store.records import Attempt
+from bench.store.results import all_batches, by_age
+from bench.store.spend import Spend
+from bench.words import dollars, short_path
+
+
+@dataclass(frozen=True)
+class Status:
+    id: str
+    state: str
+    next_step: str
+    done: int = 0
+    planned: int = 0
+    judged: int = 0
+    spend: str = ""
+    burn: list[str] = field(default_factory=list)
+
+
+def status() -> list[Status]:
+    return [_status(batch) for batch in by_age(all_batches())]
+
+
+def _status(batch: Batch) -> Status:
+    try:
+        header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
+        judgements = current_judgements(batch).values() if batch.judgements.path.exists() else ()
+        judged = min(done, sum(len(some) == len(batch.scoring.judge.axes) for some in judgements))
+    except (InputError, OSError) as error:
+        return Status(batch.id, "unreadable", str(error))
+    state, command = "judged", "report"
+    if done < header.planned:
+        state, command = "unfinished", "resume"
+    elif judged < done:
+        state, command = "finished", "judge"
+    is_running = batch.is_locked()
+    return Status(
+        id=batch.id,
+        state=("running" if is_running else state) + (", simulated" if header.simulated else ""),
+        next_step="" if is_running else f"bench {command} {short_path(batch.folder)}",
+        done=done,
+        planned=header.planned,
+        judged=judged,
+        spend=str(Spend.of(attempts)),
+        burn=_burn(attempts, done, header.planned) if 0 < done < header.planned else [],
+    )
+
+
+def _burn(attempts: list[Attempt], done: int, planned: int) -> list[str]:
+    """Per finished run, with its share of failed attempts and judging."""
+    spend = Spend.of(attempts)
+    each = None if spend.is_unknown else spend.usd / done
+    lines = [f"{dollars(each)} per run" + ("" if each is None else f", so about {dollars(each * planned)} in all")]
+
+    readings: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for attempt in sorted(
+        (one for one in attempts if one.kind == "run" and one.state == "done"), key=lambda one: one.at
+    ):
+        for name, window in attempt.windows.items():
+            readings[name][window.resets_at].append(window.used)
+    for name, periods in readings.items():
+        if steps := sum(len(used) - 1 for used in periods.values()):
+            share = sum(used[-1] - used[0] for used in periods.values()) / steps
+            lines.append(
+                f"{share:.2%} of the {name.replace('_', '-')} window per run, so about {share * planned:.0%} in all "
+                f"and {share * (planned - done):.0%} still to go"
+                if share > 0
+                else f"too little of the {name.replace('_', '-')} window to measure yet"
+            )
+    return lines
