@@ -32,15 +32,15 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     return f"Use one of: {listing(known, most=25)}." if known else "There are none to choose from."
 
 
-def number(value: float | None, *, signed: bool = False) -> str:
-    """Three significant digits, without an exponent."""
+def number(value: float | None, *, signed: bool = False, beside: float = 0) -> str:
+    """Three significant digits, without an exponent; or as many decimals as a larger number `beside` it gets."""
     if value is None:
         return "–"
-    if abs(value) < 1e-12:
+    if (size := max(abs(value), beside)) < 1e-12:
         return "0"
-    decimals = max(0, 2 - math.floor(math.log10(abs(value))))
+    decimals = max(0, 2 - math.floor(math.log10(size)))
     text = f"{value:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
-    return text.rstrip("0").rstrip(".") if decimals else text
+    return text.rstrip("0").rstrip(".") if decimals and not beside else text
 
 
 def dollars(amount: float | None) -> str:

@@ -10,6 +10,7 @@ from bench.errors import InputError
 from bench.experiment.files import user_config_folder
 from bench.experiment.model import Agent
 
+ANTHROPIC_URL = "https://api.anthropic.com"
 NO_KEY = "sk-ant-none"
 PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")  # in Claude Code's order of preference
@@ -63,13 +64,13 @@ def find_access(agent: Agent, rehearsal_url: str | None, *, in_own_config: bool 
 
 def _named(agent: Agent) -> Access:
     """Only the key that the experiment names goes to the address that it names."""
-    url = agent.base_url or os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    url = agent.base_url or os.environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC_URL
     if agent.api_key_env is None:
         return Access(f"no key{_at(url)}", {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": NO_KEY}, is_named=True)
     if not (key := os.environ.get(agent.api_key_env, "").strip()):
         raise InputError(f"api_key_env names {agent.api_key_env}, which isn't set. Export it, or use --rehearse.")
     env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": key}
-    if urlsplit(url).hostname != "api.anthropic.com":  # gateways differ in which of the two headers they read
+    if url.rstrip("/") != ANTHROPIC_URL:  # gateways differ in which of the two headers they read
         env["ANTHROPIC_AUTH_TOKEN"] = key
     return Access(f"the API key in {agent.api_key_env}{_at(url)} (billed per token)", env, is_named=True)
 

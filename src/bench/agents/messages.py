@@ -10,7 +10,7 @@ import aiohttp
 import anthropic
 import httpx2
 
-from bench.agents.access import find_access
+from bench.agents.access import ANTHROPIC_URL, find_access
 from bench.agents.clock import TurnClock
 from bench.agents.prices import cost_of
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, fault_kind
@@ -103,11 +103,12 @@ class Messages:
 
     def _client(self, settings: Agent) -> anthropic.AsyncAnthropic:
         if (key := (settings.base_url, settings.api_key_env)) not in self.clients:
-            access = find_access(settings, self.surroundings.rehearsal_url)
+            env = find_access(settings, self.surroundings.rehearsal_url).env
+            url, api_key = env.get("ANTHROPIC_BASE_URL", ANTHROPIC_URL), env.get("ANTHROPIC_API_KEY")
             self.clients[key] = anthropic.AsyncAnthropic(
-                base_url=access.env.get("ANTHROPIC_BASE_URL", "https://api.anthropic.com"),
-                api_key=access.env.get("ANTHROPIC_API_KEY"),
-                auth_token=access.env.get("ANTHROPIC_AUTH_TOKEN"),
+                base_url=url,
+                api_key=env.get("ANTHROPIC_AUTH_TOKEN", api_key),  # sent as a bearer token, which some gateways ignore
+                default_headers={"X-Api-Key": api_key} if api_key and url != ANTHROPIC_URL else None,
                 max_retries=0,  # the pool retries
                 timeout=self.stall_after,
                 http_client=anthropic.DefaultAioHttpClient(),

@@ -126,49 +126,47 @@ class Circumstances:
 
     def notes(self, baseline: str) -> Iterator[str]:
         yield from self._missing()
-        for name, tally in self.tallies.items():
-            yield from self._about_variant(name, tally, self.tallies[baseline])
+        for name in self.tallies:
+            yield from self._about_variant(name, baseline)
         for agent in {version.split()[0] for version in self.versions if version}:
             if len(versions := {v: n for v, n in self.versions.items() if v.startswith(agent)}) > 1:
                 yield f"The agent's version changed during the batch: {_counted(versions)}."
         for command in (command for command, passes in self.command_passes.items() if not passes):
             last_line = self.command_output[command].strip().rpartition("\n")[2][:200]
-            yield f"The check `{command}` failed in every run, so it may be broken. Its last words: {last_line or 'none'}"
+            yield f"The check `{command}` failed in every run, so it may be broken. It said: {last_line or 'nothing'}"
 
     def _missing(self) -> Iterator[str]:
         planned = {slot.key for slot in self.batch.plan}
         if damaged := (self.batch.finished_keys() & planned) - self.keys:
-            yield f"{count(len(damaged), 'run file')} can't be read ({listing(sorted(damaged), 2)}). `bench resume` runs them again."
+            files = f"{count(len(damaged), 'run file')} can't be read ({listing(sorted(damaged), 2)})"
+            yield f"{files}. `bench resume` runs them again."
         errors = {one.key: one.error for one in self.attempts if one.kind == "run" and one.error}
         lost = [error for key, error in errors.items() if key in planned and key not in self.keys]
         if lost:
             yield f"Errors left {count(len(lost), 'run')} missing, not scored. The last: {lost[-1]}."
         if self.unchecked:
-            yield f"The workspace checks of {count(self.unchecked, 'run')} couldn't be made, so `passed` is missing there."
+            yield f"The workspace checks of {count(self.unchecked, 'run')} couldn't be made, and are missing."
         if unusable := self.judged["unusable"]:
-            yield f"The judge gave no usable reply for {unusable:,} of {count(len(self.keys), 'run')}. Those scores are missing, not low."
+            share = f"{unusable:,} of {count(len(self.keys), 'run')}"
+            yield f"The judge gave no usable reply for {share}. Those scores are missing, not low."
         if self.scorer.judgements and (unjudged := self.judged["unjudged"]):
             yield f"Judging isn't finished for {count(unjudged, 'run')}. Run `bench judge`."
         if shortened := self.judged["shortened"]:
             yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
 
-    def _about_variant(self, name: str, tally: Tally, baseline: Tally) -> Iterator[str]:
+    def _about_variant(self, name: str, baseline_name: str) -> Iterator[str]:
+        tally, baseline = self.tallies[name], self.tallies[baseline_name]
         yield from (f"{name}: {note}." for note in self.experiment.variants[name].notes)
-        runs = tally.endings.total()
+        runs = count(tally.endings.total(), "run")
         if capped := {ending.replace("_", " "): n for ending, n in tally.endings.items() if ending != "completed"}:
-            yield f"{name}: {sum(capped.values()):,} of {count(runs, 'run')} ended early and were scored as they stood: {_counted(capped)}."
+            yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as they stood: {_counted(capped)}."
         if tally.denied:
-            yield f"{name}: tools were denied in {tally.runs_with_denials:,} of {count(runs, 'run')}: {listing(tally.denied)}."
+            yield f"{name}: tools were denied in {tally.runs_with_denials:,} of {runs}: {listing(tally.denied)}."
         if len(tally.models) > 1:
             yield f"{name}: the model changed during the batch: {_counted(tally.models)}."
-        elif tally.models and len(baseline.models) == 1 and tally.models.keys() != baseline.models.keys():
-            asked = {
-                self.experiment.variants[one].agent.model
-                for one, t in self.tallies.items()
-                if t is tally or t is baseline
-            }
-            if len(asked) == 1:
-                yield f"{name}: the model was {min(tally.models)}, but the baseline's was {min(baseline.models)}."
+        asked = {self.experiment.variants[one].agent.model for one in (name, baseline_name)}
+        if len(asked) == len(tally.models) == len(baseline.models) == 1 and set(tally.models) != set(baseline.models):
+            yield f"{name}: the model was {min(tally.models)}, but the baseline's was {min(baseline.models)}."
         if changed := [path for path, digests in tally.user_files.items() if len(digests) > 1]:
             yield f"{name}: {listing(changed)} changed during the batch."
         gaps = [abs(at - baseline.started[key]) for key, at in tally.started.items() if key in baseline.started]

@@ -67,7 +67,7 @@ def about(metric: str) -> About:
         return About("pass rate", "higher")
     match metric.partition("."):
         case ("judge", ".", axis):
-            return About(f"judged {axis.replace('_', ' ')}", "higher")
+            return About(f"“{axis.replace('_', ' ')}” score", "higher")
         case ("check", ".", name):
             return About(f"pass rate of {name}", "higher")
     return METRICS.get(metric, About(metric.replace("_", " "), counted=False))

@@ -173,7 +173,8 @@ def validate(model: type[Model], data: Any, place: Place) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as failure:
-        error = max(failure.errors(), key=lambda error: len(error["loc"]))  # of a union, the branch that got furthest
+        # Of a union's branches, the one that got furthest.
+        error = max(failure.errors(), key=lambda error: (len(error["loc"]), not error["type"].endswith("_type")))
     context = error.get("ctx", {})
     for key in (*error["loc"], *([context["key"]] if "key" in context else [])):
         # A location also holds pydantic's own labels for union branches, which the data lacks.

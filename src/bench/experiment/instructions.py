@@ -18,10 +18,11 @@ NOT_TEXT = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".zip", ".
 class Instruction:
     text: str
     folder: Path  # where its relative imports start
+    file: Path | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Instruction":
-        return cls(read_text(path), path.resolve().parent)
+        return cls(read_text(path), path.resolve().parent, path.resolve())
 
 
 @dataclass
@@ -78,8 +79,8 @@ def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
     Left alone, an import would read the user's live file, or be ignored for lying outside the workspace.
     """
     result = Gathered()
-    placed: dict[Path, str] = {}
-    taken = set(roots)
+    placed = {instruction.file: path for path, instruction in roots.items()}
+    taken = {*roots, "settings.json"}
     queue = deque((path, instruction, 0, not _is_path_scoped(path, instruction)) for path, instruction in roots.items())
     while queue:
         path, instruction, hops, at_start = queue.popleft()
@@ -94,12 +95,10 @@ def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
                     result.unresolved.append(f"@{written}")
                 continue
             if (real := source.resolve()) not in placed:
-                imported = Instruction.read(source)
                 target = os.path.normpath(here / os.path.relpath(source, instruction.folder))
-                if roots.get(target) != imported:
-                    if is_under(target, "..") or target in taken:
-                        target = _spare_path(source, taken)
-                    queue.append((target, imported, hops + 1, at_start))
+                if is_under(target, "..") or target in taken:
+                    target = _spare_path(source, taken)
+                queue.append((target, Instruction.read(source), hops + 1, at_start))
                 placed[real] = target
                 taken.add(target)
                 result.sources.append(source)

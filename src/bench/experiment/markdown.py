@@ -84,7 +84,7 @@ def sections(text: str) -> list[Section]:
 
 def _key(title: str) -> str:
     words = " ".join(re.sub(r"[*`]", "", title).casefold().split())
-    return re.sub(r"^[^\w]+|[^\w+#)]+$", "", words)  # leading #, emoji and brackets; trailing colons
+    return re.sub(r"^[^\w]+|[^\w+#)]+$", "", words) or words  # leading #, emoji and brackets; trailing colons
 
 
 def named_sections(text: str, name: str) -> list[Section]:

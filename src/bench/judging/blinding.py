@@ -16,8 +16,9 @@ MAX_CHARACTERS = 200_000
 CONFIG_NAME = r"(?:CLAUDE|AGENTS|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
 TARGET_KEYS = ("file_path", "path", "pattern", "glob", "command")
 CONFIG_TOOLS = ("Skill", "ToolSearch")
-MODEL_NAME = r"\bclaude-(?:[a-z]+-)?\d[\w.-]*\w|\b(?:claude )?(?:opus|sonnet|haiku|fable) ?\d(?:[.-]\d)*|\bclaude (?:opus|sonnet|haiku)\b"
-# The agent never sees a variant's name. Where an everyday word is one, its use is chance, and cutting it harms the prose.
+FAMILY = "(?:opus|sonnet|haiku|fable)"
+MODEL_NAME = rf"\bclaude-(?:[a-z]+-)?\d(?:[\w.-]*\w)?|\b(?:claude )?{FAMILY} ?\d(?:[.-]\d)*|\bclaude {FAMILY}\b"
+# The agent never sees a variant's name. An everyday word turns up by chance, and cutting it would harm the prose.
 EVERYDAY = re.compile(r"[a-z]{1,7}|[\d.]+|baseline|original|standard|detailed|previous|proposed|improved|treatment")
 
 
@@ -89,7 +90,7 @@ class Blinder:
 
 
 def _neutral_call(step: Step) -> tuple[str, str]:
-    """A server's or subagent's name belongs to the configuration. Values are shown raw, so that quotations are found."""
+    """A server's or subagent's name is configuration. Values stay unescaped, so that quotations are found."""
     arguments = "\n".join(f"{key}: {value}" for key, value in (step.input or {}).items() if key != "subagent_type")
     return re.sub(r"^mcp__.+?__", "", step.tool or ""), arguments
 

@@ -28,21 +28,22 @@ def p_value(p: float | None) -> str:
 
 
 def effect_size(d: float | None) -> str:
-    return "–" if d is None else f"{round(d, 2) + 0:+.2f}".replace("-", "−")
+    return "–" if d is None else f"{d:+.2f}".replace("-", "−") if round(d, 2) else "0.00"
 
 
 def interval(comparison: Comparison) -> str:
-    if comparison.ci_low is None:
+    if comparison.ci_low is None or comparison.ci_high is None:
         return "–"
-    return f"{number(comparison.ci_low, signed=True)} to {number(comparison.ci_high, signed=True)}"
+    ends = (comparison.ci_low, comparison.ci_high)
+    return " to ".join(number(end, signed=True, beside=max(map(abs, ends))) for end in ends)
 
 
 def verdict(comparison: Comparison) -> str:
     marks = [
         comparison.outcome,
-        "too small to matter" if comparison.is_real and not comparison.significant else None,
+        "but small" if comparison.is_real and not comparison.significant else None,
         "A/A" if comparison.is_aa else None,
-        "too rare to compare" if comparison.is_rare else None,
+        "too rare" if comparison.is_rare else None,
         "on this prompt only" if comparison.test == "one prompt" else None,
         "depends on capped runs" if comparison.verdict_without_capped else None,
     ]
@@ -112,9 +113,8 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
     figures = [f"95% interval {interval(c)}"] if c.ci_low is not None else []
     figures.append(f"adjusted p {p}" if p.startswith("<") else f"adjusted p = {p}")
     figures += [f"d = {effect_size(c.cohens_d)}, {c.effect}"] if c.effect else []
-    detail = [
-        f"{number(c.variant_mean)} against {number(c.baseline_mean)} over {count(c.prompts, 'prompt')} ({'; '.join(figures)})."
-    ]
+    means = f"{number(c.variant_mean)} against {number(c.baseline_mean)}"
+    detail = [f"{means} over {count(c.prompts, 'prompt')} ({'; '.join(figures)})."]
     if c.is_real:
         change = abs(c.difference or 0)
         share = (

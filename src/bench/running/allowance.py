@@ -57,6 +57,7 @@ class Quota:
     def __init__(self, pacing: Pacing) -> None:
         self.pacing = pacing
         self.windows: dict[str, Window] = {}
+        self.last_known: dict[str, Window] = {}  # from an earlier sitting
         self.paused_until = 0.0
         self._week_ends: float | None = None
 
@@ -77,7 +78,7 @@ class Quota:
 
     def refusal(self) -> str | None:
         now = time.time()
-        for name, window in self.windows.items():
+        for name, window in (self.last_known | self.windows).items():
             if _is_weekly(name) and window.resets_at > now and window.used >= self.pacing.stop_at_usage:
                 return (
                     f"{window.used:.0%} of the weekly quota is used, and `stop_at_usage` is "

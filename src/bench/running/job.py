@@ -30,6 +30,12 @@ class Job:
         return {f"variant {self.variant}", f"prompt {self.prompt}"}
 
 
+@dataclass(frozen=True)
+class Pace:
+    concurrency: int
+    is_subscription: bool = False
+
+
 @dataclass
 class Progress:
     what: str

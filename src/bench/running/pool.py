@@ -12,7 +12,7 @@ from bench.agents.protocol import Fault
 from bench.errors import BenchError
 from bench.running.allowance import Budget, Quota
 from bench.running.backoff import Backoff
-from bench.running.job import Job, Observer, Progress
+from bench.running.job import Job, Observer, Pace, Progress
 from bench.running.policy import POLICIES
 from bench.running.swap import Swap
 from bench.store.batch import Batch
@@ -31,7 +31,9 @@ class Pool:
     def __init__(self, batch: Batch, observer: Observer, log: Callable[[str], None], until: float | None) -> None:
         self.batch, self.observer, self.log, self.until = batch, observer, log, until
         self.pacing = batch.experiment.pacing
-        self.budget, self.quota = Budget(self.pacing.budget_usd, batch.attempts()), Quota(self.pacing)
+        attempts = batch.attempts()
+        self.budget, self.quota = Budget(self.pacing.budget_usd, attempts), Quota(self.pacing)
+        self._last_windows = next((attempt.windows for attempt in reversed(attempts) if attempt.windows), {})
         self.backoff = Backoff(most=1)
         self.reserve = Reserve(batch.folder)
         self.scrub: Callable[[str], str] = str
@@ -45,10 +47,11 @@ class Pool:
         self._given_up_in_a_row = 0
         self._announced_wait = 0.0
 
-    async def drain(self, jobs: Iterable[Job], progress: Progress, concurrency: int) -> None:
+    async def drain(self, jobs: Iterable[Job], progress: Progress, pace: Pace) -> None:
         """Progress counts the jobs of the first one's kind. Afterwards, `stop_reason` says why any are left."""
         self._queue, self._progress, self._wake = deque(jobs), progress, asyncio.Event()
-        self._counted, self.backoff = self._queue[0].kind, Backoff(concurrency)
+        self._counted, self.backoff = self._queue[0].kind, Backoff(pace.concurrency)
+        self.quota.last_known = self._last_windows if pace.is_subscription else {}
         progress.spend, progress.is_simulated = self.budget.spend, self.batch.header.simulated
         done_before, worked, last = progress.done, 0.0, time.monotonic()
         try:

@@ -19,7 +19,7 @@ from bench.experiment.files import MB, user_config_folder
 from bench.experiment.model import Experiment
 from bench.experiment.secrets import Secrets
 from bench.running import scratch
-from bench.running.job import Job, Observer, Progress
+from bench.running.job import Job, Observer, Pace, Progress
 from bench.running.pool import Pool
 from bench.running.swap import Swap
 from bench.store.batch import Batch
@@ -37,7 +37,7 @@ class Sitting:
         self.pool.scrub = self.secrets.scrub
         self._agents: dict[str, Agent] = {}
 
-    def work(self, jobs: Sequence[Job], progress: Progress, concurrency: int) -> None:
+    def work(self, jobs: Sequence[Job], progress: Progress, pace: Pace) -> None:
         """Do the jobs. Raises Stopped if something ends the sitting first."""
         if not jobs:
             return
@@ -66,18 +66,18 @@ class Sitting:
                 on_usage=self.pool.quota.observe,
                 on_throttle=lambda: self.pool.backoff.throttle(),
             )
-            self._log.write(f"started {len(jobs)} {kind} jobs, {concurrency} at a time")
+            self._log.write(f"started {len(jobs)} {kind} jobs, {pace.concurrency} at a time")
             with ThreadPoolExecutor(1) as thread:  # a notebook's own event loop already occupies this thread
-                thread.submit(asyncio.run, self._drain(jobs, progress, concurrency)).result()
+                thread.submit(asyncio.run, self._drain(jobs, progress, pace)).result()
             self._log.write("interrupted" if self.pool.is_interrupted else self.pool.stop_reason or "finished")
         if self.pool.is_interrupted:
             raise Interrupted("interrupted.")
         if self.pool.stop_reason:
             raise Stopped(self.pool.stop_reason)
 
-    async def _drain(self, jobs: Sequence[Job], progress: Progress, concurrency: int) -> None:
+    async def _drain(self, jobs: Sequence[Job], progress: Progress, pace: Pace) -> None:
         try:
-            await self.pool.drain(jobs, progress, concurrency)
+            await self.pool.drain(jobs, progress, pace)
         finally:
             while self._agents:
                 await self._agents.popitem()[1].close()

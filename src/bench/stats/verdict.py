@@ -1,5 +1,6 @@
 """From a family of estimates to verdicts."""
 
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,11 +38,19 @@ def effect_label(d: float | None) -> str | None:
 def decide(family: Sequence[tuple[Estimate, float | None]]) -> list[Finding]:
     """Each estimate comes with the user's own margin, if there is one. Holm's correction spans them all."""
     tested = [estimate.p for estimate, _ in family if estimate.p is not None]
-    adjusted = iter(multipletests(tested, method="holm")[1].tolist() if tested else [])
+    adjusted = iter(_holm(tested) if tested else [])
     return [
         _finding(estimate, margin, None if estimate.p is None else next(adjusted), len(tested))
         for estimate, margin in family
     ]
+
+
+def _holm(p_values: list[float]) -> list[float]:
+    gc.freeze()  # statsmodels collects garbage on every call, which over a large heap takes longer than the report
+    try:
+        return [float(p) for p in multipletests(p_values, method="holm")[1]]
+    finally:
+        gc.unfreeze()
 
 
 def _finding(estimate: Estimate, own_margin: float | None, p_adjusted: float | None, tests: int) -> Finding:

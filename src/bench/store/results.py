@@ -29,7 +29,7 @@ def by_age(batches: list[Batch]) -> list[Batch]:
 
 
 def latest_of(name: str, source: str, *, simulated: bool, results: Path | None = None) -> Batch | None:
-    """An experiment's newest batch. Its file may have moved, but another file of the same name is another experiment."""
+    """An experiment's newest batch. Its file may have moved, but a second file of that name is another experiment."""
     for batch in reversed(by_age(all_batches(results))):
         try:
             header = batch.header

@@ -14,7 +14,7 @@ from bench.experiment.config_folder import enabled_plugins
 from bench.experiment.files import MB, File, user_config_folder
 from bench.experiment.model import Agent, Experiment
 from bench.experiment.secrets import Secrets
-from bench.running.job import Observer
+from bench.running.job import Observer, Pace
 from bench.running.swap import files_of
 from bench.words import count, listing, short_path
 
@@ -24,18 +24,18 @@ MEMORY_PER_PROCESS = 500 * MB
 
 
 def announce_access(
-    agents: Iterable[Agent], observer: Observer, *, simulated: bool, in_own_config: bool = False
-) -> int:
-    """Say which credential pays, and return how many calls to make at once."""
-    found = [
-        (agent, find_access(agent, "simulated" if simulated else None, in_own_config=in_own_config)) for agent in agents
-    ]
+    agents: Iterable[Agent], jobs: int | None, observer: Observer, *, simulated: bool, in_own_config: bool = False
+) -> Pace:
+    """Say which credential pays, and choose how many calls to make at once unless `jobs` does."""
+    url = "simulated" if simulated else None
+    found = [(agent.kind, find_access(agent, url, in_own_config=in_own_config)) for agent in agents]
     for description in dict.fromkeys(access.description for _, access in found):
         observer.say(f"Using {description}.")
-    if all(agent.kind == "messages" for agent, _ in found):
-        return API_CALLS
-    most = ON_A_SUBSCRIPTION if any(access.is_subscription for _, access in found) else CLAUDE_CODE_PROCESSES
-    return max(1, min(most, psutil.virtual_memory().available // MEMORY_PER_PROCESS))
+    if all(kind == "messages" for kind, _ in found):
+        return Pace(jobs or API_CALLS)
+    is_subscription = any(access.is_subscription for _, access in found)
+    room = max(1, psutil.virtual_memory().available // MEMORY_PER_PROCESS)
+    return Pace(jobs or min(ON_A_SUBSCRIPTION if is_subscription else CLAUDE_CODE_PROCESSES, room), is_subscription)
 
 
 def brief(experiment: Experiment, runs: int, observer: Observer) -> None:
@@ -60,7 +60,8 @@ def _cautions(experiment: Experiment) -> Iterator[str]:
         yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
     has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
     if any(agent.sandbox and agent.tools != [] for agent in agents) and (reason := why_no_sandbox()):
-        yield f"The agent's shell commands will be denied{', and command checks run unconfined' * has_commands}: {reason}."
+        unconfined = ", and command checks will run unconfined" if has_commands else ""
+        yield f"The agent's shell commands will be denied{unconfined}: {reason}."
     if agents:
         for hook, owners in _hooks(experiment).items():
             yield f"This hook will run, outside the sandbox ({listing(owners)}): {hook}"

@@ -35,9 +35,9 @@ def judge_pending(sitting: Sitting, jobs: int | None, *, retry_missing: bool = F
     judging = Judging(sitting, retry_missing=retry_missing)
     if not (pending := judging.pending()):
         return
-    concurrency = announce_access([judging.settings], sitting.observer, simulated=sitting.batch.header.simulated)
+    pace = announce_access([judging.settings], jobs, sitting.observer, simulated=sitting.batch.header.simulated)
     progress = Progress("judgements", total=len(pending))
-    sitting.work(pending, progress, jobs or concurrency)
+    sitting.work(pending, progress, pace)
     if left := len(pending) - progress.done - judging.given_up:
         raise Stopped(f"{count(left, 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
 

@@ -15,7 +15,7 @@ from bench.experiment.model import Experiment
 from bench.experiment.plan import Slot, plan
 from bench.judging.judge import Judging, judge_settings
 from bench.running.checks import check_jobs
-from bench.running.job import Observer, Progress
+from bench.running.job import Observer, Pace, Progress
 from bench.running.runs import run_jobs
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
@@ -61,7 +61,7 @@ def run(
         if batch:
             _refuse_to_mix(batch, live, finished - {slot.key for slot in slots})
         chosen = _choose(live, slots, finished, options)
-        concurrency = _brief(live, chosen, options, observer, simulated=rehearse)
+        pace = _brief(live, chosen, options, observer, simulated=rehearse)
         if batch:
             batch.freeze(live, slots)
         else:
@@ -71,7 +71,7 @@ def run(
                     raise InputError(f"another bench has just started {live.name}. Wait for it, or stop it first.")
                 batch = Batch.create(results, live, slots, simulated=rehearse)
                 stack.enter_context(batch.locked())
-        _sit(batch, chosen, concurrency, options, observer)
+        _sit(batch, chosen, pace, options, observer)
     return batch
 
 
@@ -85,8 +85,8 @@ def resume(batch: BatchName = None, *, options: Options | None = None, observer:
         except InputError as error:
             observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
         chosen = _choose(batch.experiment, batch.plan, _finished(batch, observer), options)
-        concurrency = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
-        _sit(batch, chosen, concurrency, options, observer)
+        pace = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
+        _sit(batch, chosen, pace, options, observer)
     return batch
 
 
@@ -129,17 +129,19 @@ def _choose(experiment: Experiment, slots: list[Slot], finished: set[str], optio
     return [slot for slot in slots if slot.key not in finished and slot.prompt in facts][: options.max_runs]
 
 
-def _brief(experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool) -> int:
+def _brief(
+    experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool
+) -> Pace:
     agents = [experiment.variants[name].agent for name in dict.fromkeys(slot.variant for slot in chosen)]
     agents += [judge_settings(experiment.scoring.judge, simulated=simulated)] if options.judge else []
     is_swap = experiment.isolation == "swap"
-    concurrency = briefing.announce_access(agents, observer, simulated=simulated, in_own_config=is_swap)
+    pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated, in_own_config=is_swap)
     if chosen:
         briefing.brief(experiment, len(chosen), observer)
-    return options.jobs or concurrency
+    return pace
 
 
-def _sit(batch: Batch, chosen: list[Slot], concurrency: int, options: Options, observer: Observer) -> None:
+def _sit(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observer: Observer) -> None:
     sitting = Sitting(batch, observer, options.until)
     judging = Judging(sitting) if options.judge else None
     left = runs_left(batch)
@@ -148,19 +150,17 @@ def _sit(batch: Batch, chosen: list[Slot], concurrency: int, options: Options, o
     with _saying_how_to_go_on(batch):
         if judging:  # what earlier sittings left comes first, so that a stop leaves scored pairs
             judge_pending(sitting, options.jobs)
-        sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, concurrency)
+        sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
         make_checks(sitting)
         if progress.failed:
-            raise Stopped(
-                f"{count(progress.failed, 'run')} failed and will be tried again. The last: {sitting.pool.last_failure}."
-            )
+            raise Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
         if judging:
             judge_pending(sitting, options.jobs)
 
 
 def make_checks(sitting: Sitting) -> None:
     jobs = check_jobs(sitting)
-    sitting.work(jobs, Progress("checks", total=len(jobs)), os.cpu_count() or 1)
+    sitting.work(jobs, Progress("checks", total=len(jobs)), Pace(os.cpu_count() or 1))
 
 
 @contextmanager

@@ -105,8 +105,12 @@ class Recorder:
                 raise self._usage_limit("going on would be billed as overage")
             self.turn.is_command = False
             self.clock.asked()
-        elif subtype == "status" and data.get("compact_result") == "failed":
-            raise Fault("outage", f"compaction failed: {data.get('compact_error', '')}")
+        elif subtype == "status" and "Error during compaction" in data.get("compact_error", ""):
+            raise (
+                self._usage_limit(data["compact_error"])
+                if self._limited_until
+                else Fault("outage", data["compact_error"])
+            )
         elif subtype == "api_retry":
             self._retry(data)
         elif data.get("tag") == "settings_not_in_effect":

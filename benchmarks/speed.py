@@ -1,0 +1,96 @@
+"""Times each command against a simulated endpoint with no latency. Compare figures only within one run.
+
+python benchmarks/speed.py [claude-code] [messages] [help]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+from rig import BENCH, rig, write_experiment
+
+from bench.agents.claude_code.launch import executable
+from bench.agents.rehearsal import Endpoint
+from bench.agents.sandbox import why_no_sandbox
+
+RUNS, AT_ONCE, ROUNDS = 80, 4, 5
+
+
+def timed(*command):
+    """Seconds and peak megabytes."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        errors.seek(0)
+        assert status == 0, errors.read().decode()
+    return time.perf_counter() - start, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+
+
+def floor(sandboxed):
+    """The bundled binary from a thread pool, each run in folders of its own, with bench's sandbox settings."""
+
+    def one(number):
+        with tempfile.TemporaryDirectory() as name:
+            config, workspace = Path(name, "config"), Path(name, "workspace")
+            config.mkdir(), workspace.mkdir()
+            (config / "CLAUDE.md").write_text("Be brief.")
+            sandbox = {
+                "enabled": True,
+                "failIfUnavailable": True,
+                "allowUnsandboxedCommands": False,
+                "filesystem": {"denyRead": [str(Path.cwd()), os.environ["TMPDIR"]], "allowRead": [name]},
+                "network": {"allowedDomains": []},
+                "credentials": {"envVars": [{"name": "ANTHROPIC_API_KEY", "mode": "deny"}]},
+            }
+            command = [executable(), "-p", f"Explain PROMPT-{number}.", "--output-format=json"]
+            command += ["--model=claude-sonnet-5", "--permission-mode=acceptEdits", "--setting-sources=user,project"]
+            command += ["--settings", json.dumps({"sandbox": sandbox} if sandboxed else {})]
+            env = os.environ | {"CLAUDE_CONFIG_DIR": str(config), "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+            subprocess.run(command, cwd=workspace, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        list(pool.map(one, range(RUNS)))
+    return time.perf_counter() - start
+
+
+def claude_code():
+    for sandboxed in (False,) if why_no_sandbox() else (True, False):
+        file = write_experiment("cc", RUNS // 4, 4, agent={"model": "claude-sonnet-5", "sandbox": sandboxed})
+        pairs = [(timed(BENCH, "run", file, "--new", f"-j{AT_ONCE}")[0], floor(sandboxed)) for _ in range(ROUNDS)]
+        ratios = sorted(ours / base for ours, base in pairs)
+        print(
+            f"{RUNS} Claude Code runs, sandbox {'on' if sandboxed else 'off'}: {median(p[0] for p in pairs):.1f} s, "
+            f"floor {median(p[1] for p in pairs):.1f} s, ratio {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        )
+
+
+def messages():
+    for runs in (80, 1000, 10_000):
+        file = write_experiment(f"m{runs}", runs // 4, 4, agent={"kind": "messages", "model": "claude-sonnet-5"})
+        steps = {"run": ("run", file), "run again": ("run", file), "judge": ("judge",), "report": ("report",)}
+        for step, arguments in (steps | {"report again": ("report",), "status": ("status",)}).items():
+            seconds, megabytes = timed(BENCH, *arguments)
+            print(f"{runs:,} Messages API runs, {step}: {seconds:.2f} s, {megabytes:.0f} MB")
+
+
+def help_():
+    ours, base = (
+        median(timed(*command)[0] for _ in range(15))
+        for command in ((BENCH, "--help"), (sys.executable, "-c", "import typer"))
+    )
+    print(f"--help: {ours:.2f} s, floor (importing typer) {base:.2f} s")
+
+
+if __name__ == "__main__":
+    parts = {"help": help_, "claude-code": claude_code, "messages": messages}
+    with rig(Endpoint()):
+        for name in sys.argv[1:] or parts:
+            parts[name]()

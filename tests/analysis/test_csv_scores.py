@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from scipy import stats
+from support import write
+
+import bench
+
+CLEAN = "variant,prompt,words,ok\nold,a,1200.5,1\nold,b,30,0\nold,c,41,1\nnew,a,1000,1\nnew,b,12.25,1\nnew,c,20,0\n"
+
+
+def summary(content, **options):
+    write({"scores.csv": content})
+    return bench.report("scores.csv", **options).summary
+
+
+def test_a_table_is_analysed_like_a_batch():
+    write({"scores.csv": CLEAN})
+    made = bench.report("scores.csv")
+    data = json.loads((made.folder / "summary.json").read_text())
+
+    expected = stats.ttest_rel([1000, 12.25, 20], [1200.5, 30, 41])
+    words = data["comparisons"][0]
+    assert (data["baseline"], words["variant"], words["metric"], words["prompts"]) == ("old", "new", "words", 3)
+    assert (words["p_value"], words["ci_low"]) == pytest.approx((expected.pvalue, expected.confidence_interval().low))
+    assert summary(CLEAN, baseline="NEW").comparisons[0].difference == -words["difference"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("1000", "1.000"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("1200.5", '"1,200.5"').replace("1000", '"1,000"'),
+        "Results, March\n,,,\n" + CLEAN.replace("variant,prompt,words", "Variant,PROMPT,Words"),
+        CLEAN.replace("new,b", "New,B").replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
+        "".join(f"{number or ''},{line},\n" for number, line in enumerate(CLEAN.splitlines())),
+        CLEAN.replace("new,a", "variant,prompt,words,ok\nnew,a"),
+    ],
+)
+def test_as_people_save_it(content):
+    assert summary(content).comparisons == summary(CLEAN).comparisons
+
+
+def test_the_long_form_and_missing_cells():
+    rows = [line.split(",") for line in CLEAN.splitlines()[1:]]
+    long = "variant,prompt,sample,metric,value\n" + "".join(
+        f"{v},{p},1,words,{w}\n{v},{p},1,ok,{o}\n" for v, p, w, o in rows
+    )
+
+    assert summary(long).comparisons == summary(CLEAN).comparisons
+    assert [c.prompts for c in summary(CLEAN.replace(",30,", ",NA,")).comparisons] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace(",30,", ",3O,"), "scores.csv:3: words: '3O' isn't a number"),
+        (CLEAN.replace(",30,", ",inf,"), "'inf' isn't a number"),
+        (CLEAN + "Total,,2303,4\n", "scores.csv:8: the prompt is empty"),
+        ("variant;prompt;words\na;p;1,234\n", "may be a decimal or a thousand"),
+        ("variant,prompt,sample,x\na,p,1,1\na,p,1,2\n", "line 2 has the same variant, prompt and sample"),
+        ("variant,prompt,x,X\na,p,1,2\n", "the column 'x' appears twice"),
+        ("variant,prompt,x\n", "found no scores"),
+        ("a,b\n1,2\n", "no header row with 'variant' and 'prompt'"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(content, message):
+    with pytest.raises(bench.InputError) as caught:
+        summary(content)
+    assert message in str(caught.value)

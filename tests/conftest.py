@@ -1,0 +1,63 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import KEY, Api
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path, tmp_path_factory):
+    """Every test gets an empty home and project folder, no Claude variables, and no way out but loopback."""
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE", "XDG_"))]:
+        monkeypatch.delenv(name)
+    for name in ("home", "project"):
+        (tmp_path / name).mkdir()
+    scratch = Path(tempfile.mkdtemp(prefix="t", dir="/tmp")).resolve()
+    environment = {
+        "HOME": tmp_path / "home",
+        "TMPDIR": scratch,
+        "MPLCONFIGDIR": tmp_path_factory.getbasetemp() / "matplotlib",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
+        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), "http://127.0.0.1:1"),
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(tmp_path / "project")
+    yield tmp_path / "home"
+    shutil.rmtree(scratch)
+
+
+@pytest.fixture
+def api(monkeypatch):
+    with Api() as endpoint:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", endpoint.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        yield endpoint
+        endpoint.closing.set()
+
+
+@pytest.fixture
+def subscription(api, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "made-up-token-0123456789")
+    return api
+
+
+@pytest.fixture
+def quick_backoff(monkeypatch):
+    monkeypatch.setattr("bench.running.backoff.FIRST_DELAY", 0.01)
