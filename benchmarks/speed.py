@@ -10,11 +10,13 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 from rig import BENCH, rig, write_experiment
 
+from bench.agents.access import KEYS
 from bench.agents.claude_code.launch import executable
 from bench.agents.rehearsal import Endpoint
 from bench.agents.sandbox import why_no_sandbox
@@ -33,7 +35,7 @@ def timed(*command):
     return time.perf_counter() - start, usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
 
 
-def floor(sandboxed):
+def floor(sandboxed, as_sdk=True):
     """The bundled binary from a thread pool, each run in folders of its own, with bench's sandbox settings."""
 
     def one(number):
@@ -41,18 +43,28 @@ def floor(sandboxed):
             config, workspace = Path(name, "config"), Path(name, "workspace")
             config.mkdir(), workspace.mkdir()
             (config / "CLAUDE.md").write_text("Be brief.")
-            sandbox = {
+            sandbox = {  # as in agents/claude_code/bounds.py
                 "enabled": True,
                 "failIfUnavailable": True,
+                "autoAllowBashIfSandboxed": True,
                 "allowUnsandboxedCommands": False,
-                "filesystem": {"denyRead": [str(Path.cwd()), os.environ["TMPDIR"]], "allowRead": [name]},
-                "network": {"allowedDomains": []},
-                "credentials": {"envVars": [{"name": "ANTHROPIC_API_KEY", "mode": "deny"}]},
+                "filesystem": {
+                    "denyRead": [str(Path.cwd()), os.environ["TMPDIR"], f"{config}/settings.json"],
+                    "allowRead": [str(workspace), str(config), f"{name}/tmp", f"{name}/plugins"],
+                    "allowManagedReadPathsOnly": True,
+                },
+                "network": {"allowedDomains": [], "allowManagedDomainsOnly": True, "allowAllUnixSockets": False},
+                "credentials": {
+                    "envVars": [{"name": key, "mode": "deny"} for key in (*KEYS, "CLAUDE_CODE_OAUTH_TOKEN")]
+                },
             }
             command = [executable(), "-p", f"Explain PROMPT-{number}.", "--output-format=json"]
             command += ["--model=claude-sonnet-5", "--permission-mode=acceptEdits", "--setting-sources=user,project"]
-            command += ["--settings", json.dumps({"sandbox": sandbox} if sandboxed else {})]
+            for layer in ("--settings", "--managed-settings") if sandboxed else ():
+                command += [layer, json.dumps({"sandbox": sandbox})]
             env = os.environ | {"CLAUDE_CONFIG_DIR": str(config), "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+            if as_sdk:  # seeing this, Claude Code sets its sandbox up with nested user namespaces, as it does for bench
+                env["CLAUDE_AGENT_SDK_VERSION"] = version("claude-agent-sdk")
             subprocess.run(command, cwd=workspace, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 
     start = time.perf_counter()
@@ -64,12 +76,18 @@ def floor(sandboxed):
 def claude_code():
     for sandboxed in (False,) if why_no_sandbox() else (True, False):
         file = write_experiment("cc", RUNS // 4, 4, agent={"model": "claude-sonnet-5", "sandbox": sandboxed})
-        pairs = [(timed(BENCH, "run", file, "--new", f"-j{AT_ONCE}")[0], floor(sandboxed)) for _ in range(ROUNDS)]
-        ratios = sorted(ours / base for ours, base in pairs)
-        print(
-            f"{RUNS} Claude Code runs, sandbox {'on' if sandboxed else 'off'}: {median(p[0] for p in pairs):.1f} s, "
-            f"floor {median(p[1] for p in pairs):.1f} s, ratio {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        )
+        floors = {"floor": True} | ({"floor without the SDK's variable": False} if sandboxed else {})
+        rounds = [
+            [timed(BENCH, "run", file, "--new", f"-j{AT_ONCE}")[0], *(floor(sandboxed, one) for one in floors.values())]
+            for _ in range(ROUNDS)
+        ]
+        print(f"{RUNS} Claude Code runs, sandbox {'on' if sandboxed else 'off'}: {median(r[0] for r in rounds):.1f} s")
+        for column, name in enumerate(floors, 1):
+            ratios = sorted(one[0] / one[column] for one in rounds)
+            print(
+                f"  {name}: {median(one[column] for one in rounds):.1f} s, "
+                f"ratio {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            )
 
 
 def messages():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -172,3 +173,24 @@ def test_a_repository_is_copied_without_remotes_history_or_ignored_files(api, ho
     assert run.tool_calls[0].text.splitlines() == ["Initial commit", *files]
     assert "link.txt" in run.changes
     assert contents("repo") == before
+
+
+def test_the_agent_cant_give_itself_settings(api):
+    need_sandbox()
+    written, echoed = calls(
+        api,
+        tool("Write", file_path=".claude/settings.json", content="{}"),
+        shell("echo {} > .claude/settings.json"),
+    )
+
+    assert (written.denied, echoed.failed) == (True, True)
+
+
+def test_having_settings_doesnt_change_what_else_the_model_is_sent(api):
+    need_sandbox()
+    batch = bench.run(experiment(agent=WITH_TOOLS, variants={"a": {}, "b": {"settings": {"env": {"COLOUR": "blue"}}}}))
+
+    folders = "|".join(re.escape(run.folder) for run in batch.runs())
+    sent = [json.dumps([request["system"], request["tools"], request["messages"]]) for request in api.requests]
+    first, second = (set(re.split(r"\W+", re.sub(rf"{folders}|\w*\d\w*", "", one))) for one in sent)
+    assert {word for word in first ^ second if not re.fullmatch("[a-f]+", word)} == set()

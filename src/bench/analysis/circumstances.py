@@ -159,7 +159,7 @@ class Circumstances:
         yield from (f"{name}: {note}." for note in self.experiment.variants[name].notes)
         runs = count(tally.endings.total(), "run")
         if capped := {ending.replace("_", " "): n for ending, n in tally.endings.items() if ending != "completed"}:
-            yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as they stood: {_counted(capped)}."
+            yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as is: {_counted(capped)}."
         if tally.denied:
             yield f"{name}: tools were denied in {tally.runs_with_denials:,} of {runs}: {listing(tally.denied)}."
         if len(tally.models) > 1:

@@ -1,5 +1,6 @@
 """The command line: parse, call, show."""
 
+import gc
 import sys
 
 from bench.cli.commands import app
@@ -8,6 +9,9 @@ from bench.words import printable
 
 
 def main() -> None:
+    # Importing the libraries makes a million objects that never die. Searching them for cycles, then and at exit,
+    # would cost every command half a second.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="bench")
     except (BenchError, OSError) as error:
@@ -15,3 +19,5 @@ def main() -> None:
         sys.exit(error.exit_status if isinstance(error, BenchError) else 2)
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.freeze()

@@ -17,15 +17,18 @@ TAG = re.compile(r"<!--.*?-->|</?[A-Za-z][^<>]*>", re.DOTALL)
 def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str]:
     """Whole phrases in any case and with any spacing. Of two that overlap, the longer counts."""
 
-    def whole(phrase: str) -> str:
-        spelled = r"\s+".join(re.escape(word) for word in phrase.replace("’", "'").split())
-        letter = rf"[^\W{UNSPACED}]"
-        start = f"(?<!{letter})" if re.match(letter, phrase[0]) else ""
-        return start + spelled + (f"(?!{letter})" if re.match(letter, phrase[-1]) else "")
-
-    longest_first = sorted((phrase.strip() for phrase in phrases), key=len, reverse=True)
-    first_letters = re.escape("".join({phrase[0] for phrase in longest_first}).replace("’", "'"))
-    return re.compile(f"(?=[{first_letters}])(?:{'|'.join(map(whole, longest_first))})", re.IGNORECASE)
+    letter = rf"(?-i:[^\W{UNSPACED}])"  # folding the case of so large a class is slow to compile
+    groups: dict[tuple[bool, bool], list[str]] = {}
+    for phrase in sorted((phrase.replace("’", "'").strip() for phrase in phrases), key=len, reverse=True):
+        edges = bool(re.match(letter, phrase[0])), bool(re.match(letter, phrase[-1]))  # "C++" needs no edge after it
+        groups.setdefault(edges, []).append(r"\s+".join(map(re.escape, phrase.split())))
+    return re.compile(
+        "|".join(
+            f"(?<!{letter})" * start + f"(?:{'|'.join(spelled)})" + f"(?!{letter})" * end
+            for (start, end), spelled in groups.items()
+        ),
+        re.IGNORECASE,
+    )
 
 
 HEDGES = (

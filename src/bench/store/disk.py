@@ -15,7 +15,7 @@ from bench.experiment.files import MB
 
 R = TypeVar("R", bound=BaseModel)
 PARTIAL = ".partial"
-RESERVE_BYTES = 32 * MB
+RESERVE_BYTES = 16 * MB
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -6,7 +6,9 @@ Permission rules can't do it: an allow rule in any loaded settings file would wi
 import json
 import os
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +76,7 @@ class Bounds:
         if not self.agent.sandbox or not has_shell or why_no_sandbox():
             return None
         unreadable = self.surroundings.unreadable
+        toolchains = _toolchains(tuple(os.get_exec_path()), tuple(unreadable))
         return {
             "enabled": True,
             "failIfUnavailable": True,
@@ -82,7 +85,7 @@ class Bounds:
             "filesystem": {
                 "disabled": False,
                 "denyRead": [str(path) for path in (*unreadable, *self.secret)],
-                "allowRead": [str(path) for path in (*self.readable, *toolchains_within(unreadable))],
+                "allowRead": [str(path) for path in (*self.readable, *toolchains)],
                 "allowManagedReadPathsOnly": True,
                 "allowWrite": self.extra.write,
                 "denyWrite": self._opened_by_settings(),
@@ -141,8 +144,10 @@ class Bounds:
             if not _within(target, self.readable) or target in self.secret:
                 return "that path is outside the working directory."
         elif tool in WRITE_TOOLS:
-            if not _within(_target(arguments, cwd), [*self.writable, self.folder / "config/plans"]):
+            if not _within(target := _target(arguments, cwd), [*self.writable, self.folder / "config/plans"]):
                 return "that path is outside the working directory."
+            if target.match(".claude/settings*.json"):  # Claude Code would reload it, and run its hooks unconfined
+                return "Claude Code's settings can't be changed in this session."
         elif any(fnmatchcase(tool, pattern) for pattern in OUTWARD_TOOLS) and not self._is_allowed(tool, arguments):
             return "this tool is not permitted in this session."
         return None
@@ -164,11 +169,10 @@ class Bounds:
         return any(fnmatchcase(word, program) for word in words for program in programs)
 
 
-def toolchains_within(hidden: list[Path]) -> list[Path]:
+@cache
+def _toolchains(search_path: tuple[str, ...], hidden: tuple[Path, ...]) -> list[Path]:
     """Programs on PATH must still start when they lie in a hidden folder, as a project's virtual environment does."""
-    folders = [
-        Path(entry) for entry in os.get_exec_path() if _within(Path(entry), hidden) and Path(entry) not in hidden
-    ]
+    folders = [path for path in map(Path, search_path) if _within(path, hidden) and path not in hidden]
     return [folder.parent if (folder.parent / "pyvenv.cfg").exists() else folder for folder in folders]
 
 
@@ -192,7 +196,7 @@ def _target(arguments: dict[str, Any], cwd: Path) -> Path:
     return Path(os.path.realpath(locate(name, cwd)))
 
 
-def _within(path: Path, folders: list[Path]) -> bool:
+def _within(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) or path.is_relative_to(os.path.realpath(folder)) for folder in folders)
 
 

@@ -130,7 +130,8 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
     bounds = Bounds(task, folder, surroundings)
     if sandbox := bounds.sandbox():
         top_settings = patched(top_settings, {"sandbox": sandbox})
-        options.extra_args["managed-settings"] = json.dumps({"sandbox": sandbox})  # no lower layer can loosen this one
+        # No lower layer can loosen this one. It changes what the model is told, so every variant gets it.
+        options.extra_args["managed-settings"] = json.dumps({"sandbox": sandbox})
     # A loaded settings file outranks the environment, and could send the calls or the key elsewhere.
     pinned = dict.fromkeys((*CREDENTIAL_VARIABLES, *PROVIDERS), "") | access.env if access.is_named else {}
     top_settings = patched(top_settings, {"autoMemoryEnabled": False, "env": pinned})

@@ -17,12 +17,12 @@ INHERITED += [f".claude/{name}" for name in ("CLAUDE.md", "rules", "skills", "ag
 
 
 def check_ancestors(folder: Path) -> None:
-    for path in (parent / name for parent in folder.parents for name in INHERITED):
-        if os.path.exists(path):  # noqa: PTH110  (never raises)
+    for parent in folder.parents:
+        if name := next((name for name in INHERITED if os.access(f"{parent}/{name}", os.F_OK)), None):
             raise Fault(
                 "wrong_load",
-                f"{path} would leak into every run, since Claude Code loads what lies above a workspace. "
-                f"Set TMPDIR to a folder outside {next(p for p in folder.parents if path.is_relative_to(p))}.",
+                f"{parent / name} would leak into every run, since Claude Code loads what lies above a workspace. "
+                f"Set TMPDIR to a folder outside {parent}.",
             )
 
 
