@@ -194,3 +194,36 @@ def test_having_settings_doesnt_change_what_else_the_model_is_sent(api):
     sent = [json.dumps([request["system"], request["tools"], request["messages"]]) for request in api.requests]
     first, second = (set(re.split(r"\W+", re.sub(rf"{folders}|\w*\d\w*", "", one))) for one in sent)
     assert {word for word in first ^ second if not re.fullmatch("[a-f]+", word)} == set()
+
+
+def test_the_sandbox_works_under_a_long_temporary_folder(api, tmp_path, monkeypatch):
+    need_sandbox()
+    (folder := tmp_path / ("long" * 25)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+
+    assert calls(api, shell("echo works"))[0].text == "works"
+
+
+def test_a_sandbox_that_breaks_is_not_scored(api, tmp_path, monkeypatch):
+    need_sandbox()
+    (tmp_path / "socat").symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    with pytest.raises(bench.Stopped, match="Sandbox is required"):
+        calls(api, shell("true"))
+
+
+def test_a_swap_can_read_its_large_outputs_and_leaves_none_in_the_history(api, home):
+    need_sandbox()
+
+    def script(request):
+        saved = re.search(r"saved to: (\S+txt)", request.text)
+        return [shell("seq 100000"), saved and tool("Read", file_path=saved[1], limit=3), "ok"][
+            len(request.tool_results)
+        ]
+
+    api.script = script
+    [run] = bench.run(experiment(agent=WITH_TOOLS, isolation="swap")).runs()
+
+    assert run.tool_calls[1].text.split()[:2] == ["1", "1"]
+    assert list(home.glob(".claude/projects/*")) == []

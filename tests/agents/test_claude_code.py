@@ -228,6 +228,13 @@ class TestIsolation:
         assert ["SCOPED" in request.text for request in api.requests] == [False, True]
         assert list(run.loaded.instructions) == ["config/rules/python.md"]
 
+    def test_dropped_text_that_the_workspace_repeats_is_pointed_out(self, api):
+        variant = {"claude_md": text("# Git\nNever push to the main branch."), "drop_sections": ["Git"]}
+        files = {".claude/rules/git.md": text("Never push to the main branch!")}
+        bench.run(experiment(variants={"v": variant}, prompts=[{"input": "x", "files": files}]))
+
+        assert "dropped text survives in workspace/.claude/rules/git.md" in bench.report().summary.notes[0]
+
     def test_a_workspaces_own_instructions_dont_govern_the_ungoverned(self, api):
         write({"repo/CLAUDE.md": "OWN", "repo/AGENTS.md": "OWN", "repo/code.py": ""})
         variants = {"current": {"claude_md": "repo/CLAUDE.md"}, "ungoverned": {}}

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import JudgeSummary, LoadedSummary, SpendSummary, VariantSummary
+from bench.experiment.files import File
+from bench.experiment.instructions import survivors
 from bench.store.batch import Batch
 from bench.store.records import Run
 from bench.store.spend import Spend
@@ -26,7 +28,7 @@ class Tally:
     spend: Spend = field(default_factory=Spend)
     cut_short: set[str] = field(default_factory=set)
     started: dict[tuple[str, int], float] = field(default_factory=dict)
-    user_files: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    files: dict[str, set[File]] = field(default_factory=lambda: defaultdict(set))
 
 
 class Circumstances:
@@ -55,8 +57,7 @@ class Circumstances:
         for kind, names in run.loaded:
             tally.loaded[kind].update(iter(names))
         for path, file in run.loaded.instructions.items():
-            if not path.startswith("workspace/"):
-                tally.user_files[path].add(file.digest)
+            tally.files[path].add(file)
         self.keys.add(run.key)
         self.versions[run.agent_version] += 1
 
@@ -156,7 +157,14 @@ class Circumstances:
 
     def _about_variant(self, name: str, baseline_name: str) -> Iterator[str]:
         tally, baseline = self.tallies[name], self.tallies[baseline_name]
-        yield from (f"{name}: {note}." for note in self.experiment.variants[name].notes)
+        variant, text = self.experiment.variants[name], self.experiment.contents.text
+        # Loading has checked the variant's own files. Others, a workspace's or in a swap the user's, show only now.
+        others = {
+            path: "\n".join(map(text, seen))
+            for path, seen in tally.files.items()
+            if variant.dropped and not variant.file(path)
+        }
+        yield from (f"{name}: {note}." for note in (*variant.notes, *survivors(variant.dropped, others)))
         runs = count(tally.endings.total(), "run")
         if capped := {ending.replace("_", " "): n for ending, n in tally.endings.items() if ending != "completed"}:
             yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as is: {_counted(capped)}."
@@ -167,7 +175,9 @@ class Circumstances:
         asked = {self.experiment.variants[one].agent.model for one in (name, baseline_name)}
         if len(asked) == len(tally.models) == len(baseline.models) == 1 and set(tally.models) != set(baseline.models):
             yield f"{name}: the model was {min(tally.models)}, but the baseline's was {min(baseline.models)}."
-        if changed := [path for path, digests in tally.user_files.items() if len(digests) > 1]:
+        if changed := [
+            path for path, seen in tally.files.items() if len(seen) > 1 and not path.startswith("workspace/")
+        ]:
             yield f"{name}: {listing(changed)} changed during the batch."
         gaps = [abs(at - baseline.started[key]) for key, at in tally.started.items() if key in baseline.started]
         if far := [gap for gap in gaps if gap > FAR_APART]:

@@ -44,21 +44,22 @@ class Dropper:
         self.dropped.append(gone)
         return kept
 
-    def survivors(self, loaded: dict[str, str]) -> list[str]:
-        """A note for each loaded text that still says something that was dropped."""
-        sentences = {
-            _bare(sentence): sentence.strip(" \t-*")
-            for line in "\n".join(self.dropped).splitlines()
-            if not line.lstrip().startswith(("#", "<", "@"))
-            for sentence in re.split(r"(?<=[.!?])\s+", line)
-            if len(_bare(sentence)) >= 16
-        }
-        notes = []
-        for name, text in loaded.items() if sentences else ():
-            bare = _bare(text)
-            if found := [sentence for key, sentence in sentences.items() if key in bare]:
-                notes.append(f"dropped text survives in {name} ({count(len(found), 'sentence')}): “{found[0][:100]}”")
-        return notes
+
+def survivors(dropped: str, loaded: dict[str, str]) -> list[str]:
+    """A note for each loaded text that still says something that was dropped."""
+    sentences = {
+        _bare(sentence): sentence.strip(" \t-*")
+        for line in dropped.splitlines()
+        if not line.lstrip().startswith(("#", "<", "@"))
+        for sentence in re.split(r"(?<=[.!?])\s+", line)
+        if len(_bare(sentence)) >= 16
+    }
+    notes = []
+    for name, text in loaded.items() if sentences else ():
+        bare = _bare(text)
+        if found := [sentence for key, sentence in sentences.items() if key in bare]:
+            notes.append(f"dropped text survives in {name} ({count(len(found), 'sentence')}): “{found[0][:100]}”")
+    return notes
 
 
 def _bare(text: str) -> str:

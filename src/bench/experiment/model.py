@@ -35,12 +35,13 @@ class Variant(Frozen):
 
     # What follows describes the fields above, and doesn't count towards the fingerprint.
     instructions: list[str] = []  # files that must load at the start, as config/… or workspace/…
+    dropped: str = ""
     left_out: list[str] = []
     notes: list[str] = []
 
     def behaviour(self) -> dict[str, Any]:
         """Everything that can change a run. Defaults are left out, so that new fields keep old fingerprints."""
-        described = {"name", "group", "instructions", "left_out", "notes"}
+        described = {"name", "group", "instructions", "dropped", "left_out", "notes"}
         exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price"}}
         return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
 

@@ -1,4 +1,4 @@
-"""Resolving each variant's keys into the files and settings that its runs receive."""
+"""Applying each variant's keys, over those of the variant that it extends."""
 
 import json
 import os
@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bench.experiment import markdown
+from bench.experiment.assembly import assemble
 from bench.experiment.config_folder import add_config_folder, markdown_files
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.draft import Draft
-from bench.experiment.files import Overlay, Tree, inside_workspace, is_under, overlaid, user_config_folder
-from bench.experiment.instructions import Dropper, Instruction, gather
-from bench.experiment.model import Agent, Variant
+from bench.experiment.files import Tree, inside_workspace, is_under
+from bench.experiment.instructions import Instruction
+from bench.experiment.model import Variant
 from bench.experiment.schema import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
 from bench.experiment.secrets import conceal
 from bench.experiment.sources import Sources
@@ -20,7 +21,6 @@ from bench.words import suggestion
 
 T = TypeVar("T")
 TEXT_KEYS = ("user_claude_md", "claude_md", "system_prompt", "append_system_prompt")
-NEEDS_CLAUDE_CODE = ("skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup")
 
 
 class VariantResolver:
@@ -29,7 +29,10 @@ class VariantResolver:
         self.drafts: dict[str, Draft] = {}
 
     def resolve(self) -> dict[str, Variant]:
-        return {name: self._finish(name, self._draft(name, ())) for name in self.spec.variants}
+        return {
+            name: assemble(name, self._draft(name, ()), self.spec, self.root, self.sources)
+            for name in self.spec.variants
+        }
 
     def _draft(self, name: str, children: tuple[str, ...]) -> Draft:
         if name in self.drafts:
@@ -160,88 +163,6 @@ class VariantResolver:
                 gone = [path for path, file in added.items() if file is None]
                 kept = {path: file for path, file in draft.files.items() if not any(is_under(path, g) for g in gone)}
                 draft.files = kept | added
-
-    def _finish(self, name: str, draft: Draft) -> Variant:
-        place, contents = self.root / "variants" / name, self.sources.contents
-        agent = self._agent(draft, place)
-        drop = Dropper(list(draft.drops))
-        user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
-        user |= {f"rules/{self._neutral(key, draft)}.md": rule for key, rule in draft.rules.items()}
-        project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
-        with place.blamed():
-            scopes = {"config": gather(user, drop), "workspace": gather(project, drop)}
-        system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
-        for section in (section for section in draft.drops if section not in drop.found):
-            fix = suggestion(section, dict.fromkeys(drop.titles))
-            raise draft.drops[section].error(f"no instruction file of {name!r} has a section {section!r}. {fix}")
-
-        delivered = {
-            scope: {path: contents.add_text(text) for path, text in found.texts.items()}
-            for scope, found in scopes.items()
-        }
-        self.sources.paths.update(path for found in scopes.values() for path in found.sources)
-        trees = [draft.other_config, *draft.skills.values(), *draft.subagents.values(), delivered["config"]]
-        config = {path: file for tree in trees for path, file in tree.items()}
-        workspace: Overlay = {**draft.files, **delivered["workspace"]}
-        readable = {
-            path: contents.text(file)
-            for path, file in (*config.items(), *workspace.items())
-            if drop.dropped and file and (path.endswith(".md") or path in scopes["config"].texts)
-        }
-        unresolved = [f"the import {one} (no such file)" for one in scopes["config"].unresolved]
-        return Variant(
-            name=name,
-            agent=agent,
-            group=draft.group,
-            config=config,
-            workspace=workspace,
-            elsewhere=overlaid({}, draft.elsewhere),
-            plugins=draft.plugins,
-            settings=draft.settings,
-            mcp_servers=draft.mcp_servers,
-            system_prompt=system.get("system_prompt"),
-            append_system_prompt=system.get("append_system_prompt"),
-            setup=draft.setup,
-            instructions=[f"{scope}/{path}" for scope, found in scopes.items() for path in found.at_start],
-            left_out=draft.left_out + unresolved,
-            notes=drop.survivors(readable | system) + _out_of_reach(draft, agent),
-        )
-
-    def _agent(self, draft: Draft, place: Place) -> Agent:
-        if not draft.agent.get("model"):
-            raise (self.root / "agent").error(
-                "'model' is missing, and Claude Code's own default depends on the login. "
-                "Add `agent: {model: claude-sonnet-5}`."
-            )
-        agent = Agent(**{key: value for key, value in draft.agent.items() if value is not None})
-        if agent.kind == "messages":
-            if key := next((key for key in NEEDS_CLAUDE_CODE if getattr(draft, key)), None):
-                raise (place / key).error(f"the messages agent can't use `{key}`. Remove it, or use kind: claude-code.")
-            if agent.tools:
-                raise place.error("the messages agent has no tools. Remove `tools`, or use kind: claude-code.")
-        return agent
-
-    def _neutral(self, rule: str, draft: Draft) -> str:
-        """The model sees each rule's file name, which mustn't give the variant away."""
-        is_swapped = self.spec.isolation == "swap" and (user_config_folder() / f"rules/{rule}.md").exists()
-        if not is_swapped and rule.casefold() in (name.casefold() for name in self.spec.variants):
-            return f"rule-{list(draft.rules).index(rule) + 1}"
-        return rule
-
-
-def _out_of_reach(draft: Draft, agent: Agent) -> list[str]:
-    """What a variant has but can't use, which would pass for having no effect."""
-    needs = {"skills": {"Skill"}, "subagents": {"Agent", "Task"}}
-    notes = [
-        f"its {key} can't be used, since `tools` lacks {min(tools)}"
-        for key, tools in needs.items()
-        if getattr(draft, key) and agent.tools is not None and tools.isdisjoint(agent.tools)
-    ]
-    return notes + [
-        f"calls to the MCP server {name!r} are denied, since `allowed_tools` lacks mcp__{name}"
-        for name in draft.mcp_servers
-        if not any(rule.startswith((f"mcp__{name}", "mcp__*")) for rule in agent.allowed_tools)
-    ]
 
 
 def _agent_keys(spec: AgentSpec, place: Place) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from bench.agents.delivery import remove
 from bench.agents.processes import end_processes
+from bench.agents.traces import project_folder
 from bench.errors import InputError
 
 
@@ -34,6 +35,10 @@ def new_folder(parent: Path) -> Path:
 
 def clear(folder: Path, since: float | None = None) -> None:
     end_processes(folder, since)
+    with suppress(FileNotFoundError):
+        traces = project_folder(Path((folder / "config-in-use").read_text()), folder)
+        for path in traces.parent.glob(f"{traces.name}-*"):
+            remove(path)
     remove(folder)
     folder.with_suffix(".lock").unlink(missing_ok=True)
 
@@ -47,12 +52,14 @@ def clear_abandoned(root: Path) -> None:
 
 
 @contextmanager
-def guarded_folder() -> Iterator[Path]:
-    """A sitting's folder. However bench ends, what was started for it is killed and the folder is removed."""
+def guarded_folder(config_in_use: Path | None) -> Iterator[Path]:
+    """A sitting's folder. However bench ends, what was started for it is killed, and what it left is removed."""
     clear_abandoned(root := scratch_root())
     folder = new_folder(root)
     with FileLock(folder.with_suffix(".lock")):
         (folder / "started").write_text(str(folder.stat().st_mtime))
+        if config_in_use:
+            (folder / "config-in-use").write_text(str(config_in_use))
         command = [sys.executable, "-P", "-m", "bench.running.watcher", str(folder)]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(

@@ -42,10 +42,11 @@ class Sitting:
         if not jobs:
             return
         kind = jobs[0].kind
+        swaps = kind == "run" and self.experiment.isolation == "swap"
         with ExitStack() as stack:  # taken down in reverse: the user's files are back before the watcher leaves
             stack.enter_context(_signals_calling(lambda: setattr(self.pool, "is_interrupted", True)))
             stack.callback(self._log.release_file)
-            self._folder = stack.enter_context(scratch.guarded_folder())
+            self._folder = stack.enter_context(scratch.guarded_folder(user_config_folder() if swaps else None))
             rehearsal_url = None
             if kind != "check":
                 stack.enter_context(self.pool.reserve.held())
@@ -55,7 +56,7 @@ class Sitting:
                     rehearsal_url = stack.enter_context(Endpoint()).url
                 else:
                     stack.enter_context(_kept_awake())
-            if kind == "run" and self.experiment.isolation == "swap":
+            if swaps:
                 self.pool.swap = Swap(self.experiment, self.secrets, self.observer.say)
                 stack.enter_context(self.pool.swap.held())
             self.surroundings = Surroundings(

@@ -125,7 +125,7 @@ class Batch:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        lock = FileLock(self.folder / ".lock", blocking=False)
+        lock = FileLock(self.folder / ".lock", timeout=0.5)  # `bench status` holds it for an instant
         try:
             lock.acquire()
         except Timeout:

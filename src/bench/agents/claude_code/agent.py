@@ -12,6 +12,7 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, R
 
 from bench.agents.access import find_access
 from bench.agents.claude_code import launch
+from bench.agents.claude_code.guard import Guard
 from bench.agents.claude_code.proof import Proof, check_ancestors
 from bench.agents.claude_code.recorder import Recorder, TooLarge
 from bench.agents.clock import TurnClock
@@ -44,7 +45,7 @@ class ClaudeCode:
         proof = Proof(task, folder, around)
         hooks: Any = {  # the SDK passes on this documented event, though its types don't list it
             "InstructionsLoaded": [HookMatcher(hooks=[proof.on_later_load])],
-            "PreToolUse": [HookMatcher(hooks=[bounds.before_tool])],
+            "PreToolUse": [HookMatcher(hooks=[Guard(bounds).before_tool])],
         }
         options.hooks = hooks
         recorder = Recorder(task.variant.agent, around, proof)

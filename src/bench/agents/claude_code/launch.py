@@ -28,6 +28,7 @@ KEPT = re.compile(
     r"CLAUDE_CODE_(CLIENT_\w+|CERT_STORE|DISABLE_NONESSENTIAL_TRAFFIC|ENTRYPOINT|SDK_READS_SESSION_STATE)"
     r"|CLAUDE_AGENT_SDK_VERSION"
 )
+LONGEST_SOCKET_FOLDER = 60  # the sandbox makes sockets in TMPDIR, and their paths end at about 104 bytes
 THINKING: dict[object, Any] = {None: None, "adaptive": {"type": "adaptive"}, "off": {"type": "disabled"}}
 
 
@@ -47,6 +48,7 @@ def _options(
     env = access.env | {
         MARK: str(folder),
         "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
+        "TMPDIR": str(folder / "tmp") if len(bytes(folder)) <= LONGEST_SOCKET_FOLDER else "/tmp",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         "DISABLE_AUTOUPDATER": "1",

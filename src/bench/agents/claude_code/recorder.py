@@ -1,5 +1,6 @@
 """Claude Code's messages, turned into a transcript. An API error arrives looking like an answer, and ends here."""
 
+import re
 import time
 from typing import Any
 
@@ -27,6 +28,7 @@ from bench.store.records import Step, Tokens, Transcript, Turn, Window
 
 MAX_TRANSCRIPT_BYTES = 64 * MB
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
+SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\nbwrap: ")
 ERRORS: dict[str | None, FaultKind] = {
     "authentication_failed": "credential",
     "billing_error": "billing",
@@ -162,6 +164,8 @@ class Recorder:
                 step.failed, step.seconds = bool(result.is_error), max(self.clock.spent - step.at, 0)
                 step.denied = "<sandbox_violations>" in step.text
                 self._size += len(step.text)
+                if step.failed and not self.is_cut and SANDBOX_FAILED.match(step.text):
+                    raise Fault("set_up", f"{step.text} Run `bench doctor`, or set `sandbox: false`")
 
     def _usage(self, raw: dict[str, Any]) -> None:
         windows = {

@@ -1,0 +1,100 @@
+"""From a finished draft to a Variant: imports gathered, sections dropped, and files laid out."""
+
+from bench.experiment.document import Place
+from bench.experiment.draft import Draft
+from bench.experiment.files import Overlay, overlaid, user_config_folder
+from bench.experiment.instructions import Dropper, gather, survivors
+from bench.experiment.model import Agent, Variant
+from bench.experiment.schema import ExperimentSpec
+from bench.experiment.sources import Sources
+from bench.words import suggestion
+
+NEEDS_CLAUDE_CODE = ("skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup")
+
+
+def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources: Sources) -> Variant:
+    place, contents = root / "variants" / name, sources.contents
+    agent = _agent(draft, root, place)
+    drop = Dropper(list(draft.drops))
+    user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
+    user |= {f"rules/{_neutral(key, draft, spec)}.md": rule for key, rule in draft.rules.items()}
+    project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
+    with place.blamed():
+        scopes = {"config": gather(user, drop), "workspace": gather(project, drop)}
+    system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
+    for section in (section for section in draft.drops if section not in drop.found):
+        fix = suggestion(section, dict.fromkeys(drop.titles))
+        raise draft.drops[section].error(f"no instruction file of {name!r} has a section {section!r}. {fix}")
+
+    delivered = {
+        scope: {path: contents.add_text(text) for path, text in found.texts.items()} for scope, found in scopes.items()
+    }
+    sources.paths.update(path for found in scopes.values() for path in found.sources)
+    trees = [draft.other_config, *draft.skills.values(), *draft.subagents.values(), delivered["config"]]
+    config = {path: file for tree in trees for path, file in tree.items()}
+    workspace: Overlay = {**draft.files, **delivered["workspace"]}
+    readable = {
+        path: contents.text(file)
+        for path, file in (*config.items(), *workspace.items())
+        if drop.dropped and file and (path.endswith(".md") or path in scopes["config"].texts)
+    }
+    unresolved = [f"the import {one} (no such file)" for one in scopes["config"].unresolved]
+    return Variant(
+        name=name,
+        agent=agent,
+        group=draft.group,
+        config=config,
+        workspace=workspace,
+        elsewhere=overlaid({}, draft.elsewhere),
+        plugins=draft.plugins,
+        settings=draft.settings,
+        mcp_servers=draft.mcp_servers,
+        system_prompt=system.get("system_prompt"),
+        append_system_prompt=system.get("append_system_prompt"),
+        setup=draft.setup,
+        instructions=[f"{scope}/{path}" for scope, found in scopes.items() for path in found.at_start],
+        left_out=draft.left_out + unresolved,
+        dropped="".join(drop.dropped),
+        notes=survivors("".join(drop.dropped), readable | system) + _out_of_reach(draft, agent),
+    )
+
+
+def _agent(draft: Draft, root: Place, place: Place) -> Agent:
+    if not draft.agent.get("model"):
+        raise (root / "agent").error(
+            "'model' is missing, and Claude Code's own default depends on the login. "
+            "Add `agent: {model: claude-sonnet-5}`."
+        )
+    agent = Agent(**{key: value for key, value in draft.agent.items() if value is not None})
+    if agent.kind == "messages":
+        if key := next((key for key in NEEDS_CLAUDE_CODE if getattr(draft, key)), None):
+            raise (place / key).error(f"the messages agent can't use `{key}`. Remove it, or use kind: claude-code.")
+        if agent.tools:
+            raise place.error("the messages agent has no tools. Remove `tools`, or use kind: claude-code.")
+    return agent
+
+
+def _neutral(rule: str, draft: Draft, spec: ExperimentSpec) -> str:
+    """The model sees each rule's file name, which mustn't give the variant away."""
+    is_swapped = spec.isolation == "swap" and (user_config_folder() / f"rules/{rule}.md").exists()
+    if not is_swapped and rule.casefold() in (name.casefold() for name in spec.variants):
+        return f"rule-{list(draft.rules).index(rule) + 1}"
+    return rule
+
+
+def _out_of_reach(draft: Draft, agent: Agent) -> list[str]:
+    """What a variant has but can't use, which would pass for having no effect."""
+    needs = {"skills": {"Skill"}, "subagents": {"Agent", "Task"}}
+    notes = [
+        f"its {key} can't be used, since `tools` lacks {min(tools)}"
+        for key, tools in needs.items()
+        if getattr(draft, key) and agent.tools is not None and tools.isdisjoint(agent.tools)
+    ]
+    widening = "sandbox" in draft.settings or "additionalDirectories" in str(draft.settings.get("permissions"))
+    if widening and agent.sandbox:
+        notes.append("its settings' `sandbox` and `additionalDirectories` are ignored, since `agent.sandbox` decides")
+    return notes + [
+        f"calls to the MCP server {name!r} are denied, since `allowed_tools` lacks mcp__{name}"
+        for name in draft.mcp_servers
+        if not any(rule.startswith((f"mcp__{name}", "mcp__*")) for rule in agent.allowed_tools)
+    ]
