@@ -206,8 +206,9 @@ def test_the_sandbox_works_under_a_long_temporary_folder(api, tmp_path, monkeypa
 
 def test_a_sandbox_that_breaks_is_not_scored(api, tmp_path, monkeypatch):
     need_sandbox()
-    (tmp_path / "socat").symlink_to(shutil.which("false"))
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (folder := tmp_path / ("long" * 25)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr("bench.agents.claude_code.launch.LONGEST_SOCKET_FOLDER", 1000)
 
     with pytest.raises(bench.Stopped, match="Sandbox is required"):
         calls(api, shell("true"))

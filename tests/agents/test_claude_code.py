@@ -143,6 +143,14 @@ def test_a_subagents_words_are_kept_but_not_counted_as_the_reply(api):
     assert set(run.turns[0].texts) == {"ok"}
 
 
+def test_a_forked_skills_reply_is_the_reply(api):
+    api.script = lambda request: "one two three"
+    skills = {"audit": text("---\ndescription: d\ncontext: fork\n---\nAudit.")}
+    run = one_run(agent=WITH_TOOLS, variants={"v": {"skills": skills}}, prompts=["/audit this"])
+
+    assert (run.text, run.ending) == ("one two three", "completed")
+
+
 def test_an_outage_in_a_subagent_is_not_scored(api, quick_backoff):
     def script(request):
         if request.prompt == "SUBTASK":

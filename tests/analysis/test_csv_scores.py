@@ -38,6 +38,10 @@ def test_a_table_is_analysed_like_a_batch():
         "Results, March\n,,,\n" + CLEAN.replace("variant,prompt,words", "Variant,PROMPT,Words"),
         CLEAN.replace("new,b", "New,B").replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
         "".join(f"{number or ''},{line},\n" for number, line in enumerate(CLEAN.splitlines())),
+        "".join(
+            f"{n or 'run_id'},{line},{['note', 'no', 'fine'][min(n, 2)]}\n" for n, line in enumerate(CLEAN.split())
+        ),
+        CLEAN + "old,Total,1271.5,2\nnew,Total,1032.25,2\n",
         CLEAN.replace("new,a", "variant,prompt,words,ok\nnew,a"),
     ],
 )
@@ -60,10 +64,12 @@ def test_the_long_form_and_missing_cells():
     [
         (CLEAN.replace(",30,", ",3O,"), "scores.csv:3: words: '3O' isn't a number"),
         (CLEAN.replace(",30,", ",inf,"), "'inf' isn't a number"),
-        (CLEAN + "Total,,2303,4\n", "scores.csv:8: the prompt is empty"),
+        (CLEAN + "old,,2303,4\n", "scores.csv:8: the prompt is empty"),
         ("variant;prompt;words\na;p;1,234\n", "may be a decimal or a thousand"),
         ("variant,prompt,sample,x\na,p,1,1\na,p,1,2\n", "line 2 has the same variant, prompt and sample"),
         ("variant,prompt,x,X\na,p,1,2\n", "the column 'x' appears twice"),
+        ("variant,prompt,x\na,p,50%\nb,p,50\n", "some cells are percentages"),
+        ('variant,prompt,x,y\na,p,"12,5","1,100"\n', "may be a decimal or a thousand"),
         ("variant,prompt,x\n", "found no scores"),
         ("a,b\n1,2\n", "no header row with 'variant' and 'prompt'"),
     ],
@@ -72,3 +78,22 @@ def test_what_is_wrong_or_ambiguous_is_named(content, message):
     with pytest.raises(bench.InputError) as caught:
         summary(content)
     assert message in str(caught.value)
+
+
+def test_turns_are_averaged_within_their_run():
+    made = summary(
+        "variant,prompt,turn,x\n" + "".join(f"{v},p,{t},{t + n}\n" for n, v in enumerate("ab") for t in range(9))
+    )
+
+    assert [(variant.runs, variant.means) for variant in made.variants] == [(1, {"x": 4}), (1, {"x": 5})]
+    assert made.comparisons[0].p_value is None
+
+
+def test_means_are_over_shared_prompts_so_that_they_agree_with_the_verdict():
+    made = summary("variant,prompt,x\na,p,10\na,q,12\na,long,900\nb,p,30\nb,q,34\n")
+    assert [(variant.means["x"], variant.missing) for variant in made.variants] == [(11, 0), (32, 1)]
+
+
+def test_a_rehearsals_scores_stay_simulated():
+    made = summary("variant,prompt,x,simulated\na,p,1,True\nb,p,2,True\n")
+    assert (made.simulated, list(made.metrics)) == (True, ["x"])

@@ -50,7 +50,7 @@ def test_run_status_judge_report(api):
     )
 
     folder = cli("resume").stdout.strip()
-    assert cli("judge", folder).returncode == 0
+    assert cli("judge", "experiment.yaml").stdout.strip() == folder
     summary = strict_json(cli("report", "--json", "--baseline", "brief").stdout)
     assert (summary["baseline"], summary["simulated"], summary["judge"]["scored"]) == ("brief", False, 6)
     assert "judged  6/6 runs  6 judged" in cli("status").stdout

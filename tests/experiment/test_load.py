@@ -55,6 +55,12 @@ def texts(loaded, name, scope="config"):
         (HEAD + PROMPTS + "variants: [a, b]", "e.yaml:3: variants: expected a mapping"),
         ("agent: {model: m, api_key: x}\n" + VARIANTS + PROMPTS, "Keys never go in this file"),
         ("agent: {model: m, kind: messages}\nvariants: {a: {setup: x}}\n" + PROMPTS, "can't use `setup`"),
+        (HEAD + PROMPTS + "variants: {a: {agent: {disallowed_tools: [bash]}}}", "Did you mean 'Bash'?"),
+        (HEAD + VARIANTS + "prompts: [{input: x, checks: [{tool_not_used: Bsah}]}]", "Did you mean 'Bash'?"),
+        (HEAD + VARIANTS + "prompts:\n- Why does issue #12 fail?", "e.yaml:4: YAML drops everything from ' #' on"),
+        (HEAD + VARIANTS + "prompts:\n- Explain this: why?", "Put quotes around text"),
+        (HEAD + VARIANTS + PROMPTS + 'metrics: {m: {regex: "\\bword"}}', "is a backspace"),
+        (HEAD + PROMPTS + 'variants: {a: {claude_md: {text: "# A\\n```\\n# B"}, drop_sections: A}}', "never closed"),
         (VARIANTS + PROMPTS, "'model' is missing"),
         (HEAD + VARIANTS + "prompts:\n\t- x", "e.yaml:4: not valid YAML"),
         (HEAD + VARIANTS + "prompts: &p [*p]", "over the limit"),
@@ -119,7 +125,7 @@ prompts: [{id: 007, input: 42}, {id: 1.10, input: yes}, {id: 2027-01-02, input: 
         ("p.YAML", 'prompts:\n- {id: 1, input: "a, b"}\n- {id: 2, input: ["c\\nd", é]}'),
         ("p.csv", 'id,input,input_2\n1,"a, b",\n2,"c\nd",é\n'),
         ("p.csv", '\ufeffMy prompts;;\r\n\r\nID; Input ;Input 2\r\n1;a, b\r\n;;\r\n2;"c\r\nd";é\r\n'),
-        ("p.tsv", 'id\tprompt\tprompt 2\n1\ta, b\t\n2\t"c\nd"\té\n'),
+        ("p.tsv", 'id\tprompt\tprompt-2\n1\ta, b\t\n2\t"c\nd"\té\n'),
     ],
 )
 def test_every_kind_of_prompt_file_gives_the_same_prompts(name, content):
@@ -140,6 +146,7 @@ def test_every_kind_of_prompt_file_gives_the_same_prompts(name, content):
         ("p.csv", 'id,input\n1,"open\n2,x\n', "p.csv:2: not valid CSV"),
         ("p.csv", "id,input,worksapce\n1,a,repo\n", "Did you mean 'workspace'?"),
         ("p.csv", "id,question\n1,a\n", "no header row with 'input'"),
+        ("p.csv", "prompt,input\nTranslate,Hello\n", "both `input` and `prompt`"),
         ("p.txt", "a", "can't tell the format"),
     ],
 )
@@ -268,3 +275,26 @@ def test_the_plan_goes_prompt_by_prompt_in_seeded_order():
     assert [slot.prompt for slot in slots] != sorted(slot.prompt for slot in slots)
     assert slots == plan(bench.load("experiment.yaml"))
     assert slots != plan(bench.load(experiment(agent=MESSAGES, variants=variants, prompts=12, samples=2, seed=1)))
+
+
+def test_a_list_of_prompts_may_name_files():
+    write({"p.jsonl": '{"input": "from the file"}'})
+    prompts = bench.load(experiment(prompts=["p.jsonl", "Explain package.json"])).prompts
+
+    assert [prompt.turns for prompt in prompts.values()] == [["from the file"], ["Explain package.json"]]
+
+
+@pytest.mark.parametrize("rule", ["No emojis.", "永远不要向用户道歉。"])
+def test_short_and_chinese_survivors_are_found(rule):
+    variant = {"claude_md": text(f"# A\n- {rule}\n# B\n{rule} Other words."), "drop_sections": "A"}
+    [note] = bench.load(experiment(variants={"v": variant})).variants["v"].notes
+
+    assert rule in note
+
+
+def test_no_workspace_holds_a_variants_own_files():
+    write({"repo/v/terse.md": "x", "repo/.claude/skills/s/SKILL.md": "x", "repo/README.md": "x"})
+    variant = {"claude_md": "repo/v/terse.md", "skills": "repo/.claude/skills/s", "files": {"a": "repo/README.md"}}
+    loaded = bench.load(experiment(variants={"v": variant}, prompts=[{"input": "x", "workspace": "repo"}]))
+
+    assert [list(workspace.files) for workspace in loaded.workspaces.values()] == [["README.md"]]

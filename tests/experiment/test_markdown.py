@@ -23,6 +23,11 @@ def without(text, name):
         ("<all>\n## A\na\n## B\nb\n</all>\nafter\n", "B", "<all>\n## A\na\n</all>\nafter\n"),
         ("## A\na\n<box>\n## B\nb\n</box>\n", "A", "<box>\n## B\nb\n</box>\n"),
         ("# A\n## Notes\nx\n# B\n## Notes\ny\n", "B > Notes", "# A\n## Notes\nx\n# B\n"),
+        ("## A\na\n\n<p align=center>logo</p>\n## B\nb\n", "A", "## B\nb\n"),
+        ("## A\n<br>\n##B\nb\n", "A", "##B\nb\n"),
+        ("## A\n<!--\n## Old\n-->\na\n## B\n", "A", "## B\n"),
+        ("<tone>Be short.</tone>\n<rest>One\ntwo</rest>\n", "tone", "<rest>One\ntwo</rest>\n"),
+        ("<tone>Be short.</tone>\n<rest>One\ntwo</rest>\n", "rest", "<tone>Be short.</tone>\n"),
         ("# 🎯\nx\n# 🔥\ny\n", "🔥", "# 🎯\nx\n"),
     ],
 )

@@ -46,3 +46,16 @@ def test_own_phrases_may_hold_symbols_and_chinese():
 def test_nothing_in_a_fence_counts(code):
     prose = Prose.of([f"Two words\n\n~~~\n{code}\n~~~"])
     assert (prose.count(WORD), prose.bold, prose.headings, prose.bullets) == (2, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("**注意：**这是粗体", (6, 1, 0)),  # noqa: RUF001
+        ("<answer>\n**Yes**\n- a\n```\ncode here\n```\n</answer>", (2, 1, 1)),
+        ("Edit __init__.py and __main__", (4, 0, 0)),
+    ],
+)
+def test_markdown_is_read_as_it_was_meant(text, counts):
+    prose = Prose.of([text])
+    assert (prose.count(WORD), prose.bold, prose.bullets) == counts

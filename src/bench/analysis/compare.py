@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -40,12 +41,7 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
         name: MetricSummary(label=about(name).label, judged=name.startswith("judge.")) for name in metrics
     }
 
-    targets = summary.setpoints.values if summary.setpoints else {}
-    for side in summary.variants:
-        found = {metric: scores.get((side.name, metric)) for metric in metrics}
-        side.means = {metric: float(one.prompt_means().mean()) if one else None for metric, one in found.items()}
-        means = {metric: mean for metric in targets if (mean := side.means.get(metric)) is not None}
-        side.setpoint_distance = {metric: mean - targets[metric] for metric, mean in means.items()}
+    _fill_in_means(summary, scores)
 
     others = [variant.name for variant in summary.variants if variant.name != summary.baseline]
 
@@ -75,6 +71,20 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
                 comparison.verdict_without_capped = other
             comparison.outcome = _outcome(comparison, summary, aims)
             summary.comparisons.append(comparison)
+
+
+def _fill_in_means(summary: Summary, scores: Mapping[object, Scores]) -> None:
+    """Over the prompts that all variants have, or one that lacks a wordy prompt would look brief beside the rest."""
+    targets = summary.setpoints.values if summary.setpoints else {}
+    for metric in summary.metrics:
+        found = {side.name: one for side in summary.variants if (one := scores.get((side.name, metric)))}
+        shared = reduce(np.intersect1d, (one.prompts for one in found.values())) if found else NO_SCORES.prompts
+        for side in summary.variants:
+            own = found.get(side.name)
+            mean = float((own.only(shared) if len(shared) else own).prompt_means().mean()) if own else None
+            side.means[metric] = mean
+            if mean is not None and metric in targets:
+                side.setpoint_distance[metric] = mean - targets[metric]
 
 
 def _decided(estimates: dict[Pair, Estimate], primary: str | None, aims: Aims) -> dict[Pair, tuple[Estimate, Finding]]:

@@ -1,112 +1,82 @@
 """Anyone's score table, from a CSV file."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
+from bench.analysis.cells import TRUTH, is_numeric, read_numbers
 from bench.analysis.table import RunScores
 from bench.experiment.document import Place
 from bench.experiment.tables import Table, read_table
-from bench.words import listing
+from bench.words import count, listing
 
-LABELS = ("variant", "prompt", "sample")
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
-TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0, "failed": 0.0}
-DECORATION = re.compile(r"[\s$€£%'’]")
-GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 can be read in two ways
-LARGEST = 1e100
-NUMBER = {
-    ".": re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:e[-+]?\d+)?"),
-}
+LABELS = ("variant", "prompt", "sample", "turn", "simulated", "unnamed:_0")
+IDENTIFIER = re.compile(r"(.*_)?(id|seed|index|idx)|#|row|run|trial|rep|repeat|replicate|epoch|date|timestamp")
+TOTAL = re.compile(r"(grand |sub)?totals?|sum|mean|average|overall", re.IGNORECASE)
 
 
-def read_scores(path: Path) -> tuple[list[RunScores], list[str]]:
-    """The runs, and notes on what was left out."""
+class CsvScores(NamedTuple):
+    runs: list[RunScores]
+    notes: list[str]
+    simulated: bool
+
+
+def read_scores(path: Path) -> CsvScores:
     table = read_table(path, [("variant",), ("prompt", "prompt_id")])
-    if "prompt" not in table.columns:
-        table.columns[table.columns.index("prompt_id")] = "prompt"
-        table.rows = [(line, row | {"prompt": row.get("prompt_id", "")}) for line, row in table.rows]
-    for line, row in table.rows:
-        if blank := next((label for label in LABELS[:2] if not row.get(label)), None):
-            raise Place(path, line=line).error(f"the {blank} is empty. Fill it in, or remove the row.")
+    totals = _tidy_labels(table, path)
     is_long = {"metric", "value"} <= set(table.columns)
-    candidates = ["value"] if is_long else [name for name in table.columns if name not in (*LABELS, "unnamed:_0")]
-    metrics = [name for name in candidates if any(_is_number(_bare(row.get(name, ""))) for _, row in table.rows)]
+    candidates = ["value"] if is_long else [name for name in table.columns if name not in LABELS]
+    metrics = [name for name in candidates if not IDENTIFIER.fullmatch(name) and is_numeric(table, name)]
     if not metrics:
         raise Place(path).error("found no scores. Add a column of numbers for each metric, and a row for each run.")
-    mark = _decimal_mark(table, metrics, path)
-    variants, prompts = _spellings(table, "variant", "prompt"), _spellings(table, "prompt", "variant")
+    numbers = read_numbers(table, metrics, path)
 
-    runs: dict[tuple[str, str, str], dict[str, float]] = {}
-    seen: dict[tuple[str, ...], int] = {}
+    runs: dict[tuple[str, str, str], dict[str, list[float]]] = {}
+    first_lines: dict[tuple[str, ...], int] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
-    for line, row in table.rows:
-        pair, metric = (variants[row["variant"]], prompts[row["prompt"]]), row.get("metric", "") if is_long else ""
-        repeats[*pair, metric] += 1
-        key = (*pair, row.get("sample") or f"row {repeats[*pair, metric]}")
-        if (first := seen.setdefault((*key, metric), line)) != line:
+    for index, (line, row) in enumerate(table.rows):
+        pair, metric = (row["variant"], row["prompt"]), row.get("metric", "") if is_long else ""
+        repeats[part := (*pair, metric, row.get("turn", ""))] += 1
+        sample = row.get("sample") or f"row {repeats[part]}"
+        if (first := first_lines.setdefault((*part, sample), line)) != line:
             raise Place(path, line=line).error(
                 f"line {first} has the same variant, prompt and sample. Remove one, or number the samples."
             )
-        values = runs.setdefault(key, {})
+        values = runs.setdefault((*pair, sample), defaultdict(list))
         for column in metrics:
-            try:
-                if (value := _number(row.get(column, ""), mark)) is not None:
-                    values[metric or column] = value
-            except ValueError:
-                place = Place(path, (column,), line)
-                raise place.error(f"{row[column]!r:.40} isn't a number. Correct it, or leave it empty.") from None
+            if (value := numbers[column][index]) is not None:
+                values[metric or column].append(value)
 
     samples: Counter[tuple[str, str]] = Counter()
     scores = []
     for (variant, prompt, _), values in runs.items():
         samples[variant, prompt] += 1
-        scores.append(RunScores(variant, prompt, samples[variant, prompt], values))
+        means = {metric: fmean(by_turn) for metric, by_turn in values.items()}
+        scores.append(RunScores(variant, prompt, samples[variant, prompt], means))
     ignored = [name for name in candidates if name not in metrics]
-    return scores, [f"Columns that hold no numbers were left out: {listing(ignored)}."] if ignored else []
+    notes = [f"Columns of text or identifiers were left out: {listing(ignored)}."] if ignored else []
+    notes += [f"Left out {count(totals, 'row')} of totals."] if totals else []
+    return CsvScores(scores, notes, any(TRUTH.get(row.get("simulated", "").lower()) for _, row in table.rows))
 
 
-def _bare(cell: str) -> str:
-    return DECORATION.sub("", cell).lower().replace("−", "-")
-
-
-def _is_number(bare: str) -> bool:
-    return bare in TRUTH or any(pattern.fullmatch(bare) for pattern in NUMBER.values())
-
-
-def _number(cell: str, mark: str) -> float | None:
-    if (bare := _bare(cell)) in MISSING or bare in TRUTH:
-        return TRUTH.get(bare)
-    if not NUMBER[mark].fullmatch(bare):
-        raise ValueError
-    value = float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
-    if abs(value) > LARGEST:
-        raise ValueError
-    return value / 100 if "%" in cell else value
-
-
-def _decimal_mark(table: Table, columns: list[str], path: Path) -> str:
-    """The first cell that can be read in only one way decides for the file."""
-    doubtful = None
+def _tidy_labels(table: Table, path: Path) -> int:
+    """Give every row its variant and prompt in one spelling. Returns how many rows were only totals."""
+    for _, row in table.rows:
+        row["prompt"] = row.get("prompt" if "prompt" in table.columns else "prompt_id", "")
+    before = len(table.rows)
+    table.rows = [
+        (line, row) for line, row in table.rows if not TOTAL.fullmatch(row["prompt"] or row.get("variant", ""))
+    ]
     for line, row in table.rows:
-        for column in (column for column in columns if re.search("[.,]", row.get(column, ""))):
-            if GROUPED.fullmatch(bare := _bare(row[column])):
-                is_usual = table.separator == "," or (table.separator != ";" and "." in bare)
-                doubtful = doubtful or (None if is_usual else (Place(path, (column,), line), row[column]))
-            elif marks := [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(bare)]:
-                return marks[0]
-    if doubtful:
-        raise doubtful[0].error(
-            f"{doubtful[1]!r} may be a decimal or a thousand. Save it without thousands separators."
-        )
-    return "."
-
-
-def _spellings(table: Table, column: str, other: str) -> dict[str, str]:
-    """Labels that differ only in case are one label, unless the table uses them side by side."""
-    pairs = {(row[column], row[other].casefold()) for _, row in table.rows}
-    is_distinct = len(pairs) > len({(label.casefold(), beside) for label, beside in pairs})
-    first: dict[str, str] = {}
-    labels = (row[column] for _, row in table.rows)
-    return {label: label if is_distinct else first.setdefault(label.casefold(), label) for label in labels}
+        if blank := next((label for label in ("variant", "prompt") if not row.get(label)), None):
+            raise Place(path, line=line).error(f"the {blank} is empty. Fill it in, or remove the row.")
+    for column, other in (("variant", "prompt"), ("prompt", "variant")):
+        # Labels that differ only in case are one label, unless the table uses them side by side.
+        pairs = {(row[column], row[other].casefold()) for _, row in table.rows}
+        if len(pairs) == len({(label.casefold(), beside) for label, beside in pairs}):
+            first: dict[str, str] = {}
+            for _, row in table.rows:
+                row[column] = first.setdefault(row[column].casefold(), row[column])
+    return before - len(table.rows)

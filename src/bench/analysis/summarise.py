@@ -21,7 +21,7 @@ from bench.experiment.tables import column_name
 from bench.judging.axes import question_key
 from bench.store.batch import Batch
 from bench.store.records import Look
-from bench.words import count, suggestion
+from bench.words import count, listing, suggestion
 
 
 def summarise_batch(
@@ -68,7 +68,7 @@ def summarise_batch(
 
 
 def summarise_csv(path: Path, baseline: str | None = None, primary: str | None = None) -> tuple[Summary, pd.DataFrame]:
-    runs, notes = read_scores(path)
+    runs, notes, simulated = read_scores(path)
     table, sizes = score_table(runs), Counter(run.variant for run in runs)
     prompts = {name: {run.prompt for run in runs if run.variant == name and run.values} for name in sizes}
     every_prompt = set().union(*prompts.values())
@@ -82,6 +82,7 @@ def summarise_csv(path: Path, baseline: str | None = None, primary: str | None =
             for name, size in sizes.items()
         ],
         notes=notes,
+        simulated=simulated,
     )
     compare(summary, table, Aims())
     return summary, table
@@ -122,4 +123,4 @@ def _changed_since_first_look(batch: Batch, now: Look) -> str | None:
     first = next(iter(batch.looks), now)
     changes = {"plan": "the batch's size", "primary": "the primary metric", "baseline": "the baseline"}
     changed = [what for key, what in changes.items() if getattr(first, key) != getattr(now, key)]
-    return f"{' and '.join(changed)} changed after the first report" if changed else None
+    return f"since the first report, something changed: {listing(changed)}" if changed else None

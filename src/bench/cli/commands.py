@@ -41,8 +41,9 @@ def _begin(*, yes: bool = False) -> "Display":
     return display
 
 
-def _end(batch: "Batch", display: "Display", *, judged: bool) -> None:
+def _end(batch: "Batch", display: "Display") -> None:
     from bench.studies.run import runs_left
+    from bench.studies.status import status_of
 
     print(folder := short_path(batch.folder))
     if left := runs_left(batch):
@@ -50,7 +51,7 @@ def _end(batch: "Batch", display: "Display", *, judged: bool) -> None:
             f"{count(left, 'run')} left. `bench status` shows the burn so far; `bench resume {folder}` goes on."
         )
         raise Exit(3)
-    display.say(f"Next: bench report {folder}" if judged else f"Next: bench judge {folder}, then bench report {folder}")
+    display.say(f"Next: {status_of(batch).next_step}")
 
 
 @app.command()
@@ -104,7 +105,7 @@ def run(
     from bench.studies.run import Options, run
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where))
-    _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display, judged=judge)
+    _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display)
 
 
 @app.command()
@@ -122,7 +123,7 @@ def resume(
     from bench.studies.run import Options, resume
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where))
-    _end(resume(batch, options=options, observer=display), display, judged=judge)
+    _end(resume(batch, options=options, observer=display), display)
 
 
 @app.command()
@@ -133,7 +134,7 @@ def status() -> None:
 
     batches = status()
     for one in batches:
-        print(f"{one.id}  {one.state}  {one.done:,}/{one.planned:,} runs  {one.judged:,} judged  spend {one.spend}")
+        print(f"{one.id}  {one.state}  {one.done:,}/{one.planned:,} runs  {one.judged}  spend {one.spend}")
         for line in (*one.burn, *([f"next: {one.next_step}"] if one.next_step else [])):
             print(f"    {line}")
     if not batches:

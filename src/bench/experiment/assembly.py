@@ -21,7 +21,7 @@ def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources
     project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
     with place.blamed():
         scopes = {"config": gather(user, drop), "workspace": gather(project, drop)}
-    system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
+        system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
     for section in (section for section in draft.drops if section not in drop.found):
         fix = suggestion(section, dict.fromkeys(drop.titles))
         raise draft.drops[section].error(f"no instruction file of {name!r} has a section {section!r}. {fix}")

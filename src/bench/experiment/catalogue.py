@@ -1,12 +1,17 @@
-"""The built-in metrics and judge axes, by name."""
+"""The built-in metrics, judge axes and tools, by name."""
 
+import math
+import re
 from typing import Literal, NamedTuple
+
+from bench.words import nearest, suggestion
 
 
 class About(NamedTuple):
     label: str
     better: Literal["lower", "higher"] | None = None
     counted: bool = True  # in whole units
+    span: float = math.inf  # from its lowest possible value to its highest
 
 
 METRICS = {
@@ -64,10 +69,28 @@ AXES = {
 
 def about(metric: str) -> About:
     if metric == PASSED:
-        return About("pass rate", "higher")
+        return About("pass rate", "higher", span=1)
     match metric.partition("."):
         case ("judge", ".", axis):
-            return About(f"“{axis.replace('_', ' ')}” score", "higher")
+            return About(f"“{axis.replace('_', ' ')}” score", "higher", span=4)
         case ("check", ".", name):
-            return About(f"pass rate of {name}", "higher")
+            return About(f"pass rate of {name}", "higher", span=1)
     return METRICS.get(metric, About(metric.replace("_", " "), counted=False))
+
+
+TOOLS = (
+    "Agent", "AskUserQuestion", "Bash", "CronCreate", "CronDelete", "CronList", "Edit", "EnterPlanMode",
+    "EnterWorktree", "ExitPlanMode", "ExitWorktree", "Glob", "Grep", "ListAgents", "LS", "LSP", "Monitor", "MultiEdit",
+    "NotebookEdit", "NotebookRead", "Read", "ReportFindings", "ScheduleWakeup", "SendMessage", "Skill", "Task",
+    "TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskStop", "TaskUpdate", "TodoRead", "TodoWrite", "ToolSearch",
+    "WebFetch", "WebSearch", "Workflow", "Write", "default",
+)  # fmt: skip
+
+
+def require_tool(rule: str) -> None:
+    """Claude Code ignores a misspelt tool, which would make a variant the same as its baseline."""
+    name = rule.partition("(")[0]
+    if name in TOOLS or name.startswith("mcp__") or "*" in name:
+        return
+    if nearest(name, TOOLS, cutoff=0.75) or not re.fullmatch(r"(?:[A-Z][a-z]+){2,}", name):  # else one not listed here
+        raise ValueError(f"there is no tool {name!r}. {suggestion(name, TOOLS)}")

@@ -92,7 +92,7 @@ def read_document(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> tuple[Any, Pla
             f"not valid YAML ({problem or str(error).splitlines()[0]}). "
             "Indent with spaces, and quote text that holds ': ' or starts with a symbol."
         ) from None
-    return (_Builder(path).build(node) if node else None), Place(path, node=node)
+    return (_Builder(path, text).build(node) if node else None), Place(path, node=node)
 
 
 def _refuse_deep_nesting(text: str, path: Path) -> None:
@@ -124,10 +124,11 @@ def parse_json(text: str, place: Place) -> Any:
 class _Builder:
     """YAML nodes to values. Keys are always text, and `on`, `no` and dates stay text, as in YAML 1.2."""
 
+    HASHTAG = re.compile(r" #[^\s#]")
     NUMBER = re.compile(r"[-+]?(\d{1,50}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.values, self.characters = path, 0, 0
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.lines, self.values, self.characters = path, re.split("[\n\x85\u2028\u2029]", text), 0, 0
 
     def build(self, node: yaml.Node, depth: int = 0) -> Any:
         self.values += 1
@@ -141,6 +142,8 @@ class _Builder:
         self.characters += len(node.value)
         if getattr(node, "style", None):
             return node.value
+        if " " in node.value and self.HASHTAG.match(self.lines[node.end_mark.line], node.end_mark.column):
+            raise self._error(node, "YAML drops everything from ' #' on. Quote the text, or put a space after the '#'.")
         if node.tag.endswith(":null"):
             return None
         if node.value.lower() in ("true", "false"):

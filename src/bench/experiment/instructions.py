@@ -41,25 +41,28 @@ class Dropper:
         matches = {name: markdown.named_sections(text, name) for name in self.names}
         self.found |= {name for name, sections in matches.items() if sections}
         kept, gone = markdown.cut(text, [section for sections in matches.values() for section in sections])
+        if markdown.has_open_fence(gone):
+            title = gone.partition("\n")[0]
+            raise ValueError(f"a code fence under {title!r} is never closed, so the section has no end. Close it.")
         self.dropped.append(gone)
         return kept
 
 
 def survivors(dropped: str, loaded: dict[str, str]) -> list[str]:
     """A note for each loaded text that still says something that was dropped."""
-    sentences = {
-        _bare(sentence): sentence.strip(" \t-*")
-        for line in dropped.splitlines()
-        if not line.lstrip().startswith(("#", "<", "@"))
-        for sentence in re.split(r"(?<=[.!?])\s+", line)
-        if len(_bare(sentence)) >= 16
-    }
+    sentences = _sentences(dropped)
     notes = []
     for name, text in loaded.items() if sentences else ():
-        bare = _bare(text)
-        if found := [sentence for key, sentence in sentences.items() if key in bare]:
+        bare, whole = _bare(text), _sentences(text)  # a short sentence counts only where it stands alone
+        if found := [one for key, one in sentences.items() if key in whole or (len(key.encode()) > 20 and key in bare)]:
             notes.append(f"dropped text survives in {name} ({count(len(found), 'sentence')}): “{found[0][:100]}”")
     return notes
+
+
+def _sentences(text: str) -> dict[str, str]:
+    lines = (line for line in text.splitlines() if not line.lstrip().startswith(("#", "<", "@", "```", "~~~")))
+    sentences = (sentence for line in lines for sentence in markdown.SENTENCE_END.split(line))
+    return {key: one.strip(" \t-*") for one in sentences if " " in (key := _bare(one)) or len(key.encode()) > 12}
 
 
 def _bare(text: str) -> str:

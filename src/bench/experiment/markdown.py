@@ -11,8 +11,11 @@ from markdown_it.token import Token
 
 PARSER = MarkdownIt("commonmark")
 FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-TAG_LINE = re.compile(r"\s*<(/?)([A-Za-z][\w.-]*)(?:\s[^<>]*)?>\s*")
+WITHOUT_HTML = MarkdownIt("commonmark").disable("html_block")  # which would swallow the headings right under a tag
+OPENING_TAG = re.compile(r"\s*<([A-Za-z][\w.-]*)(?:\s[^<>]*)?>")
+CLOSING_TAG = re.compile(r"</([A-Za-z][\w.-]*)>\s*$")
 COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 MENTION = re.compile(r"(?<!\S)@((?:\\ |[^\s\\])+)")
 
 
@@ -44,8 +47,8 @@ def body(text: str) -> str:
     return "\n".join(lines).strip()
 
 
-def _tokens(text: str) -> list[Token]:
-    return PARSER.parse(FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
+def _tokens(text: str, parser: MarkdownIt = PARSER) -> list[Token]:
+    return parser.parse(FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
 
 
 def _lines_of(tokens: list[Token], *types: str) -> set[int]:
@@ -53,21 +56,23 @@ def _lines_of(tokens: list[Token], *types: str) -> set[int]:
 
 
 def sections(text: str) -> list[Section]:
+    """As a reader sees them, which is more forgiving than CommonMark."""
     lines = text.split("\n")
-    code = _lines_of(_tokens(text), "fence")
+    code = _lines_of(_tokens(text, WITHOUT_HTML), "fence")
+    comments = _lines_of([token for token in _tokens(text) if token.content.lstrip().startswith("<!--")], "html_block")
     found: list[Section] = []
     open_tags: dict[str, list[int]] = {}
-    for number, line in enumerate(lines):
-        if number in code or not (tag := TAG_LINE.fullmatch(line)):
-            continue
-        lines[number] = ""  # or CommonMark would take the headings that follow for raw HTML
-        if not tag[1]:
-            open_tags.setdefault(tag[2], []).append(number)
-        elif open_tags.get(tag[2]):
-            found.append(Section(tag[2], open_tags[tag[2]].pop(), number + 1))
+    for number, line in ((number, line) for number, line in enumerate(lines) if number not in code):
+        opening, closing = OPENING_TAG.match(line), CLOSING_TAG.search(line)
+        is_tag = not line.lstrip().startswith("#") and (opening or closing)
+        lines[number] = "" if is_tag or number in comments else re.sub(r"^(#{2,6})(?=[^\s#])", r"\1 ", line)
+        if opening and number not in comments:
+            open_tags.setdefault(opening[1], []).append(number)
+        if closing and number not in comments and open_tags.get(closing[1]):
+            found.append(Section(closing[1], open_tags[closing[1]].pop(), number + 1))
     blocks = list(found)
 
-    tokens = _tokens("\n".join(lines))
+    tokens = _tokens("\n".join(lines), WITHOUT_HTML)
     headings = [
         (token.map[0], token.tag, "".join(part.content for part in tokens[index + 1].children or []))
         for index, token in enumerate(tokens)
@@ -80,6 +85,12 @@ def sections(text: str) -> list[Section]:
         entered = (block.start for block in blocks if start < block.start < following < block.end)
         found.append(Section(title.strip(), start, min(entered, default=following)))
     return sorted(found, key=lambda section: (section.start, -section.end))
+
+
+def has_open_fence(text: str) -> bool:
+    """Such a fence takes all that follows for code, headings too."""
+    tokens = _tokens(f"{text}\n\nend", WITHOUT_HTML)
+    return tokens[-1].type == "fence"
 
 
 def _key(title: str) -> str:

@@ -15,16 +15,20 @@ from bench.experiment.tables import read_table
 from bench.words import nearest
 
 PromptSpecs = dict[str, tuple[PromptSpec, Place]]
+FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
 JSON_COLUMNS = ("files", "checks", "expected_behavior", "metadata", "limits")
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
     place = root / "prompts"
-    if isinstance(spec.prompts, str):
-        sources.private.add(path := sources.existing(spec.prompts, place))
-        entries = _entries(path, place)
-    else:
-        entries = ((entry, place / index) for index, entry in enumerate(spec.prompts))
+    entries: list[tuple[Any, Place]] = []
+    for index, entry in enumerate([spec.prompts] if isinstance(spec.prompts, str) else spec.prompts):
+        at = place if isinstance(spec.prompts, str) else place / index
+        if isinstance(spec.prompts, str) or (isinstance(entry, str) and FILE_NAME.fullmatch(entry)):
+            sources.private.add(path := sources.existing(entry, at))
+            entries += _entries(path, at)
+        else:
+            entries.append((entry, at))
 
     prompts: PromptSpecs = {}
     for entry, at in entries:
@@ -48,7 +52,10 @@ def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
                     place = Place(path, line=number)
                     yield parse_json(line, place), place
         case ".csv" | ".tsv":
-            for number, row in read_table(path, [("input", "prompt")]).rows:
+            table = read_table(path, [("input", "prompt")])
+            if {"input", "prompt"} <= set(table.columns):
+                raise Place(path).error("both `input` and `prompt` could be the text. Join them, or rename one.")
+            for number, row in table.rows:
                 place = Place(path, line=number)
                 yield _from_row(row, place), place
         case ".json" | ".yaml" | ".yml":
@@ -67,7 +74,7 @@ def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
     turns: dict[int, str] = {}
     metadata: dict[str, str] = {}
     for column, cell in ((column, cell) for column, cell in row.items() if cell):
-        if turn := re.fullmatch(r"input_?(\d*)" if "input" in row else r"prompt_?(\d*)", column):
+        if turn := re.fullmatch(r"(?:input|prompt|turn)[\W_]*(\d*)(?<!turn)", column):
             turns[int(turn[1] or 0)] = cell
         elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
             entry[column] = parse_json(cell, replace(place, keys=(column,)))
@@ -90,7 +97,8 @@ def resolve_prompts(
             folder = sources.existing(spec.workspace, place / "workspace")
             if folder not in keys:
                 with (place / "workspace").blamed():
-                    workspace = Workspace(files=sources.folder(folder), is_repository=(folder / ".git").exists())
+                    files = sources.folder(folder, without=sources.configuration)
+                workspace = Workspace(files=files, is_repository=(folder / ".git").exists())
                 keys[folder] = fingerprint(workspace.files, workspace.is_repository)
                 workspaces[keys[folder]] = workspace
             key = keys[folder]

@@ -25,6 +25,8 @@ def _not_blank(text: str) -> str:
 
 
 def _compiles(pattern: str) -> str:
+    if "\b" in pattern:
+        raise ValueError("between double quotes, \\b is a backspace. Use single quotes, or in JSON write \\\\b.")
     try:
         re.compile(pattern)
     except re.error as error:
@@ -80,6 +82,8 @@ class Spec(BaseModel):
         for key in data if isinstance(data, dict) else ():
             if key not in known:
                 fix = suggestion(key, known)
+                if " " in key or cls is Source:
+                    fix = "Put quotes around text that holds ': ', or ',' inside { }."
                 if re.fullmatch(r"(api|auth|oauth)_?(key|token)", key, re.IGNORECASE):
                     fix = "Keys never go in this file: export the key, and name its variable in `api_key_env`."
                 raise PydanticCustomError("unknown_key", "unknown key '{key}'. {fix}", {"key": key, "fix": fix})

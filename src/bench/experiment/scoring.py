@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, METRICS, PASSED
+from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, METRICS, PASSED, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.files import read_text
 from bench.experiment.model import Agent, Check, Judge, Metric, PythonFunction, Scoring, Setpoints
@@ -96,6 +96,9 @@ def import_function(python: PythonFunction) -> Callable[..., Any]:
 def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
     if spec.files and not spec.command:
         raise (place / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
+    if tool := spec.tool_used or spec.tool_not_used:
+        with place.blamed():
+            require_tool(tool)
     files = sources.overlay(dict(spec.files), place / "files")
     sources.private.update(place.path(source.path) for source in spec.files.values() if source.path)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class Sources:
     secrets: dict[str, SecretSource] = field(default_factory=dict)
     paths: set[Path] = field(default_factory=set)
     private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
+    configuration: set[Path] = field(default_factory=set)  # the variants' own files, which no workspace may hold
+    last_read: set[Path] = field(default_factory=set)
 
     def existing(self, name: str, place: Place, *, could_be_text: bool = False) -> Path:
         path = place.path(name)
@@ -39,6 +42,7 @@ class Sources:
             fix = "Check the path" + (", or write {text: ...} for the text itself." if could_be_text else ".")
             raise place.error(f"{shown} doesn't exist. {fix}") from None
         self.paths.add(path)
+        self.last_read.add(path)
         return path
 
     def instruction(self, source: Source, place: Place) -> Instruction:
@@ -63,9 +67,9 @@ class Sources:
                 return {target: self._concealed(path, self.contents.add_file(path), target)}
             return {f"{target}/{name}": file for name, file in self.folder(path).items()}
 
-    def folder(self, path: Path) -> dict[str, File]:
+    def folder(self, path: Path, without: Set[Path] = frozenset()) -> dict[str, File]:
         """A folder's files, less what its repository ignores, bench's own output, and what must stay private."""
-        skipped = _ignored_by_git(path) | self.private | {Path.cwd() / "results", Path.cwd() / "reports"}
+        skipped = _ignored_by_git(path) | self.private | without | {Path.cwd() / "results", Path.cwd() / "reports"}
         tree = self.contents.add_folder(path, lambda entry: entry in skipped and not _is_users_own(entry))
         return {name: self._concealed(path / name, file, f"{path.name}/{name}") for name, file in tree.items()}
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from bench.experiment import markdown
 from bench.experiment.assembly import assemble
+from bench.experiment.catalogue import require_tool
 from bench.experiment.config_folder import add_config_folder, markdown_files
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.draft import Draft
@@ -52,7 +53,7 @@ class VariantResolver:
         return draft
 
     def _apply(self, spec: VariantSpec, draft: Draft, place: Place) -> None:
-        given = spec.given()
+        given, self.sources.last_read = spec.given(), set()
         if spec.from_ is not None:
             if self.spec.isolation == "swap":
                 raise (place / "from").error("swapping already runs on your own configuration. Remove `from`.")
@@ -77,6 +78,7 @@ class VariantResolver:
             self._settings(spec.settings, draft, place / "settings")
         if "mcp_servers" in given:
             self._mcp_servers(spec.mcp_servers, draft, place / "mcp_servers")
+        self.sources.configuration |= self.sources.last_read
         self._files(spec.files, draft, place / "files")
 
     def _markdown(self, name: str, source: Source, place: Place) -> dict[str, Source]:
@@ -167,6 +169,10 @@ class VariantResolver:
 
 def _agent_keys(spec: AgentSpec, place: Place) -> dict[str, Any]:
     keys = spec.given()
+    for key in ("tools", "allowed_tools", "disallowed_tools"):
+        for index, rule in enumerate(keys.get(key) or ()):
+            with (place / "agent" / key / index).blamed():
+                require_tool(rule)
     if isinstance(wider := spec.sandbox, Sandbox):
         read, write = ([str(place.path(name)) for name in names] for names in (wider.read, wider.write))
         keys["sandbox"] = Sandbox(read=read, write=write, network=wider.network)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from bench.experiment.markdown import SENTENCE_END
 from bench.metrics.prose import UNSPACED
 
 GAP = "[…]"
@@ -20,7 +21,7 @@ class Quotations:
     def learn(self, text: str) -> None:
         self.phrases.update(_phrases(_words(text)))
         for line in text.splitlines():
-            for part in (line, *re.split(r"(?<=[.!?])\s+", line)):
+            for part in (line, *SENTENCE_END.split(line)):
                 if len(" ".join(words := _words(re.sub(r"^\W*\d+\W", "", part)))) >= SHORTEST_LINE:
                     self.lines.add(words)
                     self.first_words.add(words[0])

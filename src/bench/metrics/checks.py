@@ -15,6 +15,6 @@ def passes(check: Check, transcript: Transcript) -> bool:
         return bool(re.search(pattern, transcript.text, re.MULTILINE)) == bool(check.regex)
     # A denied call counts: the agent chose to make it, and bench's bounds aren't what is being tested.
     wanted = check.tool_used or check.tool_not_used or ""
-    names = SUBAGENT_TOOLS if wanted in SUBAGENT_TOOLS else (wanted,)
-    used = any(fnmatchcase((step.tool or "").lower(), name.lower()) for step in transcript.tool_calls for name in names)
+    names = SUBAGENT_TOOLS if wanted in SUBAGENT_TOOLS else (wanted, f"{wanted}__*")  # mcp__server covers its tools
+    used = any(fnmatchcase(step.tool or "", name) for step in transcript.tool_calls for name in names)
     return used == bool(check.tool_used)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
-PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("html_block")  # <answer> holds Markdown
 
 # Chinese and Japanese have no spaces, so each character counts as a word, as in word processors.
 UNSPACED = "\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003134f"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W_][^\s{UNSPACED}\u2014\u3000-\u303f\uff01-\uff0f\uff1a\uff1b\uff1f]*")
-TAG = re.compile(r"<!--.*?-->|</?[A-Za-z][^<>]*>", re.DOTALL)
+# What the writer meant, where CommonMark reads it otherwise: bold that touches Chinese text, and Python's names.
+BOLD = re.compile(r"(?<!\*)\*\*[^\s*](?:[^*\n]*[^\s*])?\*\*(?!\*)")
+HAS_UNSPACED = re.compile(f"[{UNSPACED}]")
+DUNDER = re.compile(r"__(\w+__(?=\.\w|\()|(?:init|main|name|all|file|dict|str|repr|call|slots)__)")
 
 
 def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str]:
@@ -41,6 +44,11 @@ HEDGES = (
 HEDGE = phrase_pattern(HEDGES)
 
 
+def _as_meant(text: str) -> str:
+    text = BOLD.sub(lambda bold: f" {bold[0]} " if HAS_UNSPACED.search(bold[0]) else bold[0], text)
+    return DUNDER.sub(r"\\_\\_\1", text)
+
+
 @dataclass
 class Prose:
     text: str = ""
@@ -51,11 +59,9 @@ class Prose:
     @classmethod
     def of(cls, messages: Iterable[str]) -> "Prose":
         prose, pieces = cls(), []
-        for token in (token for message in messages for token in PARSER.parse(message)):
+        for token in (token for message in messages for token in PARSER.parse(_as_meant(message))):
             prose.headings += token.type == "heading_open"
             prose.bullets += token.type == "list_item_open"
-            if token.type == "html_block":
-                pieces.append(TAG.sub(" ", token.content))
             for part in token.children or ():
                 prose.bold += part.type == "strong_open"
                 if part.type == "text":

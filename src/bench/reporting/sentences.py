@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bench.analysis.summary import Comparison, Summary
+from bench.experiment.catalogue import about
 from bench.stats.comparison import FEWEST_RUNS_ON_ONE_PROMPT
 from bench.words import count, listing, number
 
@@ -65,7 +66,7 @@ def answer(summary: Summary) -> Answer:
     if summary.interim:
         warnings.append(("Interim", f"{summary.interim}. Stopping on what you see here inflates false findings."))
     if summary.exploratory:
-        warnings.append(("Exploratory", f"{summary.exploratory}, so confirm any finding on a fresh batch (--new)."))
+        warnings.append(("Exploratory", f"{summary.exploratory}. Confirm any finding on a fresh batch (--new)."))
 
     if summary.primary:
         leading = [c for c in summary.comparisons if c.metric == summary.primary]
@@ -130,7 +131,11 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
     else:
         claim = f"{c.variant} against {baseline} is inconclusive on {label}"
         if c.ci_low is not None and c.ci_high is not None:
-            detail.append(f"The difference is at most {number(max(-c.ci_low, c.ci_high))} either way.")
+            most = max(-c.ci_low, c.ci_high)
+            is_bounded = most < about(c.metric).span
+            detail.append(
+                f"The difference is at most {number(most)} either way." if is_bounded else "Nothing is ruled out."
+            )
         if c.prompts_needed:
             detail.append(f"A fresh batch of about {count(c.prompts_needed, 'prompt')} should settle it.")
     if c.test == "one prompt":

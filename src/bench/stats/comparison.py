@@ -99,7 +99,7 @@ def estimate(baseline: Scores, variant: Scores, *, counted: bool = False) -> Est
         p=None if p is None else min(1.0, max(p, SMALLEST_P)),
         pooled_sd=pooled_sd if pooled_sd > noise else 0,
         spread=spread,
-        is_rare=bool(step > 0 and (values == 0).any() and np.count_nonzero(values) < FEWEST_EVENTS),
+        is_rare=bool(step > 0 and np.count_nonzero(values) < min(FEWEST_EVENTS, len(values) / 2)),
     )
 
 

@@ -1,5 +1,6 @@
 """The `results/` folder: finding batches."""
 
+import os
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -44,7 +45,7 @@ def latest_of(name: str, source: str, *, simulated: bool, results: Path | None =
 
 
 def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
-    """A batch by folder or id, or else the latest."""
+    """A batch by folder or id, an experiment's latest, or else the latest of all."""
     if isinstance(wanted, Batch):
         return Batch(wanted.folder)
     if wanted is None:
@@ -54,5 +55,10 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
     for folder in (Path(wanted), results_folder() / wanted):
         if (folder / "batch.json").is_file():
             return Batch(folder.resolve())
+    file = Path(wanted).absolute()
+    if (file := file / "experiment.yaml" if file.is_dir() else file).is_file():
+        if own := [batch for batch in by_age(all_batches()) if batch.header.source == os.path.normpath(file)]:
+            return own[-1]
+        raise InputError(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
     fix = suggestion(Path(wanted).name, (batch.id for batch in all_batches()))
     raise InputError(f"{wanted} isn't a batch. {fix}")

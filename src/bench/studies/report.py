@@ -41,7 +41,7 @@ def report(
     observer: Observer | None = None,
 ) -> Report:
     """Write reports/<id>/ for a batch, or for a CSV file of scores."""
-    if source is not None and (Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".tsv")):
+    if source is not None and _is_table(Path(source)):
         summary, table = summarise_csv(Path(source).absolute(), baseline, primary)
         summary.id, scorer = slug(summary.id), None
     else:
@@ -67,6 +67,11 @@ def scores(batch: BatchName = None) -> pd.DataFrame:
     scorer = _scorer(find_batch(batch), Observer())
     table = score_table(values for _, values in scorer)
     return table.assign(simulated=True) if scorer.batch.header.simulated else table
+
+
+def _is_table(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in (".csv", ".tsv") or (path.is_file() and suffix not in (".yaml", ".yml", ".json"))
 
 
 def _scorer(batch: Batch, observer: Observer) -> Scorer:

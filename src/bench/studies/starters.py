@@ -73,6 +73,8 @@ def _as_a_stranger() -> Iterator[None]:
 
 
 def init(folder: Path, observer: Observer) -> Path:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder.")
     if swap.swapped_paths():
         raise InputError("a running batch has swapped your files. Wait for it, or stop it with Ctrl+C.")
     config = user_config_folder()
@@ -115,11 +117,11 @@ def _quoted(text: str) -> str:
 
 
 def _largest_section(texts: list[str]) -> str | None:
-    """Of those that aren't most of a file, as a title's is."""
+    """Of those that are neither a file's title nor most of it."""
     sizes = {
         section.title: section.end - section.start
         for text in texts
-        for section in markdown.sections(text)
+        for section in markdown.sections(text)[len(markdown.sections(text)) > 2 :]
         if section.title and (section.end - section.start) < 0.8 * text.strip().count("\n")
     }
     return max(sizes, key=sizes.__getitem__, default=None)

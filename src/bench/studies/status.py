@@ -19,20 +19,21 @@ class Status:
     next_step: str
     done: int = 0
     planned: int = 0
-    judged: int = 0
+    judged: str = ""
     spend: str = ""
     burn: list[str] = field(default_factory=list)
 
 
 def status() -> list[Status]:
-    return [_status(batch) for batch in by_age(all_batches())]
+    return [status_of(batch) for batch in by_age(all_batches())]
 
 
-def _status(batch: Batch) -> Status:
+def status_of(batch: Batch) -> Status:
     try:
         header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
         judgements = current_judgements(batch).values() if batch.judgements.path.exists() else ()
         judged = min(done, sum(len(some) == len(batch.scoring.judge.axes) for some in judgements))
+        unusable = sum(any(one.score is None for one in some.values()) for some in judgements)
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
@@ -47,7 +48,7 @@ def _status(batch: Batch) -> Status:
         next_step="" if is_running else f"bench {command} {short_path(batch.folder)}",
         done=done,
         planned=header.planned,
-        judged=judged,
+        judged=f"{judged - unusable:,} judged" + (f", {unusable:,} unusable" if unusable else ""),
         spend=str(Spend.of(attempts)),
         burn=_burn(attempts, done, header.planned) if 0 < done < header.planned else [],
     )

@@ -59,7 +59,7 @@ class ClaudeCode:
                 if recorder.is_cut or recorder.turn.ending == "context_full":
                     break
             if all(turn.is_command for turn in recorder.transcript.turns):
-                raise Fault("rejected", "the prompt never reached the model: it is a command, or a hook blocked it")
+                raise Fault("rejected", f"the prompt {task.prompt.id!r} never reached the model. Change or remove it")
         recorder.transcript.loaded = proof.loaded
         return recorder.transcript
 

@@ -187,7 +187,11 @@ class Recorder:
             if step := self._calls.get(denial["tool_use_id"]):
                 step.denied = True
         error, self._error = self._error, None
-        if self.is_cut or not (result.is_error or error):
+        if self.is_cut:
+            return
+        if not (result.is_error or error):
+            if result.result and not self.turn.is_command and not self.turn.texts:  # a forked skill's reply
+                self.turn.steps.append(Step(kind="text", at=self.clock.spent, text=result.result))
             return
         if result.subtype in ("error_max_turns", "error_max_structured_output_retries"):
             self.turn.ending = "turn_cap"
