@@ -143,6 +143,13 @@ def test_a_subagents_words_are_kept_but_not_counted_as_the_reply(api):
     assert set(run.turns[0].texts) == {"ok"}
 
 
+def test_a_skills_own_hooks_are_listed(api):
+    skill = "---\ndescription: d\nhooks:\n  Stop:\n  - hooks: [{type: command, command: echo mine}]\n---\nx"
+    bench.run(experiment(variants={"v": {"skills": {"s": text(skill)}}}), observer=(heard := Heard()))
+
+    assert "Stop: echo mine" in heard
+
+
 def test_a_forked_skills_reply_is_the_reply(api):
     api.script = lambda request: "one two three"
     skills = {"audit": text("---\ndescription: d\ncontext: fork\n---\nAudit.")}
@@ -307,6 +314,14 @@ class TestCredentials:
         assert api.requests[0].headers["x-api-key"] == sent
         assert KEY not in str(api.requests[0].headers)
 
+    @pytest.mark.parametrize("settings", [{"env": {"ANTHROPIC_API_KEY": KEY}}, {"apiKeyHelper": f"echo {KEY}"}])
+    def test_no_setting_can_bill_a_key_in_place_of_the_subscription(self, subscription, settings):
+        write({"~/.claude/settings.json": settings})
+        one_run(isolation="swap")
+
+        assert KEY not in str(subscription.requests[0].headers)
+        assert subscription.requests[0].headers["authorization"].startswith("Bearer made-up")
+
     def test_no_setting_can_make_a_rehearsal_real(self, api):
         files = {".claude/settings.json": text(json.dumps({"env": {"ANTHROPIC_BASE_URL": api.url}}))}
         variant = {"files": files, "settings": {"env": {"ANTHROPIC_BASE_URL": api.url}}}
@@ -368,6 +383,35 @@ class TestEndings:
         run = one_run(stall_after="3s", limits={"minutes": 0.03})
 
         assert (run.text, run.ending) == ("the answer", "completed")
+
+    @pytest.mark.parametrize("kind", ["claude-code", "messages"])
+    def test_a_stream_of_nothing_but_pings_is_not_a_timeout(self, api, quick_backoff, kind):
+        def ping(exchange):
+            while not api.closing.wait(0.2):
+                exchange.wfile.write(b'event: ping\ndata: {"type": "ping"}\n\n')
+
+        api.script = in_turn(cut_off(before="content_block_delta", after=ping), "the answer")
+        run = one_run(agent=CLAUDE | {"kind": kind}, stall_after="1s", limits={"minutes": 0.02})
+
+        assert (run.text, run.ending) == ("the answer", "completed")
+
+    def test_a_subagents_outage_is_not_a_timeout(self, api, quick_backoff):
+        delegation = in_turn(tool("Agent", description="d", prompt="SUBTASK"))
+        api.script = lambda request: error(500) if request.prompt == "SUBTASK" else delegation(request) or "ok"
+        run = one_run(agent=WITH_TOOLS, stall_after="1s", limits={"minutes": 0.03})
+
+        assert (run.ending, run.tool_calls) == ("completed", [])
+
+    @pytest.mark.parametrize("in_background", [True, False])
+    def test_time_that_the_agent_itself_takes_is_capped_also_after_a_subagent(self, api, in_background):
+        steps = [tool("Agent", description="d", prompt="SUBTASK", run_in_background=in_background)]
+        steps.append(tool("Bash", command="while :; do sleep 0.1; done"))
+        api.script = lambda request: "ok" if request.prompt == "SUBTASK" else steps[len(request.tool_results)]
+        agent = WITH_TOOLS | {"sandbox": False, "allowed_tools": ["Bash"]}
+        run = one_run(agent=agent, stall_after="1s", limits={"minutes": 0.04})
+
+        assert (run.ending, len(api.requests)) == ("time_cap", 3)
+        assert run.cost_usd > 0
 
     def test_a_command_is_not_a_turn_of_prose(self, api):
         api.script = lambda request: "four words right here"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from support import WITH_TOOLS, contents, experiment, need_sandbox, text, tool, write
 
 import bench
@@ -42,16 +44,17 @@ def test_checks_run_on_what_the_agent_left_and_can_be_edited_afterwards(api):
 
 def test_what_the_agent_wrote_cant_reach_out_through_a_check(api, home):
     need_sandbox()
-    write({"repo/x": "", "~/keep/test.sh": "the user's own"})
+    write({"repo/x": "", "~/keep/test.sh": "the user's own", "~/.claude/.credentials.json": "x"})
     api.uses_tools(
         tool("Bash", command=f"ln -s {home}/keep tests; ln -s {home}/keep/test.sh peek; echo 'touch ~/made' > run.sh")
     )
     bench.run(
         with_checks(
             escaped={"command": "sh run.sh", "files": {"tests/test.sh": text("hidden")}},
+            read={"command": f"cat ~/.claude/.credentials.json || cat {Path.cwd()}/experiment.yaml"},
             peeked={"file_contains": {"path": "peek", "text": "own"}},
         )
     )
 
-    assert outcomes() == {"escaped": False, "peeked": False}
-    assert contents(home) == {"keep/test.sh": b"the user's own"}
+    assert outcomes() == {"escaped": False, "read": False, "peeked": False}
+    assert contents(home) == {".claude/.credentials.json": b"x", "keep/test.sh": b"the user's own"}

@@ -183,8 +183,9 @@ class TestSubscription:
     @pytest.mark.parametrize("state", [{"status": "rejected", "five_hour": 1}, {"five_hour": 0.97}])
     def test_it_doesnt_roll_into_overage_unless_told_to(self, subscription, state):
         subscription.headers = lambda request: usage_headers(overage="allowed", **state)
-        with pytest.raises(bench.Stopped, match="max_wait"):
-            bench.run(experiment(prompts=3, max_wait="1m"), options=ONE_AT_A_TIME)
+        for _ in range(2):
+            with pytest.raises(bench.Stopped, match="max_wait"):
+                bench.run(experiment(prompts=3, max_wait="1m"))
         assert finished() == len(subscription.requests) == 1
 
         assert len(bench.run(experiment(prompts=3, allow_overage=True)).finished_keys()) == 3
@@ -221,3 +222,40 @@ def test_a_full_disk_loses_no_paid_run(api):
     assert 0 < finished() == len(api.requests) < 60
     bench.run("experiment.yaml")
     assert finished() == len(api.requests) == 60
+
+
+@pytest.mark.parametrize(("variants", "prompts"), [({"only": {}}, 30), (TWO, 4)], ids=["one-variant", "few-left"])
+def test_a_long_outage_uses_up_no_attempts(api, monkeypatch, quick_backoff, variants, prompts):
+    monkeypatch.setattr("bench.running.backoff.LONGEST_DELAY", 0.01)
+    api.script = in_turn(None, None, None, *[error(529)] * 130)
+    bench.run(experiment(agent=MESSAGES, variants=variants, prompts=prompts), options=ONE_AT_A_TIME)
+
+    assert finished() == len(variants) * prompts
+
+
+def test_runs_that_are_always_rejected_dont_block_a_resume(api):
+    api.script = lambda request: error(400) if len(request.prompt) % 2 else None
+    path = experiment(agent=MESSAGES, prompts=["x" * length for length in range(1, 101)])
+    for options in (bench.Options(max_runs=70, jobs=1), ONE_AT_A_TIME):
+        with pytest.raises(bench.Stopped):
+            bench.run(path, options=options)
+
+    assert finished() == 50
+
+
+def test_a_run_that_cant_be_judged_doesnt_block_the_rest(api):
+    api.script = lambda request: error(400) if request.is_judge else None
+    for most in (1, None):
+        with pytest.raises(bench.Stopped, match=r"couldn't be judged.*bench resume \S+ --judge"):
+            bench.run(experiment(agent=MESSAGES, prompts=3), options=bench.Options(judge=True, max_runs=most))
+
+    assert finished() == 3
+
+
+def test_a_failed_setup_lets_paid_runs_finish(api, monkeypatch):
+    monkeypatch.setattr("bench.running.pool.GRACE_SECONDS", 0)
+    api.script = lambda request: time.sleep(1)
+    with pytest.raises(bench.Stopped, match="the setup command of 'bad' failed"):
+        bench.run(experiment(variants={"good": {}, "bad": {"setup": "false"}}))
+
+    assert finished() == 1

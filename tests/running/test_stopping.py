@@ -19,27 +19,28 @@ def scratch():
     return list(Path(os.environ["TMPDIR"]).glob("bench-*/*"))
 
 
+def sleepers():
+    found = (process for process in psutil.process_iter(["name", "cwd"]) if process.info["name"] == "sleep")
+    return [process for process in found if (process.info["cwd"] or "").startswith(os.environ["TMPDIR"])]
+
+
 @pytest.mark.parametrize(
     ("number", "send", "status"),
     [
         (signal.SIGINT, os.killpg, 130),
         (signal.SIGTERM, os.kill, 130),
+        (signal.SIGTSTP, os.killpg, 130),
         (signal.SIGKILL, os.kill, -9),
         (signal.SIGKILL, os.killpg, -9),
     ],
-    ids=["ctrl-c", "term", "kill", "kill-group"],
+    ids=["ctrl-c", "term", "ctrl-z", "kill", "kill-group"],
 )
 def test_however_bench_ends_nothing_outlives_it_and_nothing_is_repeated(api, number, send, status):
     linger = tool("Bash", command="(env -i sleep 301 &); setsid sleep 302 & sleep 303")
     api.script = lambda request: "done" if len(api.requests) <= 2 else linger
     process = start("run", experiment(agent=UNCONFINED, prompts=4), "-j", "1")
-    wait_for(lambda: any("303" in " ".join(child.cmdline()[:2]) for child in alive(descendants(process))))
-    started = descendants(process)
-    started += [
-        p
-        for p in psutil.process_iter(["cmdline", "cwd"])
-        if p.info["cmdline"] == ["sleep", "301"] and p.info["cwd"].startswith(os.environ["TMPDIR"])
-    ]
+    wait_for(lambda: len(sleepers()) == 3)
+    started = descendants(process) + sleepers()
     before = contents(find_batch(None).folder / "runs")
     send(process.pid, number)
 

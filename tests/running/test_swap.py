@@ -98,8 +98,8 @@ def test_after_kill_9_the_watcher_restores(api, live, kill):
     assert state(live) == before
 
 
-@pytest.mark.parametrize("command", ["restore", "status"])
-def test_after_a_power_cut_the_next_command_restores(api, live, command):
+@pytest.mark.parametrize(("command", "kept"), [("restore", None), ("status", None), ("restore", 20)])
+def test_after_a_power_cut_the_next_command_restores(api, live, command, kept):
     before, process = state(live), hanging(api, live)
     for child in (children := descendants(process)):
         child.suspend()
@@ -108,6 +108,7 @@ def test_after_a_power_cut_the_next_command_restores(api, live, command):
         child.kill()
     process.communicate()
     assert live.read_text() == "SWAPPED"
+    swap.journal_path().write_bytes(swap.journal_path().read_bytes()[:kept])
 
     assert "bench restored ~/.claude/CLAUDE.md" in cli(command).stderr
     assert state(live) == before

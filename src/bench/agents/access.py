@@ -25,7 +25,6 @@ class Access:
     description: str
     env: dict[str, str]  # in the variables that Claude Code and the anthropic client both read
     is_subscription: bool = False
-    is_named: bool = False  # by the experiment or a rehearsal, so no setting may redirect it
 
 
 def has_api_key(agent: Agent) -> bool:
@@ -34,10 +33,10 @@ def has_api_key(agent: Agent) -> bool:
     return any(map(os.environ.get, KEYS)) and not any(map(os.environ.get, PROVIDERS))
 
 
-def find_access(agent: Agent, rehearsal_url: str | None, *, in_own_config: bool = False) -> Access:
+def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
     if rehearsal_url:
         env = {"ANTHROPIC_BASE_URL": rehearsal_url, "ANTHROPIC_API_KEY": NO_KEY}
-        return Access("no credential: a simulated endpoint answers, and nothing is spent", env, is_named=True)
+        return Access("no credential: a simulated endpoint answers, and nothing is spent", env)
     if agent.base_url or agent.api_key_env:
         return _named(agent)
 
@@ -52,7 +51,7 @@ def find_access(agent: Agent, rehearsal_url: str | None, *, in_own_config: bool 
         raise InputError("the messages agent needs an API key. Set ANTHROPIC_API_KEY, or try it free with --rehearse.")
     if "CLAUDE_CODE_OAUTH_TOKEN" in env:
         return Access(f"the subscription token in CLAUDE_CODE_OAUTH_TOKEN{at}", env, is_subscription=True)
-    if sys.platform != "darwin" and not in_own_config and not (user_config_folder() / ".credentials.json").exists():
+    if sys.platform != "darwin" and not (user_config_folder() / ".credentials.json").exists():
         raise InputError(
             "found no credential. Log in to Claude Code, or set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) "
             "or ANTHROPIC_API_KEY; or try it free with --rehearse."
@@ -66,13 +65,13 @@ def _named(agent: Agent) -> Access:
     """Only the key that the experiment names goes to the address that it names."""
     url = agent.base_url or os.environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC_URL
     if agent.api_key_env is None:
-        return Access(f"no key{_at(url)}", {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": NO_KEY}, is_named=True)
+        return Access(f"no key{_at(url)}", {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": NO_KEY})
     if not (key := os.environ.get(agent.api_key_env, "").strip()):
         raise InputError(f"api_key_env names {agent.api_key_env}, which isn't set. Export it, or use --rehearse.")
     env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": key}
     if url.rstrip("/") != ANTHROPIC_URL:  # gateways differ in which of the two headers they read
         env["ANTHROPIC_AUTH_TOKEN"] = key
-    return Access(f"the API key in {agent.api_key_env}{_at(url)} (billed per token)", env, is_named=True)
+    return Access(f"the API key in {agent.api_key_env}{_at(url)} (billed per token)", env)
 
 
 def _at(url: str | None) -> str:

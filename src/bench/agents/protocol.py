@@ -28,7 +28,7 @@ class Fault(Exception):
     """A call that gave no result. It is never stored or scored as an answer; running/policy.py says what follows."""
 
     def __init__(self, kind: FaultKind, message: str, *, cost_usd: float | None = 0, wait: float | None = None) -> None:
-        super().__init__(" ".join(message.split())[:600])
+        super().__init__(" ".join(message.split()))
         self.kind, self.cost_usd, self.wait = kind, cost_usd, wait
 
 

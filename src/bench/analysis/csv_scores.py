@@ -1,6 +1,7 @@
 """Anyone's score table, from a CSV file."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -73,10 +74,14 @@ def _tidy_labels(table: Table, path: Path) -> int:
         if blank := next((label for label in ("variant", "prompt") if not row.get(label)), None):
             raise Place(path, line=line).error(f"the {blank} is empty. Fill it in, or remove the row.")
     for column, other in (("variant", "prompt"), ("prompt", "variant")):
-        # Labels that differ only in case are one label, unless the table uses them side by side.
-        pairs = {(row[column], row[other].casefold()) for _, row in table.rows}
-        if len(pairs) == len({(label.casefold(), beside) for label, beside in pairs}):
+        # Labels that differ only in case or Unicode form are one label, unless the table uses them side by side.
+        pairs = {(row[column], _folded(row[other])) for _, row in table.rows}
+        if len(pairs) == len({(_folded(label), beside) for label, beside in pairs}):
             first: dict[str, str] = {}
             for _, row in table.rows:
-                row[column] = first.setdefault(row[column].casefold(), row[column])
+                row[column] = first.setdefault(_folded(row[column]), row[column])
     return before - len(table.rows)
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()

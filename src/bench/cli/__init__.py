@@ -1,6 +1,7 @@
 """The command line: parse, call, show."""
 
 import gc
+import io
 import sys
 
 from bench.cli.commands import app
@@ -12,6 +13,8 @@ def main() -> None:
     # Importing the libraries makes a million objects that never die. Searching them for cycles, then and at exit,
     # would cost every command half a second.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # on a terminal that lacks "−"
     try:
         app(prog_name="bench")
     except (BenchError, OSError) as error:

@@ -96,7 +96,7 @@ class Secrets:
         return self.scrub_bytes(value.encode(errors="replace")).decode() if isinstance(value, str) else value
 
     def scrub_bytes(self, data: bytes) -> bytes:
-        for secret in self._values:
+        for secret in sorted(self._values, key=len, reverse=True):  # one may contain another
             data = data.replace(secret.encode(errors="replace"), b"[secret]")
         return data
 

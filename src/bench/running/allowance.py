@@ -18,19 +18,22 @@ class Budget:
     def __init__(self, limit: float | None, attempts: Sequence[Attempt]) -> None:
         self.limit, self.spend = limit, Spend()
         self._results = {"run": Spend(), "judge": Spend()}
-        self._unpriced_in_a_row = dict.fromkeys(self._results, 0)
         self._unpriced = dict.fromkeys(self._results, 0)
         for attempt in attempts:
             self.add(attempt)
-        self._unpriced_in_a_row = dict.fromkeys(self._results, 0)  # the user may have given a price since
+        self._unpriced_before = {
+            kind: spend.unpriced for kind, spend in self._results.items()
+        }  # it may have a price now
 
     def add(self, attempt: Attempt) -> None:
         self.spend.add(attempt.cost_usd)
         self._unpriced[attempt.kind] += attempt.cost_usd is None
         if attempt.state == "done":
             self._results[attempt.kind].add(attempt.cost_usd)
-            in_a_row = self._unpriced_in_a_row[attempt.kind] + 1 if attempt.cost_usd is None else 0
-            self._unpriced_in_a_row[attempt.kind] = in_a_row
+
+    def _is_blind(self, kind: str) -> bool:
+        results = self._results[kind]
+        return not results.priced and results.unpriced - self._unpriced_before[kind] >= UNPRICED_RESULTS_TO_STOP
 
     def _typical(self, kind: str) -> float:
         return self._results[kind].usd / max(self._results[kind].priced, 1)
@@ -39,7 +42,7 @@ class Budget:
         """Calls under way, and past ones of unknown cost, are taken to cost the average."""
         if self.limit is None:
             return True
-        if self._unpriced_in_a_row[kind] >= UNPRICED_RESULTS_TO_STOP:
+        if self._is_blind(kind):
             return False
         if not self._results[kind].priced and kind in under_way:  # learn what one costs before starting several
             return False
@@ -48,8 +51,10 @@ class Budget:
         return self.spend.usd < self.limit and self.spend.usd + unknown + expected <= self.limit + 1e-9
 
     def refusal(self, kind: str) -> str:
-        if self._unpriced_in_a_row[kind] >= UNPRICED_RESULTS_TO_STOP:
-            return "the budget can't be kept, since this model's cost is unknown. Give its `price`."
+        if self._is_blind(kind):
+            return (
+                "the budget can't be kept, since each call's cost is unknown. Give the model's `price`, or more time."
+            )
         return f"another call would pass the budget of {dollars(self.limit)} (spent: {self.spend}). Raise `budget_usd`."
 
 
@@ -57,7 +62,8 @@ class Quota:
     def __init__(self, pacing: Pacing) -> None:
         self.pacing = pacing
         self.windows: dict[str, Window] = {}
-        self.last_known: dict[str, Window] = {}  # from an earlier sitting
+        self.overage_until: float | None = None
+        self._last_known: dict[str, Window] = {}
         self.paused_until = 0.0
         self._week_ends: float | None = None
 
@@ -71,14 +77,21 @@ class Quota:
         if usage.has_overage and not self.pacing.allow_overage:
             nearly_full = [window.resets_at for window in usage.windows.values() if window.used >= NEAR_OVERAGE]
             if resets := max([*nearly_full, usage.in_overage_until or 0]):
+                self.overage_until = resets
                 self.pause(resets)
+
+    def recall(self, last: Attempt) -> None:
+        """What an earlier sitting learnt, so that each resume doesn't pay to learn it again."""
+        self._last_known = last.windows
+        if last.overage_until and not self.pacing.allow_overage:
+            self.pause(last.overage_until)
 
     def pause(self, until: float) -> None:
         self.paused_until = max(self.paused_until, until + RESET_MARGIN)
 
     def refusal(self) -> str | None:
         now = time.time()
-        for name, window in (self.last_known | self.windows).items():
+        for name, window in (self._last_known | self.windows).items():
             if _is_weekly(name) and window.resets_at > now and window.used >= self.pacing.stop_at_usage:
                 return (
                     f"{window.used:.0%} of the weekly quota is used, and `stop_at_usage` is "

@@ -8,7 +8,7 @@ from bench.agents.delivery import write_tree
 from bench.experiment.model import Check
 from bench.running import workspace
 from bench.running.job import Job, Result
-from bench.running.shell import Outcome, run_shell
+from bench.running.shell import Outcome, confinement, run_shell
 from bench.running.sitting import Sitting
 from bench.store.records import CheckResult
 
@@ -37,7 +37,8 @@ async def _check(sitting: Sitting, key: str, check: Check, attempt_id: str) -> R
         for overlay in (run.changes, check.files):
             await asyncio.to_thread(write_tree, overlay, folder / "workspace", experiment.contents, secrets)
         if check.command:
-            outcome = await run_shell(check.command, folder, secrets, check.minutes, variant.agent.sandbox)
+            prefix = confinement(folder, variant.agent.sandbox, sitting.surroundings.unreadable)
+            outcome = await run_shell(check.command, folder, secrets, check.minutes, prefix)
         else:
             outcome = _look(check, folder / "workspace")
     result = CheckResult(run=run.id, check=check.fingerprint, passed=outcome.succeeded, output=outcome.output)

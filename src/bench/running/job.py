@@ -25,10 +25,6 @@ class Job:
     give_up: Callable[[Fault], object] | None = None  # makes an unusable reply final
     failures: int = 0
 
-    @property
-    def topics(self) -> set[str]:
-        return {f"variant {self.variant}", f"prompt {self.prompt}"}
-
 
 @dataclass(frozen=True)
 class Pace:

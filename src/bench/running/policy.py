@@ -10,6 +10,7 @@ class Policy(NamedTuple):
     action: Literal["score", "retry", "skip", "pause", "stop"]
     meaning: str
     fix: str = ""
+    dooms_all: bool = False  # so calls under way aren't waited for
     attempts: int = 1  # in one sitting; after them the result is missing
 
 
@@ -26,9 +27,11 @@ POLICIES: dict[Ending | FaultKind, Policy] = {
     "unusable_reply": Policy("retry", "the judge's reply was unusable", attempts=3),
     "rejected": Policy("skip", "the request was rejected"),
     "usage_limit": Policy("pause", "the subscription's limit was reached"),
-    "credential": Policy("stop", "the credential was refused", "Check the key, or log in to Claude Code again."),
-    "billing": Policy("stop", "the account has no credit", "Add credit, or unset the API key to use a subscription."),
-    "unknown_model": Policy("stop", "the model is unknown", "Check `model` and `base_url` in the experiment."),
+    "credential": Policy("stop", "the credential was refused", "Check the key, or log in to Claude Code again.", True),
+    "billing": Policy(
+        "stop", "the account has no credit", "Add credit, or unset the API key to use a subscription.", True
+    ),
+    "unknown_model": Policy("stop", "the model is unknown", "Check `model` and `base_url` in the experiment.", True),
     "wrong_load": Policy("stop", "the wrong configuration loaded"),
     "set_up": Policy("stop", "a run couldn't be set up"),
 }

@@ -6,7 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from bench.agents.protocol import Fault
 from bench.errors import BenchError
@@ -22,7 +22,7 @@ from bench.words import clock_time, duration
 
 POLL_SECONDS = 0.1
 LONG_WAIT = 5  # seconds; the user's own files go back for anything longer
-GRACE_SECONDS = 5  # for calls under way when a fault stops the batch
+GRACE_SECONDS = 5  # for calls under way when a fault dooms them all
 HOPELESS_IN_A_ROW = 20
 DISK_FULL = "the disk is full. Free some space."
 
@@ -33,8 +33,8 @@ class Pool:
         self.pacing = batch.experiment.pacing
         attempts = batch.attempts()
         self.budget, self.quota = Budget(self.pacing.budget_usd, attempts), Quota(self.pacing)
-        self._last_windows = next((attempt.windows for attempt in reversed(attempts) if attempt.windows), {})
-        self.backoff = Backoff(most=1)
+        self._last_usage = next((attempt for attempt in reversed(attempts) if attempt.windows), None)
+        self.backoff = Backoff()
         self.reserve = Reserve(batch.folder)
         self.scrub: Callable[[str], str] = str
         self.swap: Swap | None = None
@@ -50,8 +50,10 @@ class Pool:
     async def drain(self, jobs: Iterable[Job], progress: Progress, pace: Pace) -> None:
         """Progress counts the jobs of the first one's kind. Afterwards, `stop_reason` says why any are left."""
         self._queue, self._progress, self._wake = deque(jobs), progress, asyncio.Event()
-        self._counted, self.backoff = self._queue[0].kind, Backoff(pace.concurrency)
-        self.quota.last_known = self._last_windows if pace.is_subscription else {}
+        self._counted = self._queue[0].kind
+        self.backoff.begin(pace, self._queue)
+        if pace.is_subscription and self._last_usage:
+            self.quota.recall(self._last_usage)
         progress.spend, progress.is_simulated = self.budget.spend, self.batch.header.simulated
         done_before, worked, last = progress.done, 0.0, time.monotonic()
         try:
@@ -144,69 +146,52 @@ class Pool:
             except Fault as fault:
                 self._failed(job, attempt_id, started, fault)
                 return
-            self._record(job, attempt_id, "done", result.cost_usd)
-            self.backoff.succeeded()
+            self._record(job, attempt_id, "done", cost_usd=result.cost_usd)
+            self.backoff.succeeded(job)
             self._given_up_in_a_row = 0
             await asyncio.shield(asyncio.to_thread(self.reserve.write, result.save))
         except BenchError as error:
-            self._stop(str(error))
+            self.stop_reason = self.stop_reason or str(error)
         except OSError as error:
-            self._stop(DISK_FULL if is_disk_full(error) else f"{error}. Put that right.")
+            self.stop_reason = DISK_FULL if is_disk_full(error) else f"{error}. Put that right."
         else:
             self._progress.done += job.kind == self._counted
             self._queue.extendleft(result.follow_ups)
 
     def _failed(self, job: Job, attempt_id: str, started: float, fault: Fault) -> None:
         policy = POLICIES[fault.kind]
-        self.last_failure = self.scrub(f"{policy.meaning}: {str(fault).rstrip('.')}")
-        self._record(job, attempt_id, "failed", fault.cost_usd, self.last_failure)
+        self.last_failure = f"{policy.meaning}: {self.scrub(str(fault))[:600].rstrip('.')}"
+        is_transient = fault.kind in ("rate_limit", "outage")
+        if is_transient:
+            self.backoff.witness(job, started)
+        # An outage isn't the job's fault, and uses up none of its attempts but the first.
+        job.failures += policy.action != "pause" and not (job.failures and is_transient and self.backoff.is_outage)
+        gives_up = job.failures >= policy.attempts
+        self._record(job, attempt_id, "failed", cost_usd=fault.cost_usd, error=self.last_failure, gave_up=gives_up)
         if policy.action == "stop":
-            self._stop(f"{self.last_failure}. {policy.fix}".strip())
-            return
-        if policy.action == "pause":
-            self.quota.pause(time.time() + max(fault.wait or 0, 1))
+            self.stop_reason = self.stop_reason or f"{self.last_failure}. {policy.fix}".strip()
+            if policy.dooms_all:
+                self._cut_off_at = min(self._cut_off_at, time.time() + GRACE_SECONDS)
+        elif gives_up:
+            self._progress.failed += job.kind == self._counted
+            self._given_up_in_a_row += 1
+            if fault.kind == "unusable_reply" and (give_up := job.give_up):
+                self.reserve.write(lambda: give_up(fault))
+        else:
             self._queue.appendleft(job)
-            return
-        job.failures += 1
-        will_retry = job.failures < policy.attempts
-        if fault.kind in ("rate_limit", "outage"):
-            self.backoff.failed(job, started, fault.wait, will_retry=will_retry)
-        if will_retry:
-            self._queue.appendleft(job)
-            return
-        self._progress.failed += job.kind == self._counted
-        self._given_up_in_a_row += 1
-        if fault.kind == "unusable_reply" and (give_up := job.give_up):
-            self.reserve.write(lambda: give_up(fault))
+            if is_transient:
+                self.backoff.wait(job, started, fault.wait)
+            elif policy.action == "pause":
+                self.backoff.has_answered, self.backoff.failing_since = True, None
+                self.quota.pause(time.time() + max(fault.wait or 0, 1))
 
-    def _stop(self, reason: str) -> None:
-        self.stop_reason = self.stop_reason or reason
-        if reason != DISK_FULL:  # the reserve is there to take what is under way
-            self._cut_off_at = min(self._cut_off_at, time.time() + GRACE_SECONDS)
-
-    def _record(
-        self,
-        job: Job,
-        attempt_id: str,
-        state: Literal["started", "done", "failed"],
-        cost_usd: float | None = None,
-        error: str | None = None,
-    ) -> None:
+    def _record(self, job: Job, attempt_id: str, state: Literal["started", "done", "failed"], **outcome: Any) -> None:
         if state != "started":
-            self.log(f"{job.kind} {job.key} {error or state}")
+            self.log(f"{job.kind} {job.key} {outcome.get('error', state)}")
+            outcome |= {"windows": self.quota.windows, "overage_until": self.quota.overage_until}
         if job.kind == "check":
             return
-        windows = {} if state == "started" else self.quota.windows
-        attempt = Attempt(
-            id=attempt_id,
-            kind=job.kind,
-            key=job.key,
-            at=time.time(),
-            state=state,
-            cost_usd=cost_usd,
-            error=error,
-            windows=windows,
-        )
+        attempt = Attempt(id=attempt_id, kind=job.kind, key=job.key, at=time.time(), state=state, **outcome)
         if state != "started":
             self.budget.add(attempt)
         with suppress(*() if state == "started" else (OSError,)):  # failing to note a result mustn't lose it

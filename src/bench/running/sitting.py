@@ -65,7 +65,7 @@ class Sitting:
                 unreadable=_unreadable(self.experiment, self.batch, self._folder),
                 rehearsal_url=rehearsal_url,
                 on_usage=self.pool.quota.observe,
-                on_throttle=lambda: self.pool.backoff.throttle(),
+                on_throttle=self.pool.backoff.throttle,
             )
             self._log.write(f"started {len(jobs)} {kind} jobs, {pace.concurrency} at a time")
             with ThreadPoolExecutor(1) as thread:  # a notebook's own event loop already occupies this thread
@@ -117,7 +117,7 @@ def _unreadable(experiment: Experiment, batch: Batch, folder: Path) -> list[Path
 @contextmanager
 def _signals_calling(stop: Callable[[], None]) -> Iterator[None]:
     """A signal only asks for a stop, so a second one can't break into the clearing up."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGTSTP]  # Ctrl+Z would leave agents spending and files swapped
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
         numbers.append(signal.SIGHUP)
     is_main = threading.current_thread() is threading.main_thread()

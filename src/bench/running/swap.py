@@ -121,15 +121,24 @@ def _digest(path: Path) -> str | None:
 
 
 def _read_journal() -> Journal | None:
-    try:
-        return Journal.model_validate_json(journal_path().read_bytes())
-    except FileNotFoundError:
+    if not journal_path().exists():
         return None
-    except ValidationError:
-        raise InputError(
-            f"{short_path(journal_path())} is damaged. Copy your files back from the newest bench-* folder beside it, "
-            "and delete it."
-        ) from None
+    copies = sorted(backups_folder().glob(f"bench-*/{journal_path().name}"), key=os.path.getmtime)
+    for path in (journal_path(), *copies[-1:]):
+        with suppress(ValidationError):
+            try:
+                return Journal.model_validate_json(path.read_bytes())
+            except FileNotFoundError:  # its swap has just ended
+                return None
+    raise InputError(
+        f"{short_path(journal_path())} is damaged. Copy your files back from the newest bench-* folder beside it, "
+        "and delete it."
+    )
+
+
+def _note_path() -> Path:
+    """What nobody may have been there to read, for the next command to say."""
+    return backups_folder() / "bench-swap.note"
 
 
 def swapped_paths() -> list[Path]:
@@ -138,7 +147,7 @@ def swapped_paths() -> list[Path]:
 
 def recover(*, leave_note: bool = False) -> list[str]:
     """Finish a swap whose bench is gone, and say what was done. The watcher leaves that for the next command to say."""
-    note, notes = backups_folder() / "bench-swap.note", []
+    note, notes = _note_path(), []
     with suppress(FileNotFoundError):
         notes = note.read_text().splitlines()
         note.unlink()
@@ -203,6 +212,9 @@ class Swap:
         if self._journal:
             notes = self._journal.restore()
             self._journal = self.variant = None
+            if notes:
+                with suppress(OSError):
+                    _note_path().write_text("\n".join(notes))
             for note in notes:
                 self.say(note)
 
@@ -221,7 +233,8 @@ class Swap:
                 _back_up(path, copy)
         new_folders = {parent for path in self.paths for parent in path.parents if not parent.exists()}
         journal = Journal(entries=entries, new_folders=sorted(new_folders))
-        write_atomically(journal_path(), journal.model_dump_json().encode())
+        for path in (backup / journal_path().name, journal_path()):
+            write_atomically(path, journal.model_dump_json().encode())
         sync_folder(backups_folder())
         self._journal = journal
         for entry in (entry for entry in entries if entry.original):
@@ -244,9 +257,13 @@ def _refuse_unswappable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{short_path(path)} is a folder, and only files can be swapped. Name the files in it.")
     # The config folder itself may be a link: Claude Code writes there all the time.
-    inner = itertools.takewhile(lambda parent: parent != user_config_folder(), path.parents)
-    if path.is_relative_to(user_config_folder()) and (link := next(filter(Path.is_symlink, inner), None)):
+    inner = (
+        parent for parent in path.parents if Path.home() in parent.parents or user_config_folder() in parent.parents
+    )
+    if link := next(
+        (parent for parent in inner if parent.is_symlink() and not user_config_folder().is_relative_to(parent)), None
+    ):
         raise InputError(
             f"swapping {short_path(path)} would write into {link.resolve()}, which {short_path(link)} links to. "
-            "Use isolation: private."
+            "Name the file at its real path, or use isolation: private."
         )

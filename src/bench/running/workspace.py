@@ -44,7 +44,7 @@ async def prepare(folder: Path, experiment: Experiment, variant: Variant, prompt
     if variant.setup and is_repository:
         commands["committing what setup changed"] = f"{GIT}{GIT_COMMIT} --amend && rm -rf .git/logs"
     for what, command in commands.items():
-        outcome = await run_shell(command, folder, secrets, SETUP_MINUTES, sandbox=False)
+        outcome = await run_shell(command, folder, secrets, SETUP_MINUTES)
         if not outcome.succeeded:
             raise Fault("set_up", f"{what} failed on the prompt {prompt.id!r}: {outcome.output[-300:] or 'no output'}")
 

@@ -138,6 +138,8 @@ class Attempt(Stored):
     state: Literal["started", "done", "failed"] = "started"
     cost_usd: float | None = None
     error: str | None = None
+    gave_up: bool = False
+    overage_until: float | None = None  # calls before then would have been billed
     windows: dict[str, Window] = Field(default_factory=dict)
 
 

@@ -1,21 +1,18 @@
 """What the user is told, and asked, before anything is spent."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import psutil
 
 from bench.agents.access import find_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import InputError
-from bench.experiment.config_folder import enabled_plugins
-from bench.experiment.files import MB, File, user_config_folder
+from bench.experiment.files import MB
 from bench.experiment.model import Agent, Experiment
 from bench.experiment.secrets import Secrets
 from bench.running.job import Observer, Pace
 from bench.running.swap import files_of
+from bench.studies.hooks import hooks_that_will_run
 from bench.words import count, listing, short_path
 
 ASK_ABOVE_RUNS = 200
@@ -23,12 +20,10 @@ ON_A_SUBSCRIPTION, CLAUDE_CODE_PROCESSES, API_CALLS = 4, 8, 16
 MEMORY_PER_PROCESS = 500 * MB
 
 
-def announce_access(
-    agents: Iterable[Agent], jobs: int | None, observer: Observer, *, simulated: bool, in_own_config: bool = False
-) -> Pace:
+def announce_access(agents: Iterable[Agent], jobs: int | None, observer: Observer, *, simulated: bool) -> Pace:
     """Say which credential pays, and choose how many calls to make at once unless `jobs` does."""
     url = "simulated" if simulated else None
-    found = [(agent.kind, find_access(agent, url, in_own_config=in_own_config)) for agent in agents]
+    found = [(agent.kind, find_access(agent, url)) for agent in agents]
     for description in dict.fromkeys(access.description for _, access in found):
         observer.say(f"Using {description}.")
     if all(kind == "messages" for kind, _ in found):
@@ -63,46 +58,13 @@ def _cautions(experiment: Experiment) -> Iterator[str]:
         unconfined = ", and command checks will run unconfined" if has_commands else ""
         yield f"The agent's shell commands will be denied{unconfined}: {reason}."
     if agents:
-        for hook, owners in _hooks(experiment).items():
+        for hook, owners in hooks_that_will_run(experiment).items():
             yield f"This hook will run, outside the sandbox ({listing(owners)}): {hook}"
     if experiment.isolation == "swap":
         paths = {short_path(path) for variant in variants for path in files_of(variant)}
         yield f"Swapping {listing(sorted(paths)) or 'no files'}. The originals are backed up under ~/.claude/backups."
         if others := _claude_code_processes():
             yield f"Claude Code is already running (process {listing(others)}), and may load the variants too."
-
-
-def _hooks(experiment: Experiment) -> dict[str, list[str]]:
-    def parsed(file: File | None) -> Any:
-        return experiment.contents.text(file) if file else None
-
-    plugin_files = ("hooks/hooks.json", ".claude-plugin/plugin.json")
-    sources: list[tuple[str, Any]] = []
-    for name, variant in experiment.variants.items():
-        sources += [
-            (name, json.dumps(variant.settings)),
-            (name, parsed(variant.workspace.get(".claude/settings.json"))),
-        ]
-        sources += [(name, parsed(tree.get(path))) for tree in variant.plugins.values() for path in plugin_files]
-    trees: list[Mapping[str, File | None]] = [one.files for one in experiment.workspaces.values()]
-    trees += [one.files for one in experiment.prompts.values()]
-    sources += [("a workspace", parsed(tree.get(".claude/settings.json"))) for tree in trees]
-    if experiment.isolation == "swap":
-        plugins = filter(None, enabled_plugins(user_config_folder()).values())
-        paths = [
-            user_config_folder() / "settings.json",
-            *(plugin / path for plugin in plugins for path in plugin_files),
-        ]
-        sources += [("your configuration", path.read_bytes()) for path in paths if path.is_file()]
-
-    found: dict[str, list[str]] = {}
-    for owner, text in dict.fromkeys(source for source in sources if source[1]):
-        with suppress(ValueError, AttributeError, TypeError):  # Claude Code reports what is malformed
-            for event, groups in json.loads(text).get("hooks", {}).items():
-                for hook in (hook for group in groups for hook in group.get("hooks", ())):
-                    action = hook.get("command") or hook.get("url") or hook.get("prompt")
-                    found.setdefault(f"{event}: {action}", []).append(owner)
-    return found
 
 
 def _claude_code_processes() -> Sequence[int]:

@@ -23,7 +23,8 @@ def judge(
                 f"{batch.id} has no finished runs. Make some with `bench resume {short_path(batch.folder)}`."
             )
         try:
-            judge_pending(Sitting(batch, observer), jobs, retry_missing=retry_missing)
+            if left := judge_pending(sitting := Sitting(batch, observer), jobs, retry_missing=retry_missing):
+                raise unjudged(sitting, left)
         except Stopped as stop:
             raise type(stop)(f"{stop} To go on: `bench judge {short_path(batch.folder)}`.") from None
         finally:
@@ -31,15 +32,19 @@ def judge(
     return batch
 
 
-def judge_pending(sitting: Sitting, jobs: int | None, *, retry_missing: bool = False) -> None:
+def judge_pending(sitting: Sitting, jobs: int | None, *, retry_missing: bool = False) -> int:
+    """Returns how many runs are left because their calls failed."""
     judging = Judging(sitting, retry_missing=retry_missing)
     if not (pending := judging.pending()):
-        return
+        return 0
     pace = announce_access([judging.settings], jobs, sitting.observer, simulated=sitting.batch.header.simulated)
     progress = Progress("judgements", total=len(pending))
     sitting.work(pending, progress, pace)
-    if left := len(pending) - progress.done - judging.given_up:
-        raise Stopped(f"{count(left, 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
+    return len(pending) - progress.done - judging.given_up
+
+
+def unjudged(sitting: Sitting, left: int) -> Stopped:
+    return Stopped(f"{count(left, 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
 
 
 def _say_what_is_missing(batch: Batch, observer: Observer) -> None:

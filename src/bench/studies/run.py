@@ -1,6 +1,7 @@
 """Starting a batch, and continuing one."""
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing
 from bench.studies.inputs import BatchName, follow_file, load, recover
-from bench.studies.judge import judge_pending
+from bench.studies.judge import judge_pending, unjudged
 from bench.words import count, listing, short_path, suggestion
 
 
@@ -60,7 +61,7 @@ def run(
         slots = plan(live, batch.plan if batch else ())
         if batch:
             _refuse_to_mix(batch, live, finished - {slot.key for slot in slots})
-        chosen = _choose(live, slots, finished, options)
+        chosen = _choose(live, _likeliest_first(slots, batch), finished, options)
         pace = _brief(live, chosen, options, observer, simulated=rehearse)
         if batch:
             batch.freeze(live, slots)
@@ -84,7 +85,7 @@ def resume(batch: BatchName = None, *, options: Options | None = None, observer:
             follow_file(batch)
         except InputError as error:
             observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
-        chosen = _choose(batch.experiment, batch.plan, _finished(batch, observer), options)
+        chosen = _choose(batch.experiment, _likeliest_first(batch.plan, batch), _finished(batch, observer), options)
         pace = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
         _sit(batch, chosen, pace, options, observer)
     return batch
@@ -111,6 +112,12 @@ def _refuse_to_mix(batch: Batch, live: Experiment, stranded: set[str]) -> None:
         )
 
 
+def _likeliest_first(slots: list[Slot], batch: Batch | None) -> list[Slot]:
+    """Runs that an earlier sitting gave up on go last, so that they can't block those never tried."""
+    given_up = {one.key for one in (batch.attempts() if batch else ()) if one.kind == "run" and one.gave_up}
+    return sorted(slots, key=lambda slot: slot.key in given_up)
+
+
 def _choose(experiment: Experiment, slots: list[Slot], finished: set[str], options: Options) -> list[Slot]:
     facts = {name: {"id": name, **prompt.metadata} for name, prompt in experiment.prompts.items()}
     for key, wanted in options.where.items():
@@ -134,8 +141,7 @@ def _brief(
 ) -> Pace:
     agents = [experiment.variants[name].agent for name in dict.fromkeys(slot.variant for slot in chosen)]
     agents += [judge_settings(experiment.scoring.judge, simulated=simulated)] if options.judge else []
-    is_swap = experiment.isolation == "swap"
-    pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated, in_own_config=is_swap)
+    pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated)
     if chosen:
         briefing.brief(experiment, len(chosen), observer)
     return pace
@@ -147,15 +153,15 @@ def _sit(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observe
     left = runs_left(batch)
     progress = Progress("runs", total=len(batch.plan) - left + len(chosen), done=len(batch.plan) - left)
     observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {progress.done:,} already done.")
-    with _saying_how_to_go_on(batch):
+    with _saying_how_to_go_on(batch, options):
         if judging:  # what earlier sittings left comes first, so that a stop leaves scored pairs
             judge_pending(sitting, options.jobs)
         sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
         make_checks(sitting)
         if progress.failed:
             raise Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
-        if judging:
-            judge_pending(sitting, options.jobs)
+        if judging and (left := judge_pending(sitting, options.jobs)):
+            raise unjudged(sitting, left)
 
 
 def make_checks(sitting: Sitting) -> None:
@@ -164,12 +170,14 @@ def make_checks(sitting: Sitting) -> None:
 
 
 @contextmanager
-def _saying_how_to_go_on(batch: Batch) -> Iterator[None]:
+def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
     try:
         yield
     except Stopped as stop:
         done = len(batch.plan) - runs_left(batch)
+        words = ["bench", "resume", short_path(batch.folder), *(["--judge"] if options.judge else [])]
+        words += [f"--where={key}={value}" for key, value in options.where.items()]
         raise type(stop)(
-            f"{stop} {done:,} of {count(len(batch.plan), 'run')} are stored. To go on, run the same command again, "
-            f"or `bench resume {short_path(batch.folder)}`."
+            f"{stop} {done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`, "
+            f"or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits."
         ) from None

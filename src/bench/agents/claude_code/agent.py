@@ -38,9 +38,7 @@ class ClaudeCode:
         assert task.folder
         folder, around = task.folder, self.surroundings
         check_ancestors(folder)
-        access = find_access(
-            task.variant.agent, around.rehearsal_url, in_own_config=around.experiment.isolation == "swap"
-        )
+        access = find_access(task.variant.agent, around.rehearsal_url)
         options, bounds = launch.for_task(task, access, folder, around)
         proof = Proof(task, folder, around)
         hooks: Any = {  # the SDK passes on this documented event, though its types don't list it

@@ -1,16 +1,13 @@
 """What a run may touch, and the sandbox settings that hold its shell to that. guard.py holds the other tools."""
 
 import json
-import os
 import re
-from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bench.agents.access import KEYS
 from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.sandbox import why_no_sandbox
+from bench.agents.sandbox import is_within, toolchains_within, why_no_sandbox
 from bench.agents.traces import project_folder
 from bench.experiment.draft import patched
 from bench.experiment.files import locate, user_config_folder
@@ -72,7 +69,6 @@ class Bounds:
         if not self.is_sandboxed:
             return None
         unreadable = self.surroundings.unreadable
-        toolchains = _toolchains(tuple(os.get_exec_path()), tuple(unreadable))
         return {
             "enabled": True,
             "failIfUnavailable": True,
@@ -81,7 +77,7 @@ class Bounds:
             "filesystem": {
                 "disabled": False,
                 "denyRead": [str(path) for path in (*unreadable, *self.secret)],
-                "allowRead": [str(path) for path in (*self.readable, *toolchains)],
+                "allowRead": [str(path) for path in (*self.readable, *toolchains_within(unreadable))],
                 "allowManagedReadPathsOnly": True,
                 "allowWrite": self.extra.write,
                 "denyWrite": self._opened_by_settings(),
@@ -113,17 +109,6 @@ class Bounds:
                 "Set TMPDIR to another folder, or use isolation: private.",
             )
         return [str(path) for path in paths]
-
-
-@cache
-def _toolchains(search_path: tuple[str, ...], hidden: tuple[Path, ...]) -> list[Path]:
-    """Programs on PATH must still start when they lie in a hidden folder, as a project's virtual environment does."""
-    folders = [path for path in map(Path, search_path) if is_within(path, hidden) and path not in hidden]
-    return [folder.parent if (folder.parent / "pyvenv.cfg").exists() else folder for folder in folders]
-
-
-def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) or path.is_relative_to(os.path.realpath(folder)) for folder in folders)
 
 
 def _read_settings(path: Path) -> dict[str, Any]:

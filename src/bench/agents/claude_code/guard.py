@@ -11,7 +11,8 @@ from typing import Any
 
 from claude_agent_sdk import HookContext, HookInput, HookJSONOutput
 
-from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds, is_within, strings_at
+from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds, strings_at
+from bench.agents.sandbox import is_within
 from bench.experiment.files import locate
 
 READ_TOOLS = ("Read", "Glob", "Grep", "LSP")

@@ -13,7 +13,7 @@ from typing import Any
 import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
-from bench.agents.access import PROVIDERS, Access
+from bench.agents.access import Access
 from bench.agents.claude_code.bounds import Bounds, without_wider_rights
 from bench.agents.delivery import write_tree
 from bench.agents.processes import MARK
@@ -134,9 +134,9 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
         top_settings = patched(top_settings, {"sandbox": sandbox})
         # No lower layer can loosen this one. It changes what the model is told, so every variant gets it.
         options.extra_args["managed-settings"] = json.dumps({"sandbox": sandbox})
-    # A loaded settings file outranks the environment, and could send the calls or the key elsewhere.
-    pinned = dict.fromkeys((*CREDENTIAL_VARIABLES, *PROVIDERS), "") | access.env if access.is_named else {}
-    top_settings = patched(top_settings, {"autoMemoryEnabled": False, "env": pinned})
+    # A loaded settings file outranks the environment, and could change the endpoint or the account that pays.
+    pinned = dict.fromkeys(CREDENTIAL_VARIABLES, "") | access.env
+    top_settings = patched(top_settings, {"autoMemoryEnabled": False, "apiKeyHelper": "", "env": pinned})
     options = replace(
         options,
         cwd=folder / "workspace",

@@ -72,7 +72,10 @@ class Recorder:
             case AssistantMessage():
                 self._assistant(message)
             case UserMessage(content=list() as blocks):
-                self._tool_results([block for block in blocks if isinstance(block, ToolResultBlock)])
+                results = [block for block in blocks if isinstance(block, ToolResultBlock)]
+                self._tool_results(results)
+                if results and message.parent_tool_use_id:
+                    self.clock.asked(message.parent_tool_use_id)
             case ResultMessage():
                 self._result(message)
             case RateLimitEvent():
@@ -87,7 +90,8 @@ class Recorder:
             raise TooLarge
 
     def _stream_event(self, event: dict[str, Any]) -> None:
-        self.clock.heard()
+        if event["type"] != "ping":
+            self.clock.heard()
         if event["type"] == "message_start":
             self._streaming, self.transcript.cost_usd = event["message"]["id"], None  # until a result says
         elif event["type"] == "message_delta":
@@ -113,6 +117,10 @@ class Recorder:
                 if self._limited_until
                 else Fault("outage", data["compact_error"])
             )
+        elif subtype == "task_started" and data.get("task_type") == "local_agent":
+            self.clock.asked(data.get("tool_use_id") or data["task_id"])
+        elif subtype == "task_notification":
+            self.clock.answered(data.get("tool_use_id") or data["task_id"])
         elif subtype == "api_retry":
             self._retry(data)
         elif data.get("tag") == "settings_not_in_effect":
@@ -140,7 +148,10 @@ class Recorder:
             return
         self._replied, self.turn.is_command = True, False
         self._shown.add(message.message_id)
-        if not in_subagent:
+        if caller := message.parent_tool_use_id:  # a subagent's stream isn't passed on, only its finished blocks
+            uses_tool = any(isinstance(block, ToolUseBlock) for block in message.content)
+            (self.clock.answered if uses_tool else self.clock.heard)(caller)
+        else:
             self.transcript.model, self._error = message.model, None
         for block in message.content:
             step = Step(kind="text", at=self.clock.spent, in_subagent=in_subagent)

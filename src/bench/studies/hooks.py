@@ -1,0 +1,45 @@
+"""Finding the hooks that a batch would run."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from bench.experiment.config_folder import enabled_plugins, markdown_files
+from bench.experiment.files import File, user_config_folder
+from bench.experiment.markdown import front_matter
+from bench.experiment.model import Experiment
+
+WITH_FRONT_MATTER = ("skills", "agents", "commands")
+JSON_FILES = ("settings.json", "hooks/hooks.json", ".claude-plugin/plugin.json")
+MAY_HOLD_HOOKS = re.compile(rf"(\.claude/)?({'|'.join(JSON_FILES)}|({'|'.join(WITH_FRONT_MATTER)})/.*\.md)")
+
+
+def hooks_that_will_run(experiment: Experiment) -> dict[str, list[str]]:
+    """Each hook, with where it comes from."""
+    found: dict[str, list[str]] = {}
+    for owner, text in dict.fromkeys(_sources(experiment)):
+        with suppress(ValueError, AttributeError, TypeError):  # Claude Code reports what is malformed
+            for event, groups in (front_matter(text) or json.loads(text)).get("hooks", {}).items():
+                for hook in (hook for group in groups for hook in group.get("hooks", ())):
+                    action = hook.get("command") or hook.get("url") or hook.get("prompt")
+                    found.setdefault(f"{event}: {action}", []).append(owner)
+    return found
+
+
+def _sources(experiment: Experiment) -> Iterator[tuple[str, str]]:
+    trees: list[tuple[str, Mapping[str, File | None]]] = []
+    trees += [("a workspace", one.files) for one in experiment.workspaces.values()]
+    trees += [("a workspace", one.files) for one in experiment.prompts.values()]
+    for name, variant in experiment.variants.items():
+        yield name, json.dumps(variant.settings)
+        trees += [(name, variant.config), (name, variant.workspace)]
+        trees += [(name, tree) for tree in variant.plugins.values()]
+    for owner, tree in trees:
+        files = (file for path, file in tree.items() if file and MAY_HOLD_HOOKS.fullmatch(path))
+        yield from ((owner, experiment.contents.text(file).replace("\r\n", "\n")) for file in files)
+    if experiment.isolation == "swap":
+        for root in (user_config_folder(), *filter(None, enabled_plugins(user_config_folder()).values())):
+            paths = [root / name for name in JSON_FILES if (root / name).is_file()]
+            paths += [path for name in WITH_FRONT_MATTER for path in markdown_files(root / name).values()]
+            yield from (("your configuration", path.read_text("utf-8-sig", "replace")) for path in paths)
