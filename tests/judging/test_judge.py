@@ -42,6 +42,7 @@ def test_every_run_gets_five_axes_with_reasons_once_in_shuffled_order(api):
 
     assert len(questions(api)) == 12
     assert judged().groupby("metric").size().to_dict() == {f"judge.{axis}": 12 for axis in AXES}
+    assert {question["max_tokens"] for question in questions(api)} == {4096}
     assert all(judgement.reason for judgement in batch.judgements)
     assert [conversation(q)[0]["user"][-1] for q in questions(api)] != [slot.prompt[-1] for slot in batch.plan]
 

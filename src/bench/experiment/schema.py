@@ -142,12 +142,12 @@ class Endpoint(Spec):
     base_url: Annotated[Name, AfterValidator(_url)] | None = None
     api_key_env: Annotated[Name, AfterValidator(_variable)] | None = None
     price: Price | None = None
+    max_tokens: int | None = Field(None, ge=1)
 
 
 class AgentSpec(Endpoint):
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     thinking: Annotated[int, Field(strict=True, ge=1024)] | Literal["adaptive", "off"] | None = None
-    max_tokens: int | None = Field(None, ge=1)
     tools: Many[Name] | None = None
     allowed_tools: Many[Name] = []
     disallowed_tools: Many[Name] = []

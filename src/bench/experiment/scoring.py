@@ -17,6 +17,7 @@ from bench.experiment.schema import CheckSpec, Condition, ExperimentSpec, Metric
 from bench.experiment.sources import Sources
 from bench.words import short_path, suggestion
 
+JUDGE_MAX_TOKENS = 4096  # room to think, but a judge that rambles is stopped
 IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
 
 
@@ -108,6 +109,7 @@ def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
 def _judge(spec: ExperimentSpec, place: Place) -> Judge:
     given = {key: value for key, value in spec.judge.given().items() if key != "axes" and value is not None}
     keys: dict[str, Any] = {"model": DEFAULT_JUDGE_MODEL, "kind": spec.agent.kind or "claude-code"}
+    keys["max_tokens"] = JUDGE_MAX_TOKENS
     if not given.keys() & {"base_url", "api_key_env"}:  # transcripts go nowhere that the prompts didn't
         keys |= {"base_url": spec.agent.base_url, "api_key_env": spec.agent.api_key_env}
     wanted = spec.judge.axes or list(AXES)
