@@ -160,3 +160,12 @@ def test_a_batch_reports_after_its_experiment_is_gone():
     Path("experiment.yaml").unlink()
 
     assert bench.report(batch.id).summary.comparisons[0].verdict == "lower"
+
+
+@pytest.mark.parametrize("later", [{"name": "another"}, {}], ids=["file-reused", "newer-batch"])
+def test_an_older_batch_keeps_its_own_scoring(later):
+    old = bench.judge(bench.run(experiment(**BASE)))
+    bench.run(experiment(**BASE | later | {"primary": "seconds", "judge": {"axes": {"new": "x"}}}), new=True)
+    summary = bench.report(old).summary
+
+    assert (summary.primary, summary.judge.scored) == ("words_per_turn", 16)

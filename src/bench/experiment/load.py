@@ -6,7 +6,7 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.files import Tree, locate, overlaid
-from bench.experiment.model import Experiment, Pacing, Prompt, Scoring, Variant
+from bench.experiment.model import Experiment, Pacing, Prompt, Variant
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
 from bench.experiment.schema import ExperimentSpec
 from bench.experiment.scoring import resolve_scoring
@@ -36,7 +36,7 @@ def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
     }
     _check_fit(variants, prompts, starts, prompt_specs, root)
     return Experiment(
-        name=spec.name or (root.file.parent.name if root.file.stem == "experiment" else root.file.stem),
+        name=_name(spec, root.file),
         description=spec.description,
         source=str(root.file),
         samples=spec.samples,
@@ -46,7 +46,7 @@ def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
         prompts=prompts,
         workspaces=workspaces,
         scoring=scoring,
-        pacing=Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields}),
+        pacing=_pacing(spec),
         secrets=sources.secrets,
         private_paths=sorted(map(str, sources.private)),
         contents=sources.contents,
@@ -56,6 +56,8 @@ def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
 def with_live_scoring(experiment: Experiment) -> Experiment:
     """The frozen experiment, scored as its file now says. Its contents are those of the new hidden tests."""
     spec, root, sources, prompts = _open(experiment.source)
+    if _name(spec, root.file) != experiment.name:  # the file now holds another experiment
+        return experiment
     live, frozen = resolve_scoring(spec, prompts, root, sources), experiment.scoring
     same = {
         name
@@ -66,9 +68,16 @@ def with_live_scoring(experiment: Experiment) -> Experiment:
         name: found for name in experiment.prompts if (found := (live if name in same else frozen).checks.get(name))
     }
     baseline = live.baseline if live.baseline in experiment.variants else frozen.baseline
-    scoring: Scoring = live.model_copy(update={"checks": checks, "baseline": baseline})
-    pacing = Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields})
-    return experiment.model_copy(update={"scoring": scoring, "pacing": pacing, "contents": sources.contents})
+    scoring = live.model_copy(update={"checks": checks, "baseline": baseline})
+    return experiment.model_copy(update={"scoring": scoring, "pacing": _pacing(spec), "contents": sources.contents})
+
+
+def _name(spec: ExperimentSpec, file: Path) -> str:
+    return spec.name or (file.parent.name if file.stem == "experiment" else file.stem)
+
+
+def _pacing(spec: ExperimentSpec) -> Pacing:
+    return Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields})
 
 
 def _open(path: Path | str) -> tuple[ExperimentSpec, Place, Sources, PromptSpecs]:

@@ -11,6 +11,7 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.summarise import look_at, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
 from bench.analysis.table import score_table
+from bench.errors import Interrupted, Stopped
 from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
 from bench.running.job import Observer
@@ -77,5 +78,10 @@ def _is_table(path: Path) -> bool:
 def _scorer(batch: Batch, observer: Observer) -> Scorer:
     if os.access(batch.folder, os.W_OK):
         follow_file(batch)
-        make_checks(Sitting(batch, observer))
+        try:
+            make_checks(Sitting(batch, observer))
+        except Interrupted:
+            raise
+        except Stopped as stop:
+            observer.say(f"Some checks couldn't be made: {stop}")
     return Scorer(batch)
