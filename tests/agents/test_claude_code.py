@@ -322,6 +322,23 @@ class TestCredentials:
         assert KEY not in str(subscription.requests[0].headers)
         assert subscription.requests[0].headers["authorization"].startswith("Bearer made-up")
 
+    def test_with_no_address_named_calls_head_for_anthropic(self, api, monkeypatch):
+        """The endpoint stands in as a proxy, which hears the address and goes no further."""
+        heard = []
+
+        def refuse(exchange):
+            heard.append(exchange.path)
+            exchange.send("", 502)
+
+        monkeypatch.setattr(api.RequestHandlerClass, "do_CONNECT", refuse, raising=False)
+        monkeypatch.delenv("ANTHROPIC_BASE_URL")
+        for name in ("HTTPS_PROXY", "https_proxy"):
+            monkeypatch.setenv(name, api.url)
+        with pytest.raises(bench.Stopped):
+            bench.run(experiment(max_wait="0s"))
+
+        assert set(heard) == {"api.anthropic.com:443"}
+
     def test_no_setting_can_make_a_rehearsal_real(self, api):
         files = {".claude/settings.json": text(json.dumps({"env": {"ANTHROPIC_BASE_URL": api.url}}))}
         variant = {"files": files, "settings": {"env": {"ANTHROPIC_BASE_URL": api.url}}}
