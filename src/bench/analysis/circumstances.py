@@ -8,7 +8,6 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import JudgeSummary, LoadedSummary, SpendSummary, VariantSummary
 from bench.experiment.files import File
 from bench.experiment.instructions import survivors
-from bench.store.batch import Batch
 from bench.store.records import Run
 from bench.store.spend import Spend
 from bench.words import count, duration, listing
@@ -32,9 +31,9 @@ class Tally:
 
 
 class Circumstances:
-    def __init__(self, batch: Batch, scorer: Scorer) -> None:
-        self.batch, self.experiment, self.scorer = batch, batch.experiment, scorer
-        self.attempts = batch.attempts()
+    def __init__(self, scorer: Scorer) -> None:
+        self.batch, self.experiment, self.scorer = scorer.batch, scorer.batch.experiment, scorer
+        self.attempts = self.batch.attempts()
         self.tallies = {name: Tally() for name in self.experiment.variants}
         self.versions: Counter[str] = Counter()
         self.judged: Counter[str] = Counter()
@@ -78,10 +77,9 @@ class Circumstances:
         failed = Counter(
             variant_of.get(one.key) for one in self.attempts if one.kind == "run" and one.state == "failed"
         )
-        first_alike: dict[str, str] = {}
-        summaries = []
+        twins, summaries = self.experiment.twins(), []
         for name, variant in self.experiment.variants.items():
-            tally, twin = self.tallies[name], first_alike.setdefault(variant.fingerprint, name)
+            tally = self.tallies[name]
             runs = tally.endings.total()
             summaries.append(
                 VariantSummary(
@@ -90,7 +88,7 @@ class Circumstances:
                     runs=runs,
                     capped=runs - tally.endings["completed"],
                     missing=planned[name] - runs,
-                    identical_to=None if twin == name else twin,
+                    identical_to=twins.get(name),
                     endings=tally.endings,
                     runs_with_denials=tally.runs_with_denials,
                     denied_tools=tally.denied,

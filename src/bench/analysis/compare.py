@@ -22,9 +22,8 @@ class Aims:
     goals: Mapping[str, str] = field(default_factory=dict)
     margins: Mapping[str, float] = field(default_factory=dict)
     counted: Collection[str] = ()  # the metrics known to move in whole units
-    cut_short: Mapping[str, Collection[str]] = field(
-        default_factory=dict
-    )  # by variant, prompts capped or denied a tool
+    # By variant, the prompts on which a run was capped or denied a tool.
+    cut_short: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:

@@ -30,7 +30,7 @@ def summarise_batch(
     batch = scorer.batch
     experiment, scoring = batch.experiment, batch.scoring
     baseline = _chosen("baseline", baseline, experiment.variants) or scoring.baseline
-    facts = Circumstances(batch, scorer)
+    facts = Circumstances(scorer)
 
     def runs() -> Iterator[RunScores]:
         for run, scores in scorer:

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+from bench.words import SECONDS_IN
 
 
 def parse_time(text: str) -> float:
     if span := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text):
-        return time.time() + float(span[1]) * UNITS[span[2]]
+        return time.time() + float(span[1]) * SECONDS_IN[span[2]]
     now = datetime.now()
     try:
         if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text):

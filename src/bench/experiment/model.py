@@ -160,6 +160,12 @@ class Experiment(Frozen):
     private_paths: list[str]  # the user's files that an agent must not read
     contents: Contents = Field(default_factory=Contents, exclude=True, repr=False)
 
+    def twins(self) -> dict[str, str]:
+        """For each variant that is identical to an earlier one, the first such."""
+        first: dict[str, str] = {}
+        found = {name: first.setdefault(variant.fingerprint, name) for name, variant in self.variants.items()}
+        return {name: twin for name, twin in found.items() if twin != name}
+
     def digests(self) -> set[str]:
         """The content that the experiment refers to. Loading reads more, such as the files that hold secrets."""
         trees: list[Mapping[str, File | None]] = [workspace.files for workspace in self.workspaces.values()]

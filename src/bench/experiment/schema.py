@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 from bench.experiment.files import inside_workspace
-from bench.words import suggestion
+from bench.words import SECONDS_IN, suggestion
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ def _compiles(pattern: str) -> str:
 
 def _seconds(value: Any) -> Any:
     if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([smhd])[a-z]*)?", str(value)):
-        return float(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[match[2] or "h"]
+        return float(match[1]) * SECONDS_IN[match[2] or "h"]
     raise ValueError(f"{value!r} isn't a duration. Write it like 90s, 30m or 6h.")
 
 

@@ -1,6 +1,7 @@
 """Judge calls, as jobs for the pool."""
 
 import random
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from bench.agents.access import has_api_key
@@ -31,6 +32,11 @@ def current_judgements(batch: Batch) -> dict[str, dict[str, Judgement]]:
         if judgement.question in keys:
             found.setdefault(judgement.run, {})[judgement.axis] = judgement
     return found
+
+
+def count_unusable(by_run: Iterable[Mapping[str, Judgement]]) -> int:
+    """The runs that lack a score because the judge gave no usable reply."""
+    return sum(any(one.score is None for one in some.values()) for some in by_run)
 
 
 class Judging:

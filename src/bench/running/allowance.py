@@ -21,9 +21,8 @@ class Budget:
         self._unpriced = dict.fromkeys(self._results, 0)
         for attempt in attempts:
             self.add(attempt)
-        self._unpriced_before = {
-            kind: spend.unpriced for kind, spend in self._results.items()
-        }  # it may have a price now
+        # Those of earlier sittings don't count against this one: the model may have a price now.
+        self._unpriced_before = {kind: spend.unpriced for kind, spend in self._results.items()}
 
     def add(self, attempt: Attempt) -> None:
         self.spend.add(attempt.cost_usd)

@@ -44,11 +44,10 @@ def brief(experiment: Experiment, runs: int, observer: Observer) -> None:
 
 
 def _cautions(experiment: Experiment) -> Iterator[str]:
-    variants = experiment.variants.values()
-    first_alike: dict[str, str] = {}
+    variants, twins = experiment.variants.values(), experiment.twins()
     for variant in variants:
         yield from (f"{variant.name}: {note}." for note in variant.notes)
-        if (twin := first_alike.setdefault(variant.fingerprint, variant.name)) != variant.name:
+        if twin := twins.get(variant.name):
             yield f"{variant.name} is identical to {twin}: an A/A test."
     agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
     if any(not agent.sandbox for agent in agents):

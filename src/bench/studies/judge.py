@@ -1,7 +1,7 @@
 """Blind scoring of a batch."""
 
 from bench.errors import InputError, Stopped
-from bench.judging.judge import Judging, current_judgements
+from bench.judging.judge import Judging, count_unusable, current_judgements
 from bench.running.job import Observer, Progress
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
@@ -49,7 +49,7 @@ def unjudged(sitting: Sitting, left: int) -> Stopped:
 
 def _say_what_is_missing(batch: Batch, observer: Observer) -> None:
     judged = current_judgements(batch).values()
-    missing = sum(any(one.score is None for one in some.values()) for some in judged)
+    missing = count_unusable(judged)
     observer.say(f"{count(len(judged) - missing, 'run')} scored{' by a simulated judge' * batch.header.simulated}.")
     if missing:
         observer.say(

@@ -118,10 +118,10 @@ def _quoted(text: str) -> str:
 
 def _largest_section(texts: list[str]) -> str | None:
     """Of those that are neither a file's title nor most of it."""
-    sizes = {
-        section.title: section.end - section.start
-        for text in texts
-        for section in markdown.sections(text)[len(markdown.sections(text)) > 2 :]
-        if section.title and (section.end - section.start) < 0.8 * text.strip().count("\n")
-    }
+    sizes = {}
+    for text in texts:
+        sections, most = markdown.sections(text), 0.8 * text.strip().count("\n")
+        for section in sections[1:] if len(sections) > 2 else sections:
+            if section.title and (size := section.end - section.start) < most:
+                sizes[section.title] = size
     return max(sizes, key=sizes.__getitem__, default=None)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from bench.errors import InputError
-from bench.judging.judge import current_judgements
+from bench.judging.judge import count_unusable, current_judgements
 from bench.store.batch import Batch
 from bench.store.records import Attempt
 from bench.store.results import all_batches, by_age
@@ -33,7 +33,7 @@ def status_of(batch: Batch) -> Status:
         header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
         judgements = current_judgements(batch).values() if batch.judgements.path.exists() else ()
         judged = min(done, sum(len(some) == len(batch.scoring.judge.axes) for some in judgements))
-        unusable = sum(any(one.score is None for one in some.values()) for some in judgements)
+        unusable = count_unusable(judgements)
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
