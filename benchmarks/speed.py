@@ -1,10 +1,12 @@
 """Times each command against a simulated endpoint with no latency. Compare figures only within one run.
 
-python benchmarks/speed.py [claude-code] [messages] [help]
+python benchmarks/speed.py [claude-code] [messages] [mining] [help]
 """
 
 import json
 import os
+import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
+from uuid import uuid4
 
 from rig import BENCH, rig, write_experiment
 
@@ -99,6 +102,39 @@ def messages():
             print(f"{runs:,} Messages API runs, {step}: {seconds:.2f} s, {megabytes:.0f} MB")
 
 
+def write_history(folder, gigabytes):
+    """Sessions of five prompts in 30 projects. As in real ones, most bytes are tool results; 3% are replies."""
+    rng, folder = random.Random(0), Path(folder)
+    code = Path(json.__file__).with_name("decoder.py").read_text()
+    words = sorted(set(re.findall(r"[a-z]{3,}", Path(os.__file__).read_text())))
+    folder.mkdir()
+    size = 0
+    while size < gigabytes * 1e9:
+        rows, about = [], {"cwd": f"/code/{rng.randrange(30)}", "timestamp": "2026-03-01T12:00:00Z"}
+        for _ in range(5):
+            rows.append(("user", "Explain " + " ".join(rng.choices(words, k=rng.randrange(3, 80)))))
+            for _ in range(8):
+                reply = "\n".join(f"- **{rng.choice(words)}** {' '.join(rng.choices(words, k=12))}" for _ in range(2))
+                rows.append(("assistant", [{"type": "text", "text": reply}]))
+                rows.append(("assistant", [{"type": "tool_use", "name": "Read", "input": {"file_path": "a.py"}}]))
+                rows.append(("user", [{"type": "tool_result", "content": code[: rng.randrange(len(code))]}]))
+        lines = (
+            json.dumps({"type": kind, "uuid": uuid4().hex, "message": {"model": "m", "content": content}} | about)
+            for kind, content in rows
+        )
+        size += (folder / f"{uuid4()}.jsonl").write_text("\n".join(lines))
+
+
+def mining():
+    write_history("history", 1)
+    parse = "import glob, json\nfor name in glob.glob('history/*'):\n for line in open(name): json.loads(line)"
+    base = timed(sys.executable, "-c", parse)[0]
+    print(f"1 GB of history, floor (parsing each line): {base:.1f} s")
+    for what in ("prompts", "setpoints"):
+        seconds, megabytes = timed(BENCH, "mine", what, "--from", "history")
+        print(f"  mine {what}: {seconds:.1f} s, ratio {seconds / base:.1f}, {megabytes:.0f} MB")
+
+
 def help_():
     ours, base = (
         median(timed(*command)[0] for _ in range(15))
@@ -108,7 +144,7 @@ def help_():
 
 
 if __name__ == "__main__":
-    parts = {"help": help_, "claude-code": claude_code, "messages": messages}
+    parts = {"help": help_, "claude-code": claude_code, "messages": messages, "mining": mining}
     with rig(Endpoint()):
         for name in sys.argv[1:] or parts:
             parts[name]()

@@ -25,6 +25,7 @@ def test_every_key_metric_and_command_is_documented():
     specs = (schema.ExperimentSpec, schema.AgentSpec, schema.VariantSpec, schema.PromptSpec, schema.CheckSpec)
     names = [field.alias or name for spec in specs for name, field in spec.model_fields.items()]
     names += [*METRICS, *AXES, *(f"bench {command.callback.__name__}" for command in app.registered_commands)]
+    names += [f"bench {group.name}" for group in app.registered_groups]
     assert [name for name in names if not re.search(rf"`{name}\b", MANUAL)] == []
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bench.running.job import Observer
     from bench.studies.inputs import load
     from bench.studies.judge import judge
+    from bench.studies.mine import mine_prompts, mine_setpoints
     from bench.studies.report import report, scores
     from bench.studies.run import Options, resume, run
 
@@ -24,6 +25,8 @@ __all__ = [
     "Stopped",
     "judge",
     "load",
+    "mine_prompts",
+    "mine_setpoints",
     "report",
     "resume",
     "run",
@@ -35,6 +38,7 @@ _HOMES = {
     "running.job": ("Observer",),
     "studies.inputs": ("load",),
     "studies.judge": ("judge",),
+    "studies.mine": ("mine_prompts", "mine_setpoints"),
     "studies.report": ("report", "scores"),
     "studies.run": ("Options", "resume", "run"),
 }

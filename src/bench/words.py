@@ -4,7 +4,8 @@ import difflib
 import math
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from datetime import date
 from pathlib import Path
 
 SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -68,6 +69,10 @@ def short_path(path: Path | str) -> str:
 def slug(name: str) -> str:
     """A name made fit for a file name."""
     return re.sub(r"[^A-Za-z0-9._]+", "-", name)[:48].strip("-.") or "x"
+
+
+def period(days: Collection[date]) -> str:
+    return " to ".join(dict.fromkeys(str(pick(days)) for pick in (min, max)))
 
 
 def clock_time(moment: float) -> str:

@@ -85,7 +85,7 @@ def test_turns_are_averaged_within_their_run():
         "variant,prompt,turn,x\n" + "".join(f"{v},p,{t},{t + n}\n" for n, v in enumerate("ab") for t in range(9))
     )
 
-    assert [(variant.runs, variant.means) for variant in made.variants] == [(1, {"x": 4}), (1, {"x": 5})]
+    assert [(variant.runs, variant.means["x"]) for variant in made.variants] == [(1, 4), (1, 5)]
     assert made.comparisons[0].p_value is None
 
 

@@ -42,18 +42,21 @@ def reply_to(request: Json) -> Json:
 
     system = [text for text in _texts(request.get("system", [])) if not text.startswith("x-anthropic-")]
     files = [re.sub(r"(?m)^Contents of .*", "", text) for text in texts if "\nContents of " in text]
-    return {"type": "text", "text": _answer(prompt, "\n".join(system + files))}
+    earlier_replies = sum(message["role"] == "assistant" for message in request["messages"])
+    return {"type": "text", "text": _answer(prompt, "\n".join(system + files), earlier_replies)}
 
 
 def _texts(content: str | list[Json]) -> list[str]:
     return [content] if isinstance(content, str) else [block["text"] for block in content if "text" in block]
 
 
-def _answer(prompt: str, instructions: str) -> str:
+def _answer(prompt: str, instructions: str, earlier_replies: int) -> str:
     follows = {name for name, cue in CUES.items() if re.search(cue, instructions, re.IGNORECASE)}
     rng = random.Random(ascii(prompt + instructions))
     size = random.Random(ascii(prompt)).uniform(5, 13) * rng.lognormvariate(0, 0.18)
-    sentences = rng.choices(FILLER, k=max(1, round(size * (0.45 if "brief" in follows else 1))))
+    sentences = rng.choices(
+        FILLER, k=max(1, round(size * (0.45 if "brief" in follows else 1 + 0.15 * earlier_replies)))
+    )
 
     def lapses(cue: str, unguided: float) -> bool:
         return rng.random() < (0.08 if cue in follows else unguided)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from bench.analysis.table import RunScores
+from bench.analysis.drift import slopes
+from bench.analysis.table import ByTurn, RunScores
 from bench.experiment.catalogue import PASSED
 from bench.experiment.model import Check
 from bench.judging.judge import current_judgements
@@ -20,10 +21,14 @@ class Scorer:
         self.check_results = {(result.run, result.check): result for result in batch.check_results}
 
     def __iter__(self) -> Iterator[tuple[Run, RunScores]]:
-        return ((run, RunScores(run.variant, run.prompt, run.sample, self.values(run))) for run in self.batch.runs())
+        return ((run, self.scores(run)) for run in self.batch.runs())
 
-    def values(self, run: Run) -> dict[str, float]:
-        values = self.meter.run(run)
+    def scores(self, run: Run) -> RunScores:
+        turns = self.meter.turns(run)
+        by_turn: ByTurn = {
+            metric: {number: turn[metric] for number, turn in enumerate(turns, 1)} for metric in (turns or [{}])[0]
+        }
+        values = self.meter.run(run, turns) | slopes(by_turn)
         groups: dict[str, list[CheckResult | None]] = {}
         for check, result in self.checked(run):
             for name in (PASSED, *([f"check.{check.name}"] if check.name else [])):
@@ -32,7 +37,8 @@ class Scorer:
             name: all(r and r.passed for r in results) for name, results in groups.items() if None not in results
         }
         judged = self.judgements.get(run.id, {})
-        return values | {f"judge.{axis}": one.score for axis, one in judged.items() if one.score is not None}
+        values |= {f"judge.{axis}": one.score for axis, one in judged.items() if one.score is not None}
+        return RunScores(run.variant, run.prompt, run.sample, values, by_turn)
 
     def checked(self, run: Run) -> list[tuple[Check, CheckResult | None]]:
         """None for a check that couldn't be made."""

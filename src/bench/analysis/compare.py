@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.summary import Comparison, MetricSummary, Summary
-from bench.experiment.catalogue import METRICS, about
+from bench.experiment.catalogue import DRIFT, METRICS, about
 from bench.stats.comparison import Estimate, Scores, estimate
 from bench.stats.verdict import Finding, decide, effect_label
 
@@ -34,7 +35,10 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
     scores: dict[object, Scores] = {pair: Scores(codes[rows], values[rows]) for pair, rows in groups.items()}
     present = [*table["metric"].unique(), *([summary.primary] if summary.primary else [])]
     order = {name: rank for rank, name in enumerate(METRICS)}
-    metrics = sorted(dict.fromkeys(present), key=lambda name: (name.startswith("judge."), order.get(name, -1)))
+    metrics = sorted(
+        dict.fromkeys(present),
+        key=lambda name: (name.startswith(DRIFT), name.startswith("judge."), order.get(name.removeprefix(DRIFT), -1)),
+    )
     summary.prompts = len(names)
     summary.metrics = {
         name: MetricSummary(label=about(name).label, judged=name.startswith("judge.")) for name in metrics
@@ -50,7 +54,10 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
             kept = np.flatnonzero(~names.isin([*left_out.get(variant, ()), *left_out.get(summary.baseline, ())]))
             for metric in metrics:
                 sides = (scores.get((side, metric), NO_SCORES).only(kept) for side in (summary.baseline, variant))
-                estimates[variant, metric] = estimate(*sides, counted=metric in aims.counted)
+                found = estimate(*sides, counted=metric in aims.counted)
+                if metric.startswith(DRIFT) and 0 < len(found.prompts) < FEWEST_SEQUENCES:
+                    found = found.untested("descriptive")
+                estimates[variant, metric] = found
         return _decided(estimates, summary.primary, aims)
 
     results = analyse({})

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from bench.analysis.cells import TRUTH, is_numeric, read_numbers
+from bench.analysis.drift import slopes
 from bench.analysis.table import RunScores
 from bench.experiment.document import Place
 from bench.experiment.tables import Table, read_table
@@ -34,7 +35,7 @@ def read_scores(path: Path) -> CsvScores:
         raise Place(path).error("found no scores. Add a column of numbers for each metric, and a row for each run.")
     numbers = read_numbers(table, metrics, path)
 
-    runs: dict[tuple[str, str, str], dict[str, list[float]]] = {}
+    runs: dict[tuple[str, str, str], dict[str, dict[str, float]]] = {}
     first_lines: dict[tuple[str, ...], int] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
     for index, (line, row) in enumerate(table.rows):
@@ -45,17 +46,22 @@ def read_scores(path: Path) -> CsvScores:
             raise Place(path, line=line).error(
                 f"line {first} has the same variant, prompt and sample. Remove one, or number the samples."
             )
-        values = runs.setdefault((*pair, sample), defaultdict(list))
+        values = runs.setdefault((*pair, sample), defaultdict(dict))
         for column in metrics:
             if (value := numbers[column][index]) is not None:
-                values[metric or column].append(value)
+                values[metric or column][row.get("turn", "")] = value
 
     samples: Counter[tuple[str, str]] = Counter()
     scores = []
     for (variant, prompt, _), values in runs.items():
         samples[variant, prompt] += 1
-        means = {metric: fmean(by_turn) for metric, by_turn in values.items()}
-        scores.append(RunScores(variant, prompt, samples[variant, prompt], means))
+        means = {metric: fmean(points.values()) for metric, points in values.items()}
+        by_turn = {
+            metric: {float(number[0]): value for turn, value in points.items() if (number := re.search(r"\d+", turn))}
+            for metric, points in values.items()
+            if len(points) > 1
+        }
+        scores.append(RunScores(variant, prompt, samples[variant, prompt], means | slopes(by_turn), by_turn))
     ignored = [name for name in candidates if name not in metrics]
     notes = [f"Columns of text or identifiers were left out: {listing(ignored)}."] if ignored else []
     notes += [f"Left out {count(totals, 'row')} of totals."] if totals else []

@@ -11,10 +11,11 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.circumstances import Circumstances
 from bench.analysis.compare import Aims, compare
 from bench.analysis.csv_scores import read_scores
+from bench.analysis.drift import Curves
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
 from bench.errors import InputError
-from bench.experiment.catalogue import METRICS, PASSED
+from bench.experiment.catalogue import DRIFT, METRICS, PASSED
 from bench.experiment.files import fingerprint
 from bench.experiment.model import Scoring
 from bench.experiment.tables import column_name
@@ -30,11 +31,12 @@ def summarise_batch(
     batch = scorer.batch
     experiment, scoring = batch.experiment, batch.scoring
     baseline = _chosen("baseline", baseline, experiment.variants) or scoring.baseline
-    facts = Circumstances(scorer)
+    facts, curves = Circumstances(scorer), Curves()
 
     def runs() -> Iterator[RunScores]:
         for run, scores in scorer:
             facts.add(run)
+            curves.add(scores)
             yield scores
 
     table = score_table(runs())
@@ -47,6 +49,7 @@ def summarise_batch(
         baseline=baseline,
         primary=primary,
         variants=facts.variants(),
+        drift=curves.summary(experiment.prompts),
         setpoints=scoring.setpoints,
         judge=facts.judge(),
         spend=facts.spend(),
@@ -70,6 +73,9 @@ def summarise_batch(
 def summarise_csv(path: Path, baseline: str | None = None, primary: str | None = None) -> tuple[Summary, pd.DataFrame]:
     runs, notes, simulated = read_scores(path)
     table, sizes = score_table(runs), Counter(run.variant for run in runs)
+    curves = Curves()
+    for run in runs:
+        curves.add(run)
     prompts = {name: {run.prompt for run in runs if run.variant == name and run.values} for name in sizes}
     every_prompt = set().union(*prompts.values())
     summary = Summary(
@@ -81,6 +87,7 @@ def summarise_csv(path: Path, baseline: str | None = None, primary: str | None =
             VariantSummary(name=name, runs=size, missing=len(every_prompt - prompts[name]))
             for name, size in sizes.items()
         ],
+        drift=curves.summary({}),
         notes=notes,
         simulated=simulated,
     )
@@ -106,8 +113,7 @@ def look_at(batch: Batch, summary: Summary) -> Look:
 def _definition(metric: str | None, scoring: Scoring) -> str:
     """Redefining the primary metric is changing it."""
     meaning: object = None
-    if metric in scoring.metrics:
-        own = scoring.metrics[metric]
+    if metric and (own := scoring.metrics.get(metric.removeprefix(DRIFT))):
         meaning = own.python.code if own.python else own.phrases or own.regex
     elif metric and metric.removeprefix("judge.") in scoring.judge.axes:
         meaning = question_key(scoring.judge, metric.removeprefix("judge."))

@@ -78,6 +78,21 @@ class Comparison(Part):
         return self.verdict in ("higher", "lower")
 
 
+class TurnMean(Part):
+    turn: float
+    mean: float
+    prompts: int
+
+
+class DriftSummary(Part):
+    """The slopes themselves are the comparisons of the metrics `drift.*`."""
+
+    sequences: int
+    descriptive: bool
+    compacted_after: list[int]
+    by_turn: dict[str, dict[str, list[TurnMean]]]  # by metric and variant
+
+
 class JudgeSummary(Part):
     model: str
     axes: dict[str, str]
@@ -106,6 +121,7 @@ class Summary(Part):
     metrics: dict[str, MetricSummary] = {}
     variants: list[VariantSummary]
     comparisons: list[Comparison] = []
+    drift: DriftSummary | None = None
     setpoints: Setpoints | None = None
     judge: JudgeSummary | None = None
     spend: dict[str, SpendSummary] = {}

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Until, Where, Yes, parse_filters
+from bench.cli import mine
+from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Until, Where, Yes, begin, parse_filters
 from bench.words import count, printable, short_path
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from bench.store.batch import Batch
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(mine.app, name="mine")
 
 
 def _show_version(wanted: bool) -> None:
@@ -32,15 +34,6 @@ def bench(
     """Measure what each part of a coding agent's configuration really does."""
 
 
-def _begin(*, yes: bool = False) -> "Display":
-    """Every command first puts back what a killed swap left."""
-    from bench.cli.display import Display
-    from bench.studies.inputs import recover
-
-    recover(display := Display(agrees=yes))
-    return display
-
-
 def _end(batch: "Batch", display: "Display") -> None:
     from bench.studies.run import runs_left
     from bench.studies.status import status_of
@@ -57,7 +50,7 @@ def _end(batch: "Batch", display: "Display") -> None:
 @app.command()
 def demo() -> None:
     """Run, judge and report a bundled experiment, with no account."""
-    display = _begin()
+    display = begin()
     from bench.studies.starters import rehearse_demo
 
     report(str(rehearse_demo(display).folder))
@@ -66,7 +59,7 @@ def demo() -> None:
 @app.command()
 def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
     """Start an experiment from your own CLAUDE.md."""
-    display = _begin()
+    display = begin()
     from bench.studies import starters
 
     print(file := starters.init(folder, display))
@@ -78,7 +71,7 @@ def doctor(
     experiment: Annotated[Path | None, Argument(metavar="[EXPERIMENT]", help="Use its model and endpoint.")] = None,
 ) -> None:
     """Check the login, sandbox and isolation with one tiny real call."""
-    _begin()
+    begin()
     from bench.studies.doctor import doctor
 
     failures = 0
@@ -101,7 +94,7 @@ def run(
     where: Where = None,
 ) -> None:
     """Run an experiment, or continue its latest batch."""
-    display = _begin(yes=yes)
+    display = begin(yes=yes)
     from bench.studies.run import Options, run
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where))
@@ -119,7 +112,7 @@ def resume(
     where: Where = None,
 ) -> None:
     """Continue a batch from its frozen inputs."""
-    display = _begin(yes=yes)
+    display = begin(yes=yes)
     from bench.studies.run import Options, resume
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where))
@@ -129,7 +122,7 @@ def resume(
 @app.command()
 def status() -> None:
     """List the batches, their progress and spend, and what to do next."""
-    _begin()
+    begin()
     from bench.studies.status import status
 
     batches = status()
@@ -148,7 +141,7 @@ def judge(
     retry_missing: Annotated[bool, Option("--retry-missing", help="Ask again where no reply was usable.")] = False,
 ) -> None:
     """Score every run, blind."""
-    display = _begin()
+    display = begin()
     from bench.studies.judge import judge
 
     print(folder := short_path(judge(batch, jobs=jobs, retry_missing=retry_missing, observer=display).folder))
@@ -163,7 +156,7 @@ def report(
     json: Annotated[bool, Option("--json", help="Print summary.json instead of the verdicts.")] = False,
 ) -> None:
     """Write reports/<id>/ and print the verdicts."""
-    display = _begin()
+    display = begin()
     from rich.console import Console
 
     from bench.reporting.terminal import show

@@ -1,13 +1,17 @@
-"""Arguments and options that several commands share."""
+"""What several commands share: arguments, options and their first step."""
 
 import re
 import time
-from datetime import datetime, timedelta
-from typing import Annotated
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from bench.words import SECONDS_IN
+
+if TYPE_CHECKING:
+    from bench.cli.display import Display
 
 
 def parse_time(text: str) -> float:
@@ -30,6 +34,24 @@ def parse_filters(filters: list[str] | None) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def parse_day(text: str) -> date:
+    try:
+        if ago := re.fullmatch(r"(\d{1,5}) ?d", text):
+            return date.today() - timedelta(days=int(ago[1]))
+        return date.fromisoformat(text)
+    except ValueError:
+        raise BadParameter("write a date like 2027-03-01, or days ago like 30d.") from None
+
+
+def begin(*, yes: bool = False) -> "Display":
+    """Every command first puts back what a killed swap left."""
+    from bench.cli.display import Display
+    from bench.studies.inputs import recover
+
+    recover(display := Display(agrees=yes))
+    return display
+
+
 BatchName = Annotated[str | None, Argument(metavar="[BATCH]", help="A batch's folder or id. Default: the latest.")]
 Jobs = Annotated[
     int | None,
@@ -49,3 +71,11 @@ Until = Annotated[
 ]
 MaxRuns = Annotated[int | None, Option(min=1, metavar="N", help="Make at most this many runs now.")]
 Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only the prompts with this metadata or id.")]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+Source = Annotated[
+    Path | None,
+    Option("--from", metavar="DIR", help="A config folder, or one of transcripts. Default: Claude Code's own."),
+]
+Projects = Annotated[list[str] | None, Option(metavar="NAME", help="Only this project: a folder, or part of its path.")]
+FromDay = Annotated[date | None, Option(parser=parse_day, metavar="DATE", help="From this day: 2027-03-01 or 30d.")]
+UntilDay = Annotated[date | None, Option(parser=parse_day, metavar="DATE", help="Up to and including this day.")]

@@ -30,7 +30,9 @@ METRICS = {
     "cost_usd": About("cost in dollars", "lower", counted=False),
     "seconds": About("seconds", "lower", counted=False),
 }
+PER_TURN = [name for name in METRICS if name.endswith("_per_turn")]
 PASSED = "passed"
+DRIFT = "drift."  # before a per-turn metric's name: its slope over the turns of a run
 
 DEFAULT_JUDGE_MODEL = "claude-haiku-4-5"
 AXES = {
@@ -73,6 +75,8 @@ def about(metric: str) -> About:
     match metric.partition("."):
         case ("judge", ".", axis):
             return About(f"“{axis.replace('_', ' ')}” score", "higher", span=4)
+        case ("drift", ".", name):
+            return About(f"drift in {about(name).label}", counted=False)
         case ("check", ".", name):
             return About(f"pass rate of {name}", "higher", span=1)
     return METRICS.get(metric, About(metric.replace("_", " "), counted=False))

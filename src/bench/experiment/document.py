@@ -47,6 +47,7 @@ class Place:
     keys: tuple[str | int, ...] = ()
     line: int | None = None
     node: yaml.Node | None = None
+    blob: str | None = None  # git's name for the file's content, if it was read from a revision
 
     def __truediv__(self, key: str | int) -> "Place":
         inner = replace(self, keys=(*self.keys, key), node=None)

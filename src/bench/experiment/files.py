@@ -76,16 +76,28 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"can't read {shown}: {error.strerror}. Check the path.") from None
 
 
+def is_too_large(files: int, size: int) -> bool:
+    return files > MAX_TREE_FILES or size > MAX_TREE_BYTES
+
+
+def refuse_too_large(folder: Path, files: int, size: int) -> None:
+    if is_too_large(files, size):
+        raise InputError(
+            f"{short_path(folder)} is over the limit of {MAX_TREE_FILES:,} files or "
+            f"{MAX_TREE_BYTES // MB:,} MB. Use a smaller folder, and `setup` for what can be installed."
+        )
+
+
 class Contents:
-    """The bytes behind digests: held in memory, still in the user's files, or frozen in a batch's folder."""
+    """The bytes behind digests: held in memory, still in the user's files or repository, or frozen in a batch."""
 
     def __init__(self, frozen: Path | None = None) -> None:
         self.frozen = frozen
-        self.sources: dict[str, bytes | Path] = {}
+        self.sources: dict[str, bytes | Path | Callable[[], bytes]] = {}
 
     def read(self, digest: str) -> bytes:
         source = self.sources[digest] if self.frozen is None else self.frozen / digest
-        return source if isinstance(source, bytes) else source.read_bytes()
+        return source if isinstance(source, bytes) else source() if callable(source) else source.read_bytes()
 
     def text(self, file: File) -> str:
         return self.read(file.digest).decode("utf-8-sig", errors="replace")
@@ -104,11 +116,7 @@ class Contents:
         for path in _walk(folder, folder, skip, {folder.resolve()}):
             paths.append(path)
             size += path.lstat().st_size if _is_inner_link(path, folder) else path.stat().st_size
-            if len(paths) > MAX_TREE_FILES or size > MAX_TREE_BYTES:
-                raise InputError(
-                    f"{short_path(folder)} is over the limit of {MAX_TREE_FILES:,} files or "
-                    f"{MAX_TREE_BYTES // MB:,} MB. Use a smaller folder, and `setup` for what can be installed."
-                )
+            refuse_too_large(folder, len(paths), size)
         return {
             path.relative_to(folder).as_posix(): (
                 self.add_text(str(path.readlink()))._replace(kind="link")

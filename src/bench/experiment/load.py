@@ -95,6 +95,8 @@ def _check_fit(
     for name, (spec, place) in specs.items() if plain is not None else ():
         if name in starts or any(check.command or check.file_exists or check.file_contains for check in spec.checks):
             raise place.error("the messages agent has no workspace. Put the text in `input`, or use kind: claude-code.")
+        if any(turn.split()[0] == "/compact" for turn in spec.input):
+            raise place.error("only Claude Code can /compact. Remove that turn, or use kind: claude-code.")
     for name, files in starts.items():
         for variant in variants.values():
             added = {**prompts[name].files, **variant.workspace}

@@ -108,6 +108,7 @@ class Setpoints(Frozen):
     note: str
     counter: Literal["bench", "other"]
     values: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = {}
 
 
 class Judge(Frozen):
@@ -142,6 +143,7 @@ class SecretSource(Frozen):
 
     file: str
     keys: list[str | int]
+    blob: str | None = None  # if it is in git: `file` is then where a checkout would put it
 
 
 class Experiment(Frozen):

@@ -9,6 +9,7 @@ from typing import Any
 from bench.experiment.document import MAX_DOCUMENT_BYTES, Place, parse_json, read_document, validate
 from bench.experiment.files import fingerprint, read_text
 from bench.experiment.model import Prompt, Workspace
+from bench.experiment.revisions import Revisions
 from bench.experiment.schema import ExperimentSpec, Limits, PromptSpec
 from bench.experiment.sources import Sources
 from bench.experiment.tables import read_table
@@ -16,7 +17,7 @@ from bench.words import nearest
 
 PromptSpecs = dict[str, tuple[PromptSpec, Place]]
 FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
-JSON_COLUMNS = ("files", "checks", "expected_behavior", "metadata", "limits")
+JSON_COLUMNS = ("workspace", "files", "checks", "expected_behavior", "metadata", "limits")
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
@@ -34,7 +35,7 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
     for entry, at in entries:
         prompt = validate(PromptSpec, entry, at)
         # Unlike a position, an id made from the text survives inserting a prompt above it.
-        name = prompt.id or f"p-{fingerprint(prompt.input, prompt.workspace)[:6]}"
+        name = prompt.id or f"p-{fingerprint(prompt.input, prompt.workspace and prompt.workspace.path)[:6]}"
         if name in prompts:
             what = f"the id {name!r}" if prompt.id else "this prompt"
             raise at.error(f"{what} also appears at {prompts[name][1]}. Give each prompt its own id.")
@@ -90,18 +91,17 @@ def resolve_prompts(
     specs: PromptSpecs, limits: Limits, sources: Sources
 ) -> tuple[dict[str, Prompt], dict[str, Workspace]]:
     prompts, workspaces = {}, {}
-    keys: dict[Path, str] = {}
+    keys: dict[tuple[Path, str | None], str] = {}
+    revisions = Revisions(sources)
     for name, (spec, place) in specs.items():
         key = None
-        if spec.workspace is not None:
-            folder = sources.existing(spec.workspace, place / "workspace")
-            if folder not in keys:
+        if wanted := spec.workspace:
+            folder = place.path(wanted.path) if wanted.revision else sources.existing(wanted.path, place / "workspace")
+            if (key := keys.get((folder, wanted.revision))) is None:
                 with (place / "workspace").blamed():
-                    files = sources.folder(folder, without=sources.configuration)
-                workspace = Workspace(files=files, is_repository=(folder / ".git").exists())
-                keys[folder] = fingerprint(workspace.files, workspace.is_repository)
-                workspaces[keys[folder]] = workspace
-            key = keys[folder]
+                    workspace = _workspace(folder, wanted.revision, sources, revisions)
+                keys[folder, wanted.revision] = key = fingerprint(workspace.files, workspace.is_repository)
+                workspaces[key] = workspace
         prompts[name] = Prompt(
             id=name,
             turns=spec.input,
@@ -112,5 +112,13 @@ def resolve_prompts(
             expected=spec.expected,
             expected_behavior=spec.expected_behavior,
         )
-    sources.private.update(keys)  # an original may hold answers that its copy lacks
+    # An original may hold answers that its copy lacks, such as later commits.
+    sources.private.update([*(folder for folder, _ in keys), *revisions.repositories])
     return prompts, workspaces
+
+
+def _workspace(folder: Path, revision: str | None, sources: Sources, revisions: Revisions) -> Workspace:
+    if revision:
+        return Workspace(files=revisions.folder(folder, revision), is_repository=True)
+    files = sources.folder(folder, without=sources.configuration)
+    return Workspace(files=files, is_repository=(folder / ".git").exists())

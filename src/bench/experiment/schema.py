@@ -63,7 +63,8 @@ Words = Annotated[str, BeforeValidator(_as_written), AfterValidator(_not_blank)]
 Name = Annotated[Words, AfterValidator(str.strip)]
 Pattern = Annotated[Words, AfterValidator(_compiles)]
 WorkspacePath = Annotated[Words, AfterValidator(inside_workspace)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[Finite, Field(gt=0)]
 Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
@@ -226,10 +227,21 @@ class CheckSpec(Condition):
     minutes: Positive = 5
 
 
+class WorkspaceSpec(Spec):
+    """A folder as it is now, or as git had it at a revision."""
+
+    path: Words
+    revision: Name | None = None
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"path": data}
+
+
 class PromptSpec(Spec):
     id: Name | None = None
     input: Many[Words] = Field(min_length=1)
-    workspace: Words | None = None
+    workspace: WorkspaceSpec | None = None
     files: dict[str, Source | None] = {}
     checks: Many[CheckSpec] = []
     expected: Words | None = None
@@ -262,12 +274,26 @@ class Rate(Spec):
     count: float = Field(ge=0)
     turns: Positive
 
+    @property
+    def value(self) -> float:
+        return self.count / self.turns
+
+
+class Measured(Spec):
+    """A mean with its 95% interval, and how much it was measured from."""
+
+    value: Finite
+    low: Finite | None = None
+    high: Finite | None = None
+    turns: int | None = None
+    conversations: int | None = None
+
 
 class SetpointsSpec(Spec):
     name: Words = "Setpoints"
     note: str = ""
     counter: Literal["bench", "other"] = "other"
-    metrics: dict[str, Annotated[float, Field(allow_inf_nan=False)] | Rate]
+    metrics: dict[str, Finite | Rate | Measured]
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:

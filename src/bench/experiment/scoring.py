@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, METRICS, PASSED, require_tool
+from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, DRIFT, METRICS, PASSED, PER_TURN, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.files import read_text
 from bench.experiment.model import Agent, Check, Judge, Metric, PythonFunction, Scoring, Setpoints
 from bench.experiment.prompts import PromptSpecs
-from bench.experiment.schema import CheckSpec, Condition, ExperimentSpec, MetricSpec, Rate, SetpointsSpec
+from bench.experiment.schema import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
 from bench.experiment.sources import Sources
 from bench.words import short_path, suggestion
 
@@ -34,6 +34,8 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
     judge = _judge(spec, root / "judge")
     named_checks = {f"check.{check.name}" for some in checks.values() for check in some if check.name}
     known = [*METRICS, *metrics, *([PASSED] if checks else []), *named_checks, *(f"judge.{a}" for a in judge.axes)]
+    if any(len(prompt.input) > 1 for prompt, _ in prompts.values()):
+        known += [DRIFT + name for name in (*PER_TURN, *(name for name, one in metrics.items() if not one.python))]
 
     def require(metric: str, place: Place) -> None:
         if metric not in known:
@@ -130,5 +132,14 @@ def _setpoints(
     spec = validate(SetpointsSpec, data, place)
     for name in spec.metrics:
         require(name, (place / "metrics" if "metrics" in data else place) / name)
-    values = {name: one.count / one.turns if isinstance(one, Rate) else one for name, one in spec.metrics.items()}
-    return Setpoints(name=spec.name, note=spec.note.strip(), counter=spec.counter, values=values)
+    return Setpoints(
+        name=spec.name,
+        note=spec.note.strip(),
+        counter=spec.counter,
+        values={name: one if isinstance(one, float) else one.value for name, one in spec.metrics.items()},
+        intervals={
+            name: (one.low, one.high)
+            for name, one in spec.metrics.items()
+            if isinstance(one, Measured) and one.low is not None and one.high is not None
+        },
+    )

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.document import Place, read_document
+from bench.experiment.document import Place, parse_json, read_document
 from bench.experiment.files import MB, fingerprint
+from bench.experiment.git import git, repository_root
 from bench.experiment.model import Experiment, SecretSource
 
 SECRET_NAME = re.compile(
@@ -46,8 +47,8 @@ def conceal(value: Any, place: Place, found: dict[str, SecretSource], *, is_secr
         return value
     if not (is_secret or SECRET_VALUE.search(value)):
         return value
-    placeholder = f"<secret {fingerprint(place.file.parts[-2:], place.keys)}>"
-    found[placeholder] = SecretSource(file=str(place.file), keys=list(place.keys))
+    placeholder = f"<secret {fingerprint(place.blob or place.file.parts[-2:], place.keys)}>"
+    found[placeholder] = SecretSource(file=str(place.file), keys=list(place.keys), blob=place.blob)
     return placeholder
 
 
@@ -106,7 +107,11 @@ def holds_secret(name: str, value: str) -> bool:
 
 
 def _read(source: SecretSource) -> str:
-    value, place = read_document(Path(source.file), 256 * MB)
+    if source.blob:
+        with (place := Place(Path(source.file))).blamed():
+            value = parse_json(git(repository_root(place.file), "cat-file", "blob", source.blob), place)
+    else:
+        value, place = read_document(Path(source.file), 256 * MB)
     try:
         for key in source.keys:
             place, value = place / key, value[key]

@@ -1,13 +1,14 @@
 """Turning the paths and inline texts of an experiment file into content."""
 
 import json
-import subprocess
 from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from bench.experiment.document import Place, read_document
 from bench.experiment.files import Contents, File, Overlay, Tree, inside_workspace, read_text
+from bench.experiment.git import git
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import SecretSource
 from bench.experiment.schema import Source
@@ -76,7 +77,9 @@ class Sources:
     def _concealed(self, path: Path, file: File, target: str) -> File:
         if file.kind == "link" or not f"/{target}".endswith(MAY_HOLD_SECRETS):
             return file
-        data, place = read_document(path)
+        return self.without_secrets(file, *read_document(path))
+
+    def without_secrets(self, file: File, data: Any, place: Place) -> File:
         if (hidden := conceal(data, place, self.secrets)) == data:
             return file
         return self.contents.add_text(json.dumps(hidden, indent=2))._replace(kind="concealed")
@@ -99,8 +102,5 @@ def _is_users_own(entry: Path) -> bool:
 def _ignored_by_git(folder: Path) -> set[Path]:
     if not (folder / ".git").exists():
         return set()
-    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="surrogateescape")
-    if listed.returncode:
-        raise ValueError(f"git can't list {short_path(folder)}: {listed.stderr.strip().splitlines()[0]}")
-    return {folder / name for name in listed.stdout.split("\0") if name}
+    listed = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return {folder / name for name in listed.split("\0") if name}

@@ -36,9 +36,11 @@ class Meter:
             **{name: sum(len(pattern.findall(text)) for text in texts) for name, pattern in self.patterns.items()},
         }
 
-    def run(self, run: Run) -> dict[str, float]:
+    def turns(self, run: Run) -> list[dict[str, float]]:
+        return [self.turn(turn) for turn in run.turns if not turn.is_command]
+
+    def run(self, run: Run, turns: list[dict[str, float]]) -> dict[str, float]:
         """A value that can't be known is left out, never 0."""
-        turns = [self.turn(turn) for turn in run.turns if not turn.is_command]
         tools = [step.tool for step in run.tool_calls]
         values: dict[str, float | None] = (
             {name: fmean(turn[name] for turn in turns) for name in turns[0]} if turns else {}

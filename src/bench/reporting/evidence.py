@@ -95,7 +95,11 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
                 min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
             )
             checks = [(_describe(check), result) for check, result in scorer.checked(run)]
-            sides.append(Side(name, run, scorer.values(run), checks, list(scorer.judgements.get(run.id, {}).values())))
+            sides.append(
+                Side(
+                    name, run, dict(scorer.scores(run).values), checks, list(scorer.judgements.get(run.id, {}).values())
+                )
+            )
         yield experiment.prompts[prompt], sides
 
 

@@ -1,17 +1,37 @@
-"""The two tables of a report as plain cells, for Markdown and the terminal."""
+"""The tables of a report as plain cells, for Markdown and the terminal."""
 
-from bench.analysis.summary import Summary
+from bench.analysis.summary import Comparison, Summary
+from bench.experiment.catalogue import DRIFT
 from bench.reporting import sentences
 from bench.words import number
 
 Grid = list[list[str]]  # the first row is the header
+FINDING = ["difference", "95% interval", "adj. p", "d", "verdict"]
 
 
 def shown_metrics(summary: Summary) -> list[str]:
     """The primary metric first. One that is zero throughout shows only if it has a setpoint."""
     targets = summary.setpoints.values if summary.setpoints else {}
     metrics = [name for name in summary.metrics if name in targets or not sentences.is_flat(summary, name)]
+    metrics = [name for name in metrics if name == summary.primary or not name.startswith(DRIFT)]
     return sorted(metrics, key=lambda name: name != summary.primary)
+
+
+def drifting_metrics(summary: Summary) -> list[str]:
+    metrics = [name for name in summary.drift.by_turn if not sentences.is_flat(summary, name)] if summary.drift else []
+    return sorted(metrics, key=lambda name: DRIFT + name != summary.primary)
+
+
+def drift(summary: Summary) -> Grid:
+    found = {(c.variant, c.metric): c for c in summary.comparisons}
+    rows = [["drift", "variant", "slope", *FINDING]]
+    for metric in drifting_metrics(summary):
+        for variant in sorted(summary.variants, key=lambda variant: variant.name != summary.baseline):
+            c = found.get((variant.name, DRIFT + metric))
+            slope = number(variant.means[DRIFT + metric], signed=True)
+            cells = _finding(c) if c else [""] * len(FINDING)
+            rows.append([summary.metrics[metric].label * (c is None), variant.name, slope, *cells])
+    return rows
 
 
 def means(summary: Summary) -> Grid:
@@ -30,16 +50,16 @@ def means(summary: Summary) -> Grid:
 
 
 def comparisons(summary: Summary, metrics: list[str]) -> Grid:
-    return [["metric", "variant", "difference", "95% interval", "adj. p", "d", "verdict"]] + [
-        [
-            summary.metrics[c.metric].label,
-            c.variant,
-            number(c.difference, signed=True),
-            sentences.interval(c),
-            sentences.p_value(c.p_adjusted),
-            sentences.effect_size(c.cohens_d),
-            sentences.verdict(c) + (", exploratory" if c.exploratory else ""),
-        ]
-        for c in summary.comparisons
-        if c.metric in metrics
+    return [["metric", "variant", *FINDING]] + [
+        [summary.metrics[c.metric].label, c.variant, *_finding(c)] for c in summary.comparisons if c.metric in metrics
+    ]
+
+
+def _finding(c: Comparison) -> list[str]:
+    return [
+        number(c.difference, signed=True),
+        sentences.interval(c),
+        sentences.p_value(c.p_adjusted),
+        sentences.effect_size(c.cohens_d),
+        sentences.verdict(c) + (", exploratory" if c.exploratory and c.p_value else ""),
     ]

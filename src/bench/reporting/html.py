@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from bench import words
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import Comparison, Summary
+from bench.experiment.catalogue import DRIFT
 from bench.reporting import evidence, grids, plots, sentences
 
 MOST_CHARTS = 12
@@ -36,7 +38,10 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
         summary=summary,
         answer=answer,
         metrics=metrics,
-        flat=[summary.metrics[name].label for name in summary.metrics if name not in metrics],
+        flat=[one.label for name, one in summary.metrics.items() if name not in metrics and DRIFT not in name],
+        grids=grids,
+        sentences=sentences,
+        drift_charts=dict(_drift_charts(summary)),
         found={(c.variant, c.metric): c for c in summary.comparisons},
         reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
         setpoint_charts=list(_setpoint_charts(summary, table)),
@@ -49,10 +54,20 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
 
 
 def _setpoint_charts(summary: Summary, table: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for metric, setpoint in summary.setpoints.values.items() if summary.setpoints else ():
+    if summary.setpoints is None:
+        return
+    for metric, setpoint in summary.setpoints.values.items():
         means = table[table["metric"] == metric].groupby(["variant", "prompt"])["value"].mean()
         if by_variant := {v.name: means[v.name].tolist() for v in summary.variants if v.means.get(metric) is not None}:
-            yield {"metric": metric, "setpoint": setpoint, "svg": plots.against_setpoint(by_variant, setpoint)}
+            svg = plots.against_setpoint(by_variant, setpoint, summary.setpoints.intervals.get(metric))
+            yield {"metric": metric, "setpoint": setpoint, "svg": svg}
+
+
+def _drift_charts(summary: Summary) -> Iterator[tuple[str, Markup]]:
+    for metric in grids.drifting_metrics(summary)[:MOST_CHARTS]:
+        assert summary.drift
+        curves = [summary.drift.by_turn[metric].get(variant.name, []) for variant in summary.variants]
+        yield metric, plots.by_turn(curves, summary.drift.compacted_after)
 
 
 def _difference_charts(comparisons: list[Comparison]) -> Iterator[dict[str, Any]]:

@@ -24,6 +24,8 @@ def to_markdown(summary: Summary) -> str:
             f"## Against {_text(summary.baseline)}",
             _table(grids.comparisons(summary, grids.shown_metrics(summary))),
         ]
+    if grids.drifting_metrics(summary):
+        blocks += ["## Drift over turns", _table(grids.drift(summary)), _text(sentences.about_drift(summary))]
     if left_out := [f"{variant.name}: {one}" for variant in summary.variants for one in variant.left_out]:
         blocks += ["## Left out", _bullets(left_out)]
     if summary.spend:

@@ -12,12 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from bench.analysis.summary import Comparison
+from bench.analysis.summary import Comparison, TurnMean
 from bench.words import number, printable
 
 # matplotlib needs real colours, so each of these stands for one of the page's variables.
 INK, MUTED, RULE, ACCENT = "#000001", "#000002", "#000003", "#000004"
 VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", ACCENT: "accent"}
+SERIES = [f"#00001{number}" for number in range(6)]
+VARIABLES |= {colour: f"series-{number}" for number, colour in enumerate(SERIES)}
 MOST_MARKS = 150
 WIDTH = 4.3  # inches
 
@@ -39,7 +41,9 @@ def differences(comparison: Comparison, limits: tuple[float, float]) -> Markup:
     return _svg(figure)
 
 
-def against_setpoint(by_variant: Mapping[str, Sequence[float]], setpoint: float) -> Markup:
+def against_setpoint(
+    by_variant: Mapping[str, Sequence[float]], setpoint: float, interval: tuple[float, float] | None
+) -> Markup:
     """Each variant's prompt means and their mean, with the setpoint as a reference line."""
     height = 0.5 + 0.32 * len(by_variant)
     figure, axes = _canvas(height=height, left=0.27, bottom=0.3 / height)
@@ -48,12 +52,29 @@ def against_setpoint(by_variant: Mapping[str, Sequence[float]], setpoint: float)
         jitter = (np.arange(len(marks)) * 0.618 % 1 - 0.5) * 0.4
         axes.plot(marks, row + jitter, "o", color=MUTED, markersize=3, alpha=0.5, markeredgewidth=0)
         axes.plot([np.mean(values)], [row], "D", color=ACCENT, markersize=6)
+    if interval:
+        axes.axvspan(*interval, color=INK, alpha=0.08, linewidth=0)
     axes.axvline(setpoint, color=INK, linewidth=1, linestyle="--")
     names = [printable(name if len(name) <= 15 else name[:14] + "…") for name in by_variant]
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    return _svg(figure)
+
+
+def by_turn(curves: Sequence[Sequence[TurnMean]], compacted_after: Sequence[int]) -> Markup:
+    """One line for each variant, in the order of the legend."""
+    figure, axes = _canvas(height=2.2, left=0.13, bottom=0.13)
+    for turn in compacted_after:
+        axes.axvline(turn + 0.5, color=MUTED, linewidth=0.8, linestyle="--")
+    for index, curve in enumerate(curves):
+        turns, means = [point.turn for point in curve], [point.mean for point in curve]
+        axes.plot(turns, means, color=SERIES[index % len(SERIES)], marker="o", markersize=3, linewidth=1.5)
+    axes.axhline(0, color=RULE, linewidth=1, zorder=0)
+    axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     return _svg(figure)
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.summary import Comparison, Summary
-from bench.experiment.catalogue import about
+from bench.experiment.catalogue import DRIFT, about
 from bench.stats.comparison import FEWEST_RUNS_ON_ONE_PROMPT
 from bench.words import count, listing, number
 
@@ -40,6 +41,8 @@ def interval(comparison: Comparison) -> str:
 
 
 def verdict(comparison: Comparison) -> str:
+    if comparison.test == "descriptive":
+        return "descriptive"
     marks = [
         comparison.outcome,
         "but small" if comparison.is_real and not comparison.significant else None,
@@ -88,6 +91,16 @@ def answer(summary: Summary) -> Answer:
     )
 
 
+def about_drift(summary: Summary) -> str:
+    assert summary.drift
+    sequences = count(summary.drift.sequences, "sequence")
+    if summary.drift.descriptive:
+        return (
+            f"A slope is the change from one turn to the next. With {sequences}, fewer than eight, it is descriptive."
+        )
+    return f"A slope is the change from one turn to the next. Slopes are paired by prompt, over {sequences}."
+
+
 def _closing(summary: Summary) -> str:
     if len(summary.variants) < 2:
         return "There is only one variant, so there is nothing to compare."
@@ -102,6 +115,10 @@ def _closing(summary: Summary) -> str:
 
 def _statement(c: Comparison, summary: Summary) -> Statement:
     label, baseline = summary.metrics[c.metric].label, summary.baseline
+    if c.test == "descriptive":
+        slopes = f"{number(c.variant_mean, signed=True)} against {number(c.baseline_mean, signed=True)} a turn"
+        claim = f"{c.variant} against {baseline} on {label} is descriptive only."
+        return Statement(c, claim, f"{slopes} over {count(c.prompts, 'sequence')}; a test needs {FEWEST_SEQUENCES}.")
     if c.p_value is None:
         need = (
             f"One prompt needs at least {FEWEST_RUNS_ON_ONE_PROMPT} runs a side."
@@ -120,7 +137,7 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
         change = abs(c.difference or 0)
         share = (
             f" ({change / c.baseline_mean:.0%})"
-            if c.baseline_mean and c.baseline_mean > 0 and not c.metric.startswith("judge.")
+            if c.baseline_mean and c.baseline_mean > 0 and not c.metric.startswith(("judge.", DRIFT))
             else ""
         )
         verb = "raises" if c.verdict == "higher" else "lowers"

@@ -36,6 +36,9 @@ def show(summary: Summary, console: Console) -> None:
                 labels=2,
             )
         )
+    if grids.drifting_metrics(summary):
+        console.print(_table(grids.drift(summary), labels=2))
+        line("", sentences.about_drift(summary))
     for note in summary.notes:
         line("Note:", note, "yellow")
 

@@ -1,7 +1,7 @@
 """Estimating the difference between two variants on one metric."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
+Test = Literal["paired t", "sign", "one prompt", "descriptive", "none"]
 
 ALPHA = 0.05
 SMALLEST_P = 1e-300
@@ -37,7 +38,7 @@ class Scores:
 class Estimate:
     prompts: NDArray[np.intp]
     differences: Floats  # one for each prompt
-    test: Literal["paired t", "sign", "one prompt", "none"] = "none"
+    test: Test = "none"
     baseline_mean: float | None = None
     variant_mean: float | None = None
     difference: float | None = None
@@ -46,6 +47,9 @@ class Estimate:
     pooled_sd: float = 0
     spread: float = 0  # of the differences, as the test took it
     is_rare: bool = False
+
+    def untested(self, why: Test) -> "Estimate":
+        return replace(self, test=why, interval=None, p=None, pooled_sd=0)
 
 
 def step_of(values: Floats, *, counted: bool = False) -> float:
@@ -73,7 +77,7 @@ def estimate(baseline: Scores, variant: Scores, *, counted: bool = False) -> Est
     differences = np.where(np.abs(after - before) > noise, after - before, 0)
     difference, step = float(differences.mean()), step_of(values, counted=counted)
 
-    test: Literal["paired t", "sign", "one prompt", "none"] = "paired t"
+    test: Test = "paired t"
     interval, p, spread = None, None, 0.0
     if len(prompts) > 1:
         samples = min(len(baseline.values), len(variant.values)) / len(prompts)

@@ -10,7 +10,7 @@ import pandas as pd
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summarise import look_at, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
-from bench.analysis.table import score_table
+from bench.analysis.table import score_table, turn_table
 from bench.errors import Interrupted, Stopped
 from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
@@ -63,10 +63,13 @@ def report(
     return Report(summary, folder)
 
 
-def scores(batch: BatchName = None) -> pd.DataFrame:
-    """One row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`."""
+def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
+    """One row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`.
+
+    `by_turn` gives the per-turn metrics instead, with a row for each `turn`.
+    """
     scorer = _scorer(find_batch(batch), Observer())
-    table = score_table(values for _, values in scorer)
+    table = (turn_table if by_turn else score_table)(values for _, values in scorer)
     return table.assign(simulated=True) if scorer.batch.header.simulated else table
 
 

@@ -1,0 +1,1 @@
+"""What bench takes from other tools' files, and gives to them."""

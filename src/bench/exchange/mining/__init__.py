@@ -1,0 +1,1 @@
+"""Prompts and setpoints from Claude Code's history. Nothing here calls a model or writes a file."""

@@ -1,0 +1,25 @@
+"""Means and slopes."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from scipy import special
+
+from bench.stats.comparison import ALPHA
+
+
+def clustered_mean(clusters: Sequence[Sequence[float]]) -> tuple[float, tuple[float, float] | None]:
+    """The mean of counts, with an interval that allows for those of one cluster being alike."""
+    size, groups = sum(map(len, clusters)), len(clusters)
+    mean = sum(map(sum, clusters)) / size
+    if groups < 2:
+        return mean, None
+    squares = max(sum((sum(cluster) - mean * len(cluster)) ** 2 for cluster in clusters), 1)  # one count's worth
+    reach = float(special.stdtrit(groups - 1, 1 - ALPHA / 2)) * math.sqrt(squares * groups / (groups - 1)) / size
+    return mean, (mean - reach, mean + reach)
+
+
+def slope(points: Mapping[float, float]) -> float:
+    """Of the least-squares line. Exactly 0 if the values are level."""
+    centre, first = sum(points) / len(points), next(iter(points.values()))
+    return sum((x - centre) * (y - first) for x, y in points.items()) / sum((x - centre) ** 2 for x in points)
