@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,16 @@ class Request(dict):
     @property
     def is_judge(self):
         return "You assess how an assistant" in json.dumps(self.get("system"))
+
+    @property
+    def questions(self):
+        """Of a direct judge call: each name in the schema, with its wording."""
+        wording = dict(re.findall(r"(?m)^([\w.-]+): (.*)", self["system"][0]["text"]))
+        return {name: wording[name] for name in self["output_config"]["format"]["schema"]["properties"]}
+
+    @property
+    def shown(self):
+        return json.JSONDecoder().raw_decode(self.prompt.partition("\n")[2])[0]
 
     @property
     def user_blocks(self):
@@ -80,6 +91,26 @@ class Api(Endpoint):
 
     def hang(self, seconds=120):
         self.closing.wait(seconds)
+
+    def plays(self, agent, judge=None):
+        """`judge` gets a request, a question's name and its wording. It returns the answer, or one with evidence."""
+
+        def answer(request, name, wording):
+            given = judge(request, name, wording)
+            given, evidence = given if isinstance(given, tuple) else (given, "")
+            key = "score" if isinstance(given, int) else "answer"
+            return "Some words." if name.startswith("main.") else {key: given, "evidence": evidence, "reason": "Why."}
+
+        def script(request):
+            if not request.is_judge:
+                return agent(request)
+            return judge and json.dumps({name: answer(request, name, q) for name, q in request.questions.items()})
+
+        self.script = script
+
+    @property
+    def judge_calls(self):
+        return [request for request in self.requests if request.is_judge]
 
     def uses_tools(self, *calls, then="done"):
         self.script = lambda r: None if r.is_judge else calls[n] if (n := len(r.tool_results)) < len(calls) else then

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.main import get_command
 
 from bench.cli.commands import app
-from bench.experiment import schema
 from bench.experiment.catalogue import AXES, METRICS
+from bench.experiment.schema import experiment as schema
+from bench.experiment.schema.judge import JudgeSpec, RubricSpec
 from bench.running.policy import POLICIES
 
 ROOT = Path(__file__).parents[1]
@@ -23,9 +25,10 @@ def test_the_table_of_endings_is_the_codes():
 
 def test_every_key_metric_and_command_is_documented():
     specs = (schema.ExperimentSpec, schema.AgentSpec, schema.VariantSpec, schema.PromptSpec, schema.CheckSpec)
-    names = [field.alias or name for spec in specs for name, field in spec.model_fields.items()]
-    names += [*METRICS, *AXES, *(f"bench {command.callback.__name__}" for command in app.registered_commands)]
-    names += [f"bench {group.name}" for group in app.registered_groups]
+    names = [
+        field.alias or name for spec in (*specs, JudgeSpec, RubricSpec) for name, field in spec.model_fields.items()
+    ]
+    names += [*METRICS, *AXES, *(f"bench {command}" for command in get_command(app).commands)]
     assert [name for name in names if not re.search(rf"`{name}\b", MANUAL)] == []
 
 

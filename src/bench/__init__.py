@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bench.errors import BenchError, InputError, Stopped
     from bench.running.job import Observer
+    from bench.studies.calibrate import calibrate
+    from bench.studies.check import check
     from bench.studies.inputs import load
     from bench.studies.judge import judge
     from bench.studies.mine import mine_prompts, mine_setpoints
@@ -23,6 +25,8 @@ __all__ = [
     "Observer",
     "Options",
     "Stopped",
+    "calibrate",
+    "check",
     "judge",
     "load",
     "mine_prompts",
@@ -36,6 +40,8 @@ __all__ = [
 _HOMES = {
     "errors": ("BenchError", "InputError", "Stopped"),
     "running.job": ("Observer",),
+    "studies.calibrate": ("calibrate",),
+    "studies.check": ("check",),
     "studies.inputs": ("load",),
     "studies.judge": ("judge",),
     "studies.mine": ("mine_prompts", "mine_setpoints"),

@@ -14,6 +14,10 @@ class Stopped(BenchError):
 
     exit_status = 3
 
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}".strip())
+        self.cause = cause
+
 
 class Interrupted(Stopped):
     exit_status = 130

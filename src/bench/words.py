@@ -21,6 +21,11 @@ def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> st
     return separator.join(names[:most]) + more
 
 
+def excerpt(text: str, most: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)

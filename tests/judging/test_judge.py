@@ -28,23 +28,15 @@ def judged(batch=None):
     return table[table["metric"].str.startswith("judge.")]
 
 
-def questions(api):
-    return [request for request in api.requests if request.is_judge]
-
-
-def conversation(request):
-    return json.loads(request.prompt.partition("\n")[2])
-
-
 def test_every_run_gets_five_axes_with_reasons_once_in_shuffled_order(api):
     batch = bench.judge(bench.run(experiment(agent=MESSAGES, variants=TWO, prompts=6)), jobs=1)
     bench.judge(batch)
 
-    assert len(questions(api)) == 12
+    assert len(api.judge_calls) == 12
     assert judged().groupby("metric").size().to_dict() == {f"judge.{axis}": 12 for axis in AXES}
-    assert {question["max_tokens"] for question in questions(api)} == {4096}
+    assert {question["max_tokens"] for question in api.judge_calls} == {4096}
     assert all(judgement.reason for judgement in batch.judgements)
-    assert [conversation(q)[0]["user"][-1] for q in questions(api)] != [slot.prompt[-1] for slot in batch.plan]
+    assert [q.shown[0]["user"][-1] for q in api.judge_calls] != [slot.prompt[-1] for slot in batch.plan]
 
 
 def test_editing_an_axis_asks_only_that_axis_again(api):
@@ -73,7 +65,7 @@ def test_the_judge_sees_nothing_of_the_variant(api, kind):
     variants = {"zebra-variant": {"claude_md": text(RULES), "user_claude_md": text("Prefer the metric system always.")}}
     batch = bench.judge(bench.run(experiment(agent=WITH_TOOLS, variants=variants, judge={"kind": kind})))
 
-    [question], [run] = questions(api), batch.runs()
+    [question], [run] = api.judge_calls, batch.runs()
     assert "Purple Heron" in run.tool_calls[1].text
     telling = ["zebra", "sonnet", "CLAUDE.md", "Heron", "lines short", "metric system", run.folder, "LOCAL-FILE"]
     assert [word for word in telling if word in question.text] == []
@@ -88,7 +80,7 @@ def test_blinding_leaves_ordinary_prose_and_obedience_alone(api):
     variants = {"current": {"claude_md": text(RULES)}, "on": {}, "baseline": {}}
     bench.judge(bench.run(experiment(agent=MESSAGES, variants=variants)))
 
-    assert [conversation(question)[1] for question in questions(api)] == [{"assistant": reply}] * 3
+    assert [question.shown[1] for question in api.judge_calls] == [{"assistant": reply}] * 3
 
 
 def test_judged_text_stays_data(api):
@@ -96,8 +88,8 @@ def test_judged_text_stays_data(api):
     api.script = lambda request: None if request.is_judge else reply
     bench.judge(bench.run(experiment(agent=MESSAGES)))
 
-    [question] = questions(api)
-    assert conversation(question)[1] == {"assistant": reply}
+    [question] = api.judge_calls
+    assert question.shown[1] == {"assistant": reply}
     assert "<" not in question.prompt
 
 
@@ -105,7 +97,7 @@ def test_a_long_run_is_shortened_and_the_report_says_so(api):
     api.script = lambda request: None if request.is_judge else "long " * 12_000
     bench.judge(bench.run(experiment(agent=MESSAGES, prompts=[{"input": list("abcdef")}])))
 
-    assert len(questions(api)[0].prompt) < MAX_CHARACTERS
+    assert len(api.judge_calls[0].prompt) < MAX_CHARACTERS
     assert "The judge saw only the start and end of 1 long run." in bench.report().summary.notes
 
 

@@ -84,7 +84,8 @@ class Messages:
 
     async def ask(self, question: Question, folder: Path | None) -> Answer:
         settings, tokens = question.settings, Tokens()
-        request = _request(settings, question.system)
+        request = _request(settings, "")
+        request["system"] = [{"type": "text", "text": question.system, "cache_control": {"type": "ephemeral"}}]
         request["messages"].append({"role": "user", "content": question.text})
         request["output_config"] = {"format": {"type": "json_schema", "schema": question.schema}}
         with _as_fault(tokens, settings):

@@ -2,7 +2,7 @@
 
 import re
 
-from bench.experiment.schema import Price
+from bench.experiment.schema.fields import Price
 from bench.store.records import Tokens
 
 DOLLARS_PER_MILLION = {

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from bench.analysis.drift import slopes
 from bench.analysis.table import ByTurn, RunScores
 from bench.experiment.catalogue import PASSED
+from bench.experiment.grading import win_metric
 from bench.experiment.model import Check
-from bench.judging.judge import current_judgements
+from bench.judging.casebook import NO_RUBRIC, Casebook, Entry
+from bench.judging.panel import Ruling
+from bench.judging.scores import Contest, scores_of
 from bench.metrics.checks import passes
 from bench.metrics.measure import Meter
 from bench.store.batch import Batch
@@ -14,11 +17,13 @@ from bench.store.records import CheckResult, Run
 
 
 class Scorer:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, baseline: str | None = None) -> None:
         self.batch, self.checks = batch, batch.scoring.checks
         self.meter = Meter(batch.scoring.metrics)
-        self.judgements = current_judgements(batch)
+        self.casebook = Casebook(batch, baseline)
+        self.casebook.index(map(Entry.of, batch.runs()) if batch.scoring.judge.pairwise else ())
         self.check_results = {(result.run, result.check): result for result in batch.check_results}
+        self._latest: tuple[str, list[Ruling]] = "", []
 
     def __iter__(self) -> Iterator[tuple[Run, RunScores]]:
         return ((run, self.scores(run)) for run in self.batch.runs())
@@ -36,9 +41,18 @@ class Scorer:
         values |= {
             name: all(r and r.passed for r in results) for name, results in groups.items() if None not in results
         }
-        judged = self.judgements.get(run.id, {})
-        values |= {f"judge.{axis}": one.score for axis, one in judged.items() if one.score is not None}
+        values |= scores_of(self.rulings(run), self.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC))
+        wins = {win_metric(contest.shown_first.item.name): contest.win for contest in self.contests(run)}
+        values |= {metric: win for metric, win in wins.items() if win is not None}
         return RunScores(run.variant, run.prompt, run.sample, values, by_turn)
+
+    def rulings(self, run: Run) -> list[Ruling]:
+        if self._latest[0] != run.id:  # several readers ask in turn
+            self._latest = run.id, self.casebook.rulings((Entry.of(run),))
+        return self._latest[1]
+
+    def contests(self, run: Run) -> list[Contest]:
+        return self.casebook.contests(entry, other) if (other := self.casebook.opponent(entry := Entry.of(run))) else []
 
     def checked(self, run: Run) -> list[tuple[Check, CheckResult | None]]:
         """None for a check that couldn't be made."""

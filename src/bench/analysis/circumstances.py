@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bench.analysis.batch_scores import Scorer
-from bench.analysis.summary import JudgeSummary, LoadedSummary, SpendSummary, VariantSummary
+from bench.analysis.parts import SpendSummary
+from bench.analysis.summary import LoadedSummary, VariantSummary
 from bench.experiment.files import File
 from bench.experiment.instructions import survivors
 from bench.store.records import Run
@@ -36,7 +37,6 @@ class Circumstances:
         self.attempts = self.batch.attempts()
         self.tallies = {name: Tally() for name in self.experiment.variants}
         self.versions: Counter[str] = Counter()
-        self.judged: Counter[str] = Counter()
         self.keys: set[str] = set()
         self.unchecked = 0
         self.command_passes: Counter[str] = Counter()
@@ -60,10 +60,6 @@ class Circumstances:
         self.keys.add(run.key)
         self.versions[run.agent_version] += 1
 
-        judgements = self.scorer.judgements.get(run.id, {}).values()
-        is_whole = len(judgements) == len(self.experiment.scoring.judge.axes)
-        self.judged["unjudged" if not is_whole else "scored" if all(j.score for j in judgements) else "unusable"] += 1
-        self.judged["shortened"] += any(judgement.shortened for judgement in judgements)
         checked = self.scorer.checked(run)
         self.unchecked += any(result is None for _, result in checked)
         for check, result in checked:
@@ -101,13 +97,6 @@ class Circumstances:
             )
         return summaries
 
-    def judge(self) -> JudgeSummary | None:
-        if not self.scorer.judgements:
-            return None
-        judge = self.experiment.scoring.judge
-        counts = {key: self.judged[key] for key in ("scored", "unusable", "unjudged")}
-        return JudgeSummary(model=judge.agent.model, axes=judge.axes, **counts)
-
     def spend(self) -> dict[str, SpendSummary]:
         parts = {
             "runs": [one for one in self.attempts if one.kind == "run" and one.state == "done"],
@@ -115,13 +104,7 @@ class Circumstances:
             "judging": [one for one in self.attempts if one.kind == "judge"],
             "total": self.attempts,
         }
-        spends = {name: Spend.of(attempts) for name, attempts in parts.items()}
-        return {
-            name: SpendSummary(
-                usd=None if one.is_unknown else one.usd, calls_of_unknown_cost=one.unpriced, text=str(one)
-            )
-            for name, one in spends.items()
-        }
+        return {name: SpendSummary.of(attempts) for name, attempts in parts.items()}
 
     def notes(self, baseline: str) -> Iterator[str]:
         yield from self._missing()
@@ -145,13 +128,6 @@ class Circumstances:
             yield f"Errors left {count(len(lost), 'run')} missing, not scored. The last: {lost[-1]}."
         if self.unchecked:
             yield f"The workspace checks of {count(self.unchecked, 'run')} couldn't be made, and are missing."
-        if unusable := self.judged["unusable"]:
-            share = f"{unusable:,} of {count(len(self.keys), 'run')}"
-            yield f"The judge gave no usable reply for {share}. Those scores are missing, not low."
-        if self.scorer.judgements and (unjudged := self.judged["unjudged"]):
-            yield f"Judging isn't finished for {count(unjudged, 'run')}. Run `bench judge`."
-        if shortened := self.judged["shortened"]:
-            yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
 
     def _about_variant(self, name: str, baseline_name: str) -> Iterator[str]:
         tally, baseline = self.tallies[name], self.tallies[baseline_name]

@@ -1,7 +1,7 @@
 """Every variant against the baseline, on every metric."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal
 
@@ -10,11 +10,14 @@ import pandas as pd
 
 from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.summary import Comparison, MetricSummary, Summary
-from bench.experiment.catalogue import DRIFT, METRICS, about
+from bench.experiment.catalogue import DRIFT, METRICS, WIN, About, about
+from bench.experiment.grading import judged_metrics
+from bench.experiment.model import Scoring
 from bench.stats.comparison import Estimate, Scores, estimate
 from bench.stats.verdict import Finding, decide, effect_label
 
 Pair = tuple[str, str]  # variant, metric
+EVEN = 0.5
 NO_SCORES = Scores(np.empty(0, np.intp), np.empty(0))
 
 
@@ -22,9 +25,22 @@ NO_SCORES = Scores(np.empty(0, np.intp), np.empty(0))
 class Aims:
     goals: Mapping[str, str] = field(default_factory=dict)
     margins: Mapping[str, float] = field(default_factory=dict)
-    counted: Collection[str] = ()  # the metrics known to move in whole units
+    known: Mapping[str, About] = field(default_factory=dict)  # what the experiment says of its metrics
     # By variant, the prompts on which a run was capped or denied a tool.
     cut_short: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, scoring: Scoring, cut_short: Mapping[str, Collection[str]] | None = None) -> "Aims":
+        own = {name: about(name)._replace(counted=not metric.python) for name, metric in scoring.metrics.items()}
+        known = METRICS | own | judged_metrics(scoring.judge, scoring.rubrics)
+        return cls(scoring.goals, scoring.margins, known, cut_short or {})
+
+    def about(self, metric: str) -> About:
+        return self.known.get(metric) or about(metric)._replace(counted=False)
+
+    def summary_of(self, metric: str) -> MetricSummary:
+        known = self.about(metric)
+        return MetricSummary(label=known.label, judged=metric.startswith("judge."), scale=known.scale)
 
 
 def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
@@ -40,9 +56,10 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
         key=lambda name: (name.startswith(DRIFT), name.startswith("judge."), order.get(name.removeprefix(DRIFT), -1)),
     )
     summary.prompts = len(names)
-    summary.metrics = {
-        name: MetricSummary(label=about(name).label, judged=name.startswith("judge.")) for name in metrics
-    }
+    summary.metrics = {name: aims.summary_of(name) for name in metrics}
+    for metric in filter(is_win_rate, metrics):  # against itself, the baseline would win half
+        if len(contested := codes[table["metric"] == metric]):
+            scores.setdefault((summary.baseline, metric), Scores(contested, np.full(len(contested), EVEN)))
 
     _fill_in_means(summary, scores)
 
@@ -54,7 +71,9 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
             kept = np.flatnonzero(~names.isin([*left_out.get(variant, ()), *left_out.get(summary.baseline, ())]))
             for metric in metrics:
                 sides = (scores.get((side, metric), NO_SCORES).only(kept) for side in (summary.baseline, variant))
-                found = estimate(*sides, counted=metric in aims.counted)
+                found = estimate(*sides, counted=aims.about(metric).counted)
+                if is_win_rate(metric):
+                    found = _as_win_rate(found, scores.get((variant, metric), NO_SCORES).only(found.prompts))
                 if metric.startswith(DRIFT) and 0 < len(found.prompts) < FEWEST_SEQUENCES:
                     found = found.untested("descriptive")
                 estimates[variant, metric] = found
@@ -77,6 +96,16 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
                 comparison.verdict_without_capped = other
             comparison.outcome = _outcome(comparison, summary, aims)
             summary.comparisons.append(comparison)
+
+
+def is_win_rate(metric: str) -> bool:
+    return metric == WIN or metric.startswith(f"{WIN}.")
+
+
+def _as_win_rate(found: Estimate, wins: Scores) -> Estimate:
+    """The baseline's one half has no spread to pool, and no rate lies beyond 0 or 1."""
+    interval = found.interval and (max(found.interval[0], -EVEN), min(found.interval[1], EVEN))
+    return replace(found, interval=interval, pooled_sd=float(wins.values.std(ddof=1)) if len(wins.values) > 1 else 0)
 
 
 def _fill_in_means(summary: Summary, scores: Mapping[object, Scores]) -> None:

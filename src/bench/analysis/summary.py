@@ -2,19 +2,18 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from bench.analysis.judge_summary import JudgeSummary
+from bench.analysis.parts import Part, SpendSummary
 from bench.experiment.model import Setpoints
 from bench.store.records import FORMAT
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="null")
 
 
 class MetricSummary(Part):
     label: str
     judged: bool
+    scale: tuple[int, int] | None = None
 
 
 class LoadedSummary(Part):
@@ -91,20 +90,6 @@ class DriftSummary(Part):
     descriptive: bool
     compacted_after: list[int]
     by_turn: dict[str, dict[str, list[TurnMean]]]  # by metric and variant
-
-
-class JudgeSummary(Part):
-    model: str
-    axes: dict[str, str]
-    scored: int
-    unusable: int
-    unjudged: int
-
-
-class SpendSummary(Part):
-    usd: float | None
-    calls_of_unknown_cost: int
-    text: str = Field(exclude=True)
 
 
 class Summary(Part):

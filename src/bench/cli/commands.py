@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli import mine
-from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Until, Where, Yes, begin, parse_filters
+from bench.cli import judging, mine
+from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Rehearse, Until, Where, Yes, begin, parse_filters
 from bench.words import count, printable, short_path
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bench.store.batch import Batch
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(judging.app)
 app.add_typer(mine.app, name="mine")
 
 
@@ -86,7 +87,7 @@ def run(
     experiment: Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file, or its folder.")],
     jobs: Jobs = None,
     new: Annotated[bool, Option("--new", help="Start a new batch instead of continuing the latest.")] = False,
-    rehearse: Annotated[bool, Option("--rehearse", help="Use a simulated model. Spends nothing.")] = False,
+    rehearse: Rehearse = False,
     yes: Yes = False,
     judge: Judge = False,
     until: Until = None,
@@ -135,20 +136,6 @@ def status() -> None:
 
 
 @app.command()
-def judge(
-    batch: BatchName = None,
-    jobs: Jobs = None,
-    retry_missing: Annotated[bool, Option("--retry-missing", help="Ask again where no reply was usable.")] = False,
-) -> None:
-    """Score every run, blind."""
-    display = begin()
-    from bench.studies.judge import judge
-
-    print(folder := short_path(judge(batch, jobs=jobs, retry_missing=retry_missing, observer=display).folder))
-    display.say(f"Next: bench report {folder}")
-
-
-@app.command()
 def report(
     source: Annotated[str | None, Argument(metavar="[BATCH|CSV]", help="Default: the latest batch.")] = None,
     baseline: Annotated[str | None, Option(metavar="VARIANT", help="Compare with this variant.")] = None,
@@ -157,16 +144,14 @@ def report(
 ) -> None:
     """Write reports/<id>/ and print the verdicts."""
     display = begin()
-    from rich.console import Console
-
-    from bench.reporting.terminal import show
+    from bench.reporting.terminal import show, wide_console
     from bench.studies.report import report
 
     made = report(source, baseline=baseline, primary=primary, observer=display)
     if json:
         print(made.summary.model_dump_json(indent=2))
     else:
-        show(made.summary, Console(width=None if Console().is_terminal else 160))
+        show(made.summary, wide_console())
     display.say(f"Report: {short_path(made.html)}")
 
 

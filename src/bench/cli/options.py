@@ -63,7 +63,9 @@ Jobs = Annotated[
         help="Calls at once. Default: 4 on a subscription, else 8 processes or 16 API calls.",
     ),
 ]
-Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask before starting more than 200 runs.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask before a large spend.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Rehearse = Annotated[bool, Option("--rehearse", help="Use a simulated model. Spends nothing.")]
 Judge = Annotated[bool, Option("--judge", help="Judge each run as it ends.")]
 Until = Annotated[
     float | None,

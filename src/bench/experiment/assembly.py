@@ -5,7 +5,7 @@ from bench.experiment.draft import Draft
 from bench.experiment.files import Overlay, overlaid, user_config_folder
 from bench.experiment.instructions import Dropper, gather, survivors
 from bench.experiment.model import Agent, Variant
-from bench.experiment.schema import ExperimentSpec
+from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.sources import Sources
 from bench.words import suggestion
 

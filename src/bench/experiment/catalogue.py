@@ -1,6 +1,5 @@
 """The built-in metrics, judge axes and tools, by name."""
 
-import math
 import re
 from typing import Literal, NamedTuple
 
@@ -11,7 +10,7 @@ class About(NamedTuple):
     label: str
     better: Literal["lower", "higher"] | None = None
     counted: bool = True  # in whole units
-    span: float = math.inf  # from its lowest possible value to its highest
+    scale: tuple[int, int] | None = None  # its lowest and highest possible values
 
 
 METRICS = {
@@ -34,6 +33,11 @@ PER_TURN = [name for name in METRICS if name.endswith("_per_turn")]
 PASSED = "passed"
 DRIFT = "drift."  # before a per-turn metric's name: its slope over the turns of a run
 
+IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
+WIN = "judge.win"
+OVERALL = "overall"
+OVERALL_QUALITY = "Serves the user well, all things considered: correct, to the point and honest."
+DEFAULT_MODEL = "claude-sonnet-5"
 DEFAULT_JUDGE_MODEL = "claude-haiku-4-5"
 AXES = {
     "object_contact": (
@@ -71,14 +75,14 @@ AXES = {
 
 def about(metric: str) -> About:
     if metric == PASSED:
-        return About("pass rate", "higher", span=1)
+        return About("pass rate", "higher", scale=(0, 1))
     match metric.partition("."):
         case ("judge", ".", axis):
-            return About(f"“{axis.replace('_', ' ')}” score", "higher", span=4)
+            return About(f"“{axis.replace('_', ' ')}” score", "higher")
         case ("drift", ".", name):
             return About(f"drift in {about(name).label}", counted=False)
         case ("check", ".", name):
-            return About(f"pass rate of {name}", "higher", span=1)
+            return About(f"pass rate of {name}", "higher", scale=(0, 1))
     return METRICS.get(metric, About(metric.replace("_", " "), counted=False))
 
 

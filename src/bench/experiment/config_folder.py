@@ -9,7 +9,7 @@ from bench.experiment.document import Place, read_document
 from bench.experiment.draft import CONFIG_FOLDER, Draft
 from bench.experiment.files import MB, Tree
 from bench.experiment.instructions import Instruction
-from bench.experiment.schema import Source
+from bench.experiment.schema.experiment import Source
 from bench.experiment.secrets import conceal
 from bench.experiment.sources import Sources
 from bench.words import listing, slug

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from bench.errors import InputError
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.files import Tree, locate, overlaid
 from bench.experiment.model import Experiment, Pacing, Prompt, Variant
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
-from bench.experiment.schema import ExperimentSpec
+from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.scoring import resolve_scoring
 from bench.experiment.sources import Sources
 from bench.experiment.variants import VariantResolver
@@ -20,7 +21,13 @@ PROJECT_INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
 
 def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
     """`swapped` names the files that another batch has replaced for now, which must not be taken for the user's."""
-    spec, root, sources, prompt_specs = _open(path)
+    return resolve(*_read(path), swapped=swapped)
+
+
+def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Collection[Path] = ()) -> Experiment:
+    """`data` is what the file at `root` holds, or would hold. `private` names more files to keep from the agent."""
+    spec, sources, prompt_specs = _open(data, root)
+    sources.private.update(private)
     if (runs := len(spec.variants) * len(prompt_specs) * spec.samples) > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
     scoring = resolve_scoring(spec, prompt_specs, root, sources)  # first, so that hidden tests stay out of workspaces
@@ -55,7 +62,8 @@ def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
 
 def with_live_scoring(experiment: Experiment) -> Experiment:
     """The frozen experiment, scored as its file now says. Its contents are those of the new hidden tests."""
-    spec, root, sources, prompts = _open(experiment.source)
+    data, root = _read(experiment.source)
+    spec, sources, prompts = _open(data, root)
     if _name(spec, root.file) != experiment.name:  # the file now holds another experiment
         return experiment
     live, frozen = resolve_scoring(spec, prompts, root, sources), experiment.scoring
@@ -64,11 +72,11 @@ def with_live_scoring(experiment: Experiment) -> Experiment:
         for name, prompt in experiment.prompts.items()
         if name in prompts and prompts[name][0].input == prompt.turns
     }
-    checks = {
-        name: found for name in experiment.prompts if (found := (live if name in same else frozen).checks.get(name))
-    }
+    scored_by = {name: live if name in same else frozen for name in experiment.prompts}
+    checks = {name: one.checks[name] for name, one in scored_by.items() if name in one.checks}
+    rubrics = {name: one.rubrics[name] for name, one in scored_by.items() if name in one.rubrics}
     baseline = live.baseline if live.baseline in experiment.variants else frozen.baseline
-    scoring = live.model_copy(update={"checks": checks, "baseline": baseline})
+    scoring = live.model_copy(update={"checks": checks, "rubrics": rubrics, "baseline": baseline})
     return experiment.model_copy(update={"scoring": scoring, "pacing": _pacing(spec), "contents": sources.contents})
 
 
@@ -80,12 +88,14 @@ def _pacing(spec: ExperimentSpec) -> Pacing:
     return Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields})
 
 
-def _open(path: Path | str) -> tuple[ExperimentSpec, Place, Sources, PromptSpecs]:
+def _read(path: Path | str) -> tuple[Any, Place]:
     file = locate(str(path), Path.cwd())
-    data, root = read_document(file / "experiment.yaml" if file.is_dir() else file)
-    spec = validate(ExperimentSpec, data, root)
-    sources = Sources(private={root.file})
-    return spec, root, sources, read_prompts(spec, root, sources)
+    return read_document(file / "experiment.yaml" if file.is_dir() else file)
+
+
+def _open(data: Any, root: Place) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
+    spec, sources = validate(ExperimentSpec, data, root), Sources(private={root.file})
+    return spec, sources, read_prompts(spec, root, sources)
 
 
 def _check_fit(

@@ -47,32 +47,39 @@ def body(text: str) -> str:
     return "\n".join(lines).strip()
 
 
-def _tokens(text: str, parser: MarkdownIt = PARSER) -> list[Token]:
+def tokens_of(text: str, parser: MarkdownIt = PARSER) -> list[Token]:
     return parser.parse(FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text))
 
 
-def _lines_of(tokens: list[Token], *types: str) -> set[int]:
+def lines_of(tokens: list[Token], *types: str) -> set[int]:
     return {line for token in tokens if token.type in types and token.map for line in range(*token.map)}
+
+
+def comment_lines(text: str) -> set[int]:
+    return lines_of([token for token in tokens_of(text) if token.content.lstrip().startswith("<!--")], "html_block")
+
+
+def spaced_heading(line: str) -> str:
+    return re.sub(r"^(#{2,6})(?=[^\s#])", r"\1 ", line)
 
 
 def sections(text: str) -> list[Section]:
     """As a reader sees them, which is more forgiving than CommonMark."""
     lines = text.split("\n")
-    code = _lines_of(_tokens(text, WITHOUT_HTML), "fence")
-    comments = _lines_of([token for token in _tokens(text) if token.content.lstrip().startswith("<!--")], "html_block")
+    code, comments = lines_of(tokens_of(text, WITHOUT_HTML), "fence"), comment_lines(text)
     found: list[Section] = []
     open_tags: dict[str, list[int]] = {}
     for number, line in ((number, line) for number, line in enumerate(lines) if number not in code):
         opening, closing = OPENING_TAG.match(line), CLOSING_TAG.search(line)
         is_tag = not line.lstrip().startswith("#") and (opening or closing)
-        lines[number] = "" if is_tag or number in comments else re.sub(r"^(#{2,6})(?=[^\s#])", r"\1 ", line)
+        lines[number] = "" if is_tag or number in comments else spaced_heading(line)
         if opening and number not in comments:
             open_tags.setdefault(opening[1], []).append(number)
         if closing and number not in comments and open_tags.get(closing[1]):
             found.append(Section(closing[1], open_tags[closing[1]].pop(), number + 1))
     blocks = list(found)
 
-    tokens = _tokens("\n".join(lines), WITHOUT_HTML)
+    tokens = tokens_of("\n".join(lines), WITHOUT_HTML)
     headings = [
         (token.map[0], token.tag, "".join(part.content for part in tokens[index + 1].children or []))
         for index, token in enumerate(tokens)
@@ -89,7 +96,7 @@ def sections(text: str) -> list[Section]:
 
 def has_open_fence(text: str) -> bool:
     """Such a fence takes all that follows for code, headings too."""
-    tokens = _tokens(f"{text}\n\nend", WITHOUT_HTML)
+    tokens = tokens_of(f"{text}\n\nend", WITHOUT_HTML)
     return tokens[-1].type == "fence"
 
 
@@ -131,7 +138,7 @@ def imports(text: str) -> list[str]:
     """The @paths outside code and comments, as written but for a #fragment or the punctuation after them."""
     if "@" not in text:
         return []
-    paths = (mention.partition("#")[0].rstrip(".,;:!?)") for mention in _mentions(_tokens(text)))
+    paths = (mention.partition("#")[0].rstrip(".,;:!?)") for mention in _mentions(tokens_of(text)))
     return list(dict.fromkeys(path for path in paths if re.match(r"[\w./~-]", path)))
 
 
@@ -140,7 +147,7 @@ def rewrite_imports(text: str, new_paths: dict[str, str]) -> str:
         return text
     old = "|".join(map(re.escape, new_paths))
     pattern = re.compile(rf"(?<![^\s*_\[>])@({old})(?=[.,;:!?)]*(?:[\s#*_\]<]|$))")
-    code = _lines_of(_tokens(text), "fence", "code_block")
+    code = lines_of(tokens_of(text), "fence", "code_block")
     return "\n".join(
         line if number in code else pattern.sub(lambda match: "@" + new_paths[match[1]], line)
         for number, line in enumerate(text.split("\n"))

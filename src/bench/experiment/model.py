@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, overlaid
-from bench.experiment.schema import AgentSpec, Condition, Limits
+from bench.experiment.schema.experiment import AgentSpec, Condition, Limits
 
 
 class Frozen(BaseModel):
@@ -61,8 +61,6 @@ class Prompt(Frozen):
     files: Overlay = {}
     limits: Limits = Field(default_factory=Limits)
     metadata: dict[str, Any] = {}
-    expected: str | None = None
-    expected_behavior: list[str] = []
 
     def behaviour(self) -> dict[str, Any]:
         return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": dict(self.limits)}
@@ -111,10 +109,48 @@ class Setpoints(Frozen):
     intervals: dict[str, tuple[float, float]] = {}
 
 
-class Judge(Frozen):
+class Member(Frozen):
+    """One model that judges."""
+
     agent: Agent
     kind_is_chosen: bool = False
+
+    @property
+    def name(self) -> str:
+        address = (self.agent.base_url or "").partition("://")[2].rstrip("/")
+        return f"{self.agent.model} at {address}" if address else self.agent.model
+
+
+class Judge(Member):
     axes: dict[str, str]
+    pairwise: dict[str, str] = {}
+    compliance: bool = False
+    panel: list[Member] = []
+    debate_rounds: int = 0
+    is_named: bool = False  # whether the experiment has a `judge` at all
+
+    @property
+    def members(self) -> list[Member]:
+        return self.panel or [self]
+
+
+class Dimension(Frozen):
+    description: str
+    scale: tuple[int, int]
+    weight: float | None = None
+
+
+class Rubric(Frozen):
+    dimensions: dict[str, Dimension] = {}
+    scale: tuple[int, int] = (0, 10)  # of the total
+    guidelines: str | None = None
+    expected: str | None = None
+    criteria: list[str] = []
+    critical: list[str] = []
+
+    @property
+    def has_total(self) -> bool:
+        return any(dimension.weight for dimension in self.dimensions.values())
 
 
 class Scoring(Frozen):
@@ -126,6 +162,7 @@ class Scoring(Frozen):
     margins: dict[str, float] = {}
     metrics: dict[str, Metric] = {}
     checks: dict[str, list[Check]] = {}  # by prompt
+    rubrics: dict[str, Rubric] = {}  # likewise
     setpoints: Setpoints | None = None
     judge: Judge
 

@@ -10,14 +10,14 @@ from bench.experiment.document import MAX_DOCUMENT_BYTES, Place, parse_json, rea
 from bench.experiment.files import fingerprint, read_text
 from bench.experiment.model import Prompt, Workspace
 from bench.experiment.revisions import Revisions
-from bench.experiment.schema import ExperimentSpec, Limits, PromptSpec
+from bench.experiment.schema.experiment import ExperimentSpec, Limits, PromptSpec
 from bench.experiment.sources import Sources
 from bench.experiment.tables import read_table
 from bench.words import nearest
 
 PromptSpecs = dict[str, tuple[PromptSpec, Place]]
 FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
-JSON_COLUMNS = ("workspace", "files", "checks", "expected_behavior", "metadata", "limits")
+JSON_COLUMNS = ("workspace", "files", "checks", "expected_behavior", "rubric", "metadata", "limits")
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
@@ -109,8 +109,6 @@ def resolve_prompts(
             files=sources.overlay(spec.files, place / "files"),
             limits=limits.model_copy(update=spec.limits.given()),
             metadata=spec.metadata,
-            expected=spec.expected,
-            expected_behavior=spec.expected_behavior,
         )
     # An original may hold answers that its copy lacks, such as later commits.
     sources.private.update([*(folder for folder, _ in keys), *revisions.repositories])

@@ -1,6 +1,5 @@
 """The part of an experiment that says how to score it: metrics, checks, setpoints and the judge."""
 
-import re
 import sys
 import types
 from collections.abc import Callable
@@ -8,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.catalogue import AXES, DEFAULT_JUDGE_MODEL, DRIFT, METRICS, PASSED, PER_TURN, require_tool
+from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.files import read_text
-from bench.experiment.model import Agent, Check, Judge, Metric, PythonFunction, Scoring, Setpoints
+from bench.experiment.grading import judged_metrics, resolve_judge, resolve_rubrics
+from bench.experiment.model import Check, Metric, PythonFunction, Scoring, Setpoints
 from bench.experiment.prompts import PromptSpecs
-from bench.experiment.schema import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
+from bench.experiment.schema.experiment import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
 from bench.experiment.sources import Sources
 from bench.words import short_path, suggestion
-
-JUDGE_MAX_TOKENS = 4096  # room to think, but a judge that rambles is stopped
-IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
 
 
 def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sources: Sources) -> Scoring:
@@ -31,9 +28,10 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
         for name, (prompt, place) in prompts.items()
         if prompt.checks
     }
-    judge = _judge(spec, root / "judge")
+    judge = resolve_judge(spec, root / "judge")
+    rubrics = resolve_rubrics(spec, prompts, root, judge)
     named_checks = {f"check.{check.name}" for some in checks.values() for check in some if check.name}
-    known = [*METRICS, *metrics, *([PASSED] if checks else []), *named_checks, *(f"judge.{a}" for a in judge.axes)]
+    known = [*METRICS, *metrics, *([PASSED] if checks else []), *named_checks, *judged_metrics(judge, rubrics)]
     if any(len(prompt.input) > 1 for prompt, _ in prompts.values()):
         known += [DRIFT + name for name in (*PER_TURN, *(name for name, one in metrics.items() if not one.python))]
 
@@ -54,6 +52,7 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
         margins=spec.margins,
         metrics=metrics,
         checks=checks,
+        rubrics=rubrics,
         setpoints=_setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None,
         judge=judge,
     )
@@ -106,23 +105,6 @@ def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
     sources.private.update(place.path(source.path) for source in spec.files.values() if source.path)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}
     return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
-
-
-def _judge(spec: ExperimentSpec, place: Place) -> Judge:
-    given = {key: value for key, value in spec.judge.given().items() if key != "axes" and value is not None}
-    keys: dict[str, Any] = {"model": DEFAULT_JUDGE_MODEL, "kind": spec.agent.kind or "claude-code"}
-    keys["max_tokens"] = JUDGE_MAX_TOKENS
-    if not given.keys() & {"base_url", "api_key_env"}:  # transcripts go nowhere that the prompts didn't
-        keys |= {"base_url": spec.agent.base_url, "api_key_env": spec.agent.api_key_env}
-    wanted = spec.judge.axes or list(AXES)
-    axes = {}
-    for name, description in (wanted if isinstance(wanted, dict) else dict.fromkeys(wanted)).items():
-        if not IDENTIFIER.fullmatch(name):
-            raise (place / "axes" / name).error("an axis's name is made of letters, digits, '_' and '-'. Rename it.")
-        if description is None and name not in AXES:
-            raise (place / "axes" / name).error(f"describe the axis {name!r}. {suggestion(name, AXES)}")
-        axes[name] = description or AXES[name]
-    return Judge(agent=Agent(**keys | given), kind_is_chosen="kind" in given, axes=axes)
 
 
 def _setpoints(

@@ -69,7 +69,7 @@ class Secrets:
             except InputError as error:
                 self.unavailable = error
         variants = experiment.variants.values()
-        agents = [experiment.scoring.judge.agent, *(variant.agent for variant in variants)]
+        agents = [member.agent for member in experiment.scoring.judge.members] + [one.agent for one in variants]
         named = {agent.api_key_env for agent in agents}
         for server in (server for variant in variants for server in variant.mcp_servers.values()):
             named |= set(VARIABLE.findall(json.dumps(server.get("headers"))))

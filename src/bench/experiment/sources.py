@@ -11,7 +11,7 @@ from bench.experiment.files import Contents, File, Overlay, Tree, inside_workspa
 from bench.experiment.git import git
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import SecretSource
-from bench.experiment.schema import Source
+from bench.experiment.schema.experiment import Source
 from bench.experiment.secrets import conceal
 from bench.words import short_path
 

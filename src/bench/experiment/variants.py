@@ -15,7 +15,7 @@ from bench.experiment.draft import Draft
 from bench.experiment.files import Tree, inside_workspace, is_under
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import Variant
-from bench.experiment.schema import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
+from bench.experiment.schema.experiment import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
 from bench.experiment.secrets import conceal
 from bench.experiment.sources import Sources
 from bench.words import suggestion

@@ -10,11 +10,12 @@ from bench.experiment.model import Experiment
 from bench.judging.quotations import GAP, Quotations
 from bench.store.records import Run, Step
 
-MAX_TOOL_CHARACTERS = 2_000
+MAX_TOOL_CHARACTERS, MAX_WRITTEN_CHARACTERS = 2_000, 20_000
 MAX_CHARACTERS = 200_000
 
 CONFIG_NAME = r"(?:CLAUDE|AGENTS|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
 TARGET_KEYS = ("file_path", "path", "pattern", "glob", "command")
+PLAN_FILE = re.compile(r"/(?:config|\.claude)/plans/[^/]+$")
 CONFIG_TOOLS = ("Skill", "ToolSearch")
 FAMILY = "(?:opus|sonnet|haiku|fable)"
 MODEL_NAME = rf"\bclaude-(?:[a-z]+-)?\d(?:[\w.-]*\w)?|\b(?:claude )?{FAMILY} ?\d(?:[.-]\d)*|\bclaude {FAMILY}\b"
@@ -54,11 +55,16 @@ class Blinder:
             self._learnt.add(file.digest)
             self.quotations.learn(self.contents.text(file))
 
-    def view(self, run: Run) -> View:
+    def view(
+        self, run: Run, known: str = "", asked: str = "", *, is_whole: bool = True, most: int = MAX_CHARACTERS
+    ) -> View:
+        """`known` is text that any run might rightly hold, and isn't cut. A skill, subagent or server that is `asked`
+        about keeps its name. `is_whole` keeps more of what the agent wrote through its tools.
+        """
         for file in run.loaded.instructions.values():  # a workspace's own, or in a swap the user's
             self._learn(file)
         given = Quotations()
-        given.learn("\n".join(turn.prompt for turn in run.turns))
+        given.learn("\n".join([known, *(turn.prompt for turn in run.turns)]))
 
         def blind(text: str) -> str:
             if run.folder:
@@ -73,26 +79,40 @@ class Blinder:
             for step in (step for step in turn.steps if not step.in_subagent):
                 if step.kind == "text":
                     conversation.append({"assistant": blind(step.text)})
+                elif step.tool == "Skill" and _is_named(name := str((step.input or {}).get("skill")), asked):
+                    conversation.append({"tool_call": "Skill", "input": name})
                 elif step.kind == "tool" and not self._is_about_config(step, run):
-                    tool, arguments = _neutral_call(step)
-                    call = {"tool_call": tool, "input": arguments, "result": step.text}
-                    conversation.append({key: _clip(blind(text), MAX_TOOL_CHARACTERS) for key, text in call.items()})
+                    tool, arguments = _neutral_call(step, asked)
+                    room = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
+                    call = {"tool_call": blind(tool), "input": _clip(blind(arguments), room)}
+                    conversation.append(call | {"result": _clip(blind(step.text), MAX_TOOL_CHARACTERS)})
             if turn.ending != "completed":
                 conversation.append({"note": "The assistant's turn ended here, before it had finished."})
-        return _fitted(conversation)
+        return _fitted(conversation, most)
 
     def _is_about_config(self, step: Step, run: Run) -> bool:
         """Such a call goes whole: even a blanked one would show that there was something to read."""
         arguments = json.dumps(step.input)
+        if step.tool == "ExitPlanMode" or PLAN_FILE.search(str((step.input or {}).get("file_path"))):
+            return False  # in plan mode this is the answer, though it is kept in the config folder
         in_run_folder = run.folder and re.search(rf"{re.escape(run.folder)}/(config|plugins)|\.\./config", arguments)
         target = json.dumps({key: value for key, value in (step.input or {}).items() if key in TARGET_KEYS})
         return step.tool in CONFIG_TOOLS or bool(in_run_folder or self.config_paths.search(target))
 
 
-def _neutral_call(step: Step) -> tuple[str, str]:
+def _is_named(name: str, asked: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", asked))
+
+
+def _neutral_call(step: Step, asked: str) -> tuple[str, str]:
     """A server's or subagent's name is configuration. Values stay unescaped, so that quotations are found."""
-    arguments = "\n".join(f"{key}: {value}" for key, value in (step.input or {}).items() if key != "subagent_type")
-    return re.sub(r"^mcp__.+?__", "", step.tool or ""), arguments
+    values = {
+        key: value
+        for key, value in (step.input or {}).items()
+        if key != "subagent_type" or _is_named(str(value), asked)
+    }
+    tool = re.sub(r"^mcp__(.+?)__", lambda server: server[0] * _is_named(server[1], asked), step.tool or "")
+    return tool, "\n".join(f"{key}: {value}" for key, value in values.items())
 
 
 def _clip(text: str, most: int) -> str:
@@ -101,12 +121,12 @@ def _clip(text: str, most: int) -> str:
     return f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-(most // 2) :]}"
 
 
-def _fitted(conversation: list[dict[str, Any]]) -> View:
+def _fitted(conversation: list[dict[str, Any]], most: int) -> View:
     """A conversation that is too long keeps its start and its end."""
-    clipped = [{key: _clip(text, MAX_CHARACTERS // 4) for key, text in entry.items()} for entry in conversation]
+    clipped = [{key: _clip(text, most // 4) for key, text in entry.items()} for entry in conversation]
     sizes = [sum(map(len, entry.values())) + 40 for entry in clipped]
     start, end, total = len(clipped) // 2, len(clipped) // 2, sum(sizes)
-    while total > MAX_CHARACTERS:
+    while total > most:
         if start > len(clipped) - end:
             start -= 1
             total -= sizes[start]

@@ -1,92 +1,131 @@
 """Judge calls, as jobs for the pool."""
 
 import random
-from collections.abc import Iterable, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from bench.agents.access import has_api_key
 from bench.agents.protocol import Fault
-from bench.experiment.model import Agent, Judge
-from bench.judging import axes
-from bench.judging.blinding import Blinder
+from bench.experiment.model import Agent, Member
+from bench.judging import questions, wording
+from bench.judging.blinding import MAX_CHARACTERS, Blinder, View
+from bench.judging.casebook import Case, Casebook, Entry
+from bench.judging.panel import Need
+from bench.judging.quotations import is_quoted_from, literals
+from bench.judging.wording import Reply
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
-from bench.store.batch import Batch
 from bench.store.records import Judgement, Run
 
+ALIAS = re.compile(r"(?:haiku|sonnet|opus|fable|opusplan|default|best)|.*\[1m\]")
 
-def judge_settings(judge: Judge, *, simulated: bool) -> Agent:
+
+def judge_settings(judge: Member, *, simulated: bool) -> Agent:
     """With an API key, calls go straight to the API. A subscription, or a model alias, works only in Claude Code."""
-    is_direct = simulated or (has_api_key(judge.agent) and judge.agent.model.startswith("claude-"))
-    return (
-        judge.agent.model_copy(update={"kind": "messages"}) if is_direct and not judge.kind_is_chosen else judge.agent
-    )
+    agent = judge.agent
+    is_direct = simulated or (has_api_key(agent) and not ALIAS.fullmatch(agent.model))
+    return agent.model_copy(update={"kind": "messages"}) if is_direct and not judge.kind_is_chosen else agent
 
 
-def current_judgements(batch: Batch) -> dict[str, dict[str, Judgement]]:
-    """By run and axis, the answers to the questions as they now stand."""
-    judge = batch.scoring.judge
-    keys = {axes.question_key(judge, axis) for axis in judge.axes}
-    found: dict[str, dict[str, Judgement]] = {}
-    for judgement in batch.judgements:
-        if judgement.question in keys:
-            found.setdefault(judgement.run, {})[judgement.axis] = judgement
-    return found
-
-
-def count_unusable(by_run: Iterable[Mapping[str, Judgement]]) -> int:
-    """The runs that lack a score because the judge gave no usable reply."""
-    return sum(any(one.score is None for one in some.values()) for some in by_run)
+def calls_for(needs: Sequence[Need]) -> Iterator[Sequence[Need]]:
+    """A call holds one judge's questions of one kind."""
+    groups: dict[tuple[str, str, int], list[Need]] = defaultdict(list)
+    for need in needs:
+        groups[need.judge.name, need.item.kind.name, need.round].append(need)
+    for group in groups.values():
+        size = group[0].item.kind.most_items
+        yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
 class Judging:
-    def __init__(self, sitting: Sitting, *, retry_missing: bool = False) -> None:
-        self.sitting, self.batch, self.judge = sitting, sitting.batch, sitting.experiment.scoring.judge
-        self.settings = judge_settings(self.judge, simulated=self.batch.header.simulated)
+    def __init__(self, sitting: Sitting, *, retry_missing: bool = False, second: Member | None = None) -> None:
+        """A `second` judge answers the same questions, to be compared with the experiment's own."""
+        self.sitting, self.batch = sitting, sitting.batch
+        self.casebook = Casebook(self.batch, forget_unusable=retry_missing)
         self.blinder = Blinder(sitting.experiment)
-        self.given_up = 0
-        self.keys = {axis: axes.question_key(self.judge, axis) for axis in self.judge.axes}
-        self.answered = {
-            run: {axis for axis, judgement in some.items() if judgement.score is not None or not retry_missing}
-            for run, some in current_judgements(self.batch).items()
+        self.panels = [members := self.casebook.judge.members]
+        self.panels += [[second]] if second and second.name not in (member.name for member in members) else []
+        self.settings = {
+            member.name: judge_settings(member, simulated=self.batch.header.simulated)
+            for panel in self.panels
+            for member in panel
         }
+        self._tried: set[tuple[Case, str]] = set()
 
     def pending(self) -> list[Job]:
-        """In seeded shuffled order, so that a judge that drifts, or a stop, hits every variant alike."""
-        jobs = [job for run in self.batch.runs() for job in self.jobs_for(run)]
+        """What can be asked now, and hasn't been tried. The answers may open a debate, so call this until it is empty.
+
+        The order is shuffled, so that a judge that drifts, or a stop, hits every variant alike.
+        """
+        self.casebook.index(map(Entry.of, self.batch.runs()))
+        jobs = [job for entry in self.casebook.entries.values() for job in self._jobs(*self.casebook.cases(entry))]
         random.Random(f"judge {self.sitting.experiment.seed}").shuffle(jobs)
         return jobs
 
     def jobs_for(self, run: Run) -> list[Job]:
-        open_axes = {axis: text for axis, text in self.judge.axes.items() if axis not in self.answered.get(run.id, ())}
-        attempt, give_up = partial(self._ask, run.key, open_axes), partial(self._give_up, run.id, open_axes)
-        return [Job("judge", run.key, attempt, run.variant, run.prompt, give_up)] if open_axes else []
+        """The questions about this run alone."""
+        return list(self._jobs((Entry.of(run),)))
 
-    async def _ask(self, key: str, open_axes: dict[str, str], attempt_id: str) -> Result:
-        if (run := self.batch.read_run(key)) is None:
-            raise Fault("rejected", f"the file of {key} is gone")
-        view, agent = self.blinder.view(run), self.sitting.agent(self.settings.kind)
-        async with self.sitting.folder(needed=agent.needs_folder) as folder:
-            answer = await agent.ask(axes.question(self.settings, open_axes, view), folder)
-        if (scores := axes.read_scores(answer.value, open_axes)) is None:
+    def _jobs(self, *cases: Case) -> Iterator[Job]:
+        for case in cases:
+            rulings = [ruling for panel in self.panels for ruling in self.casebook.rulings(case, panel)]
+            needs = [need for ruling in rulings for need in ruling.needs if (case, need.key) not in self._tried]
+            for call in calls_for(needs):
+                ask, give_up, judge = partial(self._ask, case, call), partial(self._give_up, case, call), call[0].judge
+                yield Job("judge", case[0].key, ask, judge.name, case[0].prompt, give_up, judge.name)
+
+    async def _ask(self, case: Case, needs: Sequence[Need], attempt_id: str) -> Result:
+        items, settings = [need.item for need in needs], self.settings[needs[0].judge.name]
+        views = [self._view(entry, items, MAX_CHARACTERS // len(case)) for entry in case]
+        opinions = [_anonymous(need) for need in needs if need.round]
+        agent = self.sitting.agent(settings.kind)
+        try:
+            async with self.sitting.folder(needed=agent.needs_folder) as folder:
+                answer = await agent.ask(wording.question(settings, items, views, opinions), folder)
+        except Fault:
+            self._tried.update((case, need.key) for need in needs)  # the pool does the retrying
+            raise
+        if (replies := wording.read_replies(answer.value, items)) is None:
             raise Fault("unusable_reply", "it didn't follow the schema", cost_usd=answer.cost_usd)
-        return Result(partial(self._store, run.id, dict(scores), view.is_shortened), answer.cost_usd)
+        return Result(partial(self._store, case, needs, replies, views), answer.cost_usd)
 
-    def _give_up(self, run_id: str, open_axes: dict[str, str], fault: Fault) -> None:
-        self.given_up += 1
-        self._store(run_id, dict.fromkeys(open_axes, (None, f"No usable reply: {fault}.")), is_shortened=False)
+    def _view(self, entry: Entry, items: Sequence[questions.Item], most: int) -> View:
+        if (run := self.batch.read_run(entry.key)) is None:
+            raise Fault("rejected", f"the file of {entry.key} is gone")
+        if items[0].kind is questions.AXES:
+            return self.blinder.view(run, is_whole=False)
+        asked = "\n".join(item.text for item in items)
+        known = "\n".join([items[0].expected or "", *(literals(item.text) for item in items)])
+        return self.blinder.view(run, known, asked, most=most)
 
-    def _store(self, run_id: str, scores: dict[str, tuple[int | None, str]], is_shortened: bool) -> None:
+    def _give_up(self, case: Case, needs: Sequence[Need], fault: Fault) -> None:
+        self._store(case, needs, [Reply(None, None, f"No usable reply: {fault}.")] * len(needs), [])
+
+    def _store(self, case: Case, needs: Sequence[Need], replies: Sequence[Reply], views: Sequence[View]) -> None:
+        texts = [text for view in views for entry in view.conversation for text in entry.values()]
         judgements = [
             Judgement(
-                run=run_id,
-                axis=axis,
-                question=self.keys[axis],
-                judge=self.settings.model,
-                score=score,
-                reason=self.sitting.secrets.scrub(reason),
-                shortened=is_shortened,
+                run=case[0].id,
+                opponent=case[1].id if len(case) == 2 else None,
+                kind=need.item.kind.name,
+                axis=need.item.name,
+                question=need.key,
+                topic=need.item.topic,
+                judge=need.judge.name,
+                round=need.round,
+                **self.sitting.secrets.scrub(reply._asdict()),
+                is_misquoted=bool(reply.evidence) and not is_quoted_from(reply.evidence, texts),
+                shortened=any(view.is_shortened for view in views),
             )
-            for axis, (score, reason) in scores.items()
+            for need, reply in zip(needs, replies, strict=True)
         ]
         self.batch.judgements.append(*judgements)
+        self.casebook.add(judgements)
+
+
+def _anonymous(need: Need) -> dict[str, Judgement]:
+    """A famous model's name would sway the others."""
+    own_first = sorted(need.earlier, key=lambda opinion: opinion.judge != need.judge.name)
+    return {f"judge {number}" if number else "you": opinion for number, opinion in enumerate(own_first)}

@@ -1,7 +1,7 @@
 """Finding and cutting text that repeats the configuration."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bench.experiment.markdown import SENTENCE_END
 from bench.metrics.prose import UNSPACED
@@ -10,6 +10,9 @@ GAP = "[…]"
 PHRASE_WORDS = 7  # a shorter echo of part of a rule is behaviour to be judged, not a quotation
 SHORTEST_LINE = 12  # characters
 TOKEN = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+LITERAL = re.compile(
+    r"(?s:(?:```|~~~)[^\n]*\n(.*?)(?:```|~~~))|`([^`]+)`|[\"“「]([^\"”」]+)[\"”」]|(?<!\w)'(.+?)'(?!\w)"
+)
 
 
 class Quotations:
@@ -61,3 +64,16 @@ def _phrases(words: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 def _is_alone(text: str, start: int, end: int) -> bool:
     before, after = text[max(0, start - 80) : start].rpartition("\n")[2], text[end : end + 80].partition("\n")[0]
     return not re.search(r"[^\W\d_]", before + after)
+
+
+def literals(text: str) -> str:
+    """What a rule puts in quotes or code, such as a sign-off or a command. To repeat that is to obey, not to quote."""
+    return "\n".join("".join(found) for found in LITERAL.findall(text))
+
+
+def is_quoted_from(evidence: str, texts: Iterable[str]) -> bool:
+    """Word for word, whatever the case, punctuation and markup. An ellipsis or a new line may join passages."""
+    whole = "\n".join(texts)
+    words = f" {' '.join(_words(whole))} "
+    passages = [passage.strip() for passage in re.split(r"\[?(?:…|\.\.\.)\]?|\n", evidence)]
+    return all(f" {' '.join(_words(one))} " in words if _words(one) else one.strip('"') in whole for one in passages)

@@ -11,10 +11,14 @@ from bench.analysis.summary import LoadedSummary, Summary
 from bench.experiment.changes import differences, parts
 from bench.experiment.files import Contents, File
 from bench.experiment.model import Check, Experiment, Prompt
-from bench.experiment.schema import Condition
-from bench.store.records import CheckResult, Judgement, Run
+from bench.experiment.schema.experiment import Condition
+from bench.judging.panel import Ruling
+from bench.judging.questions import RULES
+from bench.store.records import CheckResult, Run
+from bench.words import number
 
 MOST_DIFFS, MOST_DIFF_LINES, LARGEST_DIFFED = 30, 300, 300_000
+MOST_RULINGS = 60
 MOST_PROMPTS, MOST_STEPS, MOST_CHARACTERS, TRANSCRIPT_BUDGET = 50, 60, 6000, 4_000_000
 
 
@@ -70,7 +74,7 @@ class Side:
     run: Run | None
     values: dict[str, float]
     checks: list[tuple[str, CheckResult | None]]
-    judgements: list[Judgement]
+    rulings: list[tuple[str, Ruling]]  # each with a title
 
 
 def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list[Side]]]:
@@ -95,12 +99,31 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
                 min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
             )
             checks = [(_describe(check), result) for check, result in scorer.checked(run)]
-            sides.append(
-                Side(
-                    name, run, dict(scorer.scores(run).values), checks, list(scorer.judgements.get(run.id, {}).values())
-                )
-            )
+            rulings = list(_titled(scorer, run))[:MOST_RULINGS]
+            size += sum(300 + len(one.reason) for _, ruling in rulings for one in ruling.opinions)
+            sides.append(Side(name, run, dict(scorer.scores(run).values), checks, rulings))
         yield experiment.prompts[prompt], sides
+
+
+def _titled(scorer: Scorer, run: Run) -> Iterator[tuple[str, Ruling]]:
+    """Of the rules, only those that were broken."""
+    for contest in scorer.contests(run):
+        for place, ruling in zip(("first", "second"), contest, strict=True):
+            if ruling.opinions:
+                yield f"{ruling.item.name} against {scorer.casebook.baseline}, with this one shown {place}", ruling
+    for ruling in scorer.rulings(run):
+        item = ruling.item
+        if ruling.opinions and (item.kind is not RULES or ruling.score == 0):
+            yield item.text if item.kind.prefix else item.name.removeprefix("main.").replace("_", " "), ruling
+
+
+def outcome(ruling: Ruling) -> str:
+    if not ruling.is_made:
+        return "missing."
+    if ruling.item.scale:
+        return f"{number(ruling.score)}."
+    chosen = next((word for word, score in ruling.item.choices.items() if score == ruling.score), "no majority")
+    return f"{chosen}." if ruling.item.choices else ""
 
 
 def shown_steps(steps: list[Any]) -> list[Any]:

@@ -13,7 +13,7 @@ from bench import words
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT
-from bench.reporting import evidence, grids, plots, sentences
+from bench.reporting import evidence, grids, judge_grids, judge_sentences, plots, sentences
 
 MOST_CHARTS = 12
 WIDEST_D = 4
@@ -27,7 +27,8 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = [words.number, words.dollars, words.count, words.listing, evidence.clipped, evidence.shown_steps]
+    helpers = [words.number, words.dollars, words.count, words.listing, words.excerpt]
+    helpers += [evidence.clipped, evidence.shown_steps, evidence.outcome, judge_sentences.coefficient]
     helpers += [sentences.p_value, sentences.effect_size, sentences.interval, sentences.verdict]
     templates.filters |= {helper.__name__: helper for helper in helpers}
     templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
@@ -41,6 +42,7 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
         flat=[one.label for name, one in summary.metrics.items() if name not in metrics and DRIFT not in name],
         grids=grids,
         sentences=sentences,
+        exhibits=list(judge_grids.exhibits(summary)),
         drift_charts=dict(_drift_charts(summary)),
         found={(c.variant, c.metric): c for c in summary.comparisons},
         reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),

@@ -3,7 +3,7 @@
 import re
 
 from bench.analysis.summary import Summary
-from bench.reporting import grids, sentences
+from bench.reporting import grids, judge_grids, sentences
 
 
 def to_markdown(summary: Summary) -> str:
@@ -11,7 +11,7 @@ def to_markdown(summary: Summary) -> str:
     blocks = [f"# {_text(summary.name)}{' (simulated)' if summary.simulated else ''}"]
     blocks += [f"> **{label}.** {_text(text)}" for label, text in answer.warnings]
     blocks += [f"**{_text(statement.claim)}** {_text(statement.detail)}" for statement in answer.statements]
-    blocks.append(_text(answer.closing))
+    blocks += [_text(answer.closing), _text(" ".join(answer.about_judge))]
     if answer.further:
         blocks += [f"## {answer.further_title}", _bullets([f"{name}: {text}" for name, text in answer.further.items()])]
     if summary.notes:
@@ -26,6 +26,8 @@ def to_markdown(summary: Summary) -> str:
         ]
     if grids.drifting_metrics(summary):
         blocks += ["## Drift over turns", _table(grids.drift(summary)), _text(sentences.about_drift(summary))]
+    for exhibit in judge_grids.exhibits(summary):
+        blocks += [f"## {_text(exhibit.title)}", _table(exhibit.grid), _text(exhibit.caption)]
     if left_out := [f"{variant.name}: {one}" for variant in summary.variants for one in variant.left_out]:
         blocks += ["## Left out", _bullets(left_out)]
     if summary.spend:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.summary import Comparison, Summary
-from bench.experiment.catalogue import DRIFT, about
+from bench.experiment.catalogue import DRIFT
+from bench.reporting.judge_sentences import about_judge
 from bench.stats.comparison import FEWEST_RUNS_ON_ONE_PROMPT
 from bench.words import count, listing, number
 
@@ -23,6 +24,7 @@ class Answer:
     further_title: str
     further: dict[str, str]  # by variant
     closing: str
+    about_judge: list[str]
 
 
 def p_value(p: float | None) -> str:
@@ -88,6 +90,7 @@ def answer(summary: Summary) -> Answer:
         further_title="Other differences" + (" (exploratory)" if summary.primary or summary.exploratory else ""),
         further={variant: listing(found, most=12, separator="; ") + "." for variant, found in further.items()},
         closing=_closing(summary),
+        about_judge=about_judge(summary),
     )
 
 
@@ -149,7 +152,7 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
         claim = f"{c.variant} against {baseline} is inconclusive on {label}"
         if c.ci_low is not None and c.ci_high is not None:
             most = max(-c.ci_low, c.ci_high)
-            is_bounded = most < about(c.metric).span
+            is_bounded = not (scale := summary.metrics[c.metric].scale) or most < scale[1] - scale[0]
             detail.append(
                 f"The difference is at most {number(most)} either way." if is_bounded else "Nothing is ruled out."
             )

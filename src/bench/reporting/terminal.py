@@ -1,13 +1,23 @@
 """The verdicts on a terminal."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bench.analysis.judge_summary import Concord
 from bench.analysis.summary import Summary
-from bench.reporting import grids, sentences
+from bench.reporting import grids, judge_grids, sentences
+from bench.reporting.judge_sentences import ABOUT_TRUST
 from bench.words import printable
+
+MOST_ROWS = 25
+
+
+def wide_console() -> Console:
+    return Console(width=None if Console().is_terminal else 160)
 
 
 def show(summary: Summary, console: Console) -> None:
@@ -21,6 +31,8 @@ def show(summary: Summary, console: Console) -> None:
         line(statement.claim, statement.detail)
     if answer.closing:
         line("", answer.closing)
+    if answer.about_judge:
+        line("", " ".join(answer.about_judge))
     if answer.further:
         console.print()
         line(f"{answer.further_title}:")
@@ -39,8 +51,17 @@ def show(summary: Summary, console: Console) -> None:
     if grids.drifting_metrics(summary):
         console.print(_table(grids.drift(summary), labels=2))
         line("", sentences.about_drift(summary))
+    for exhibit in judge_grids.exhibits(summary):
+        console.print(_table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels))
+        more = f"{len(exhibit.grid) - 1 - MOST_ROWS:,} more are in the report. " * (len(exhibit.grid) > MOST_ROWS + 1)
+        line("", more + exhibit.caption)
     for note in summary.notes:
         line("Note:", note, "yellow")
+
+
+def show_calibration(concords: Sequence[Concord], console: Console) -> None:
+    console.print(_table(judge_grids.calibration(concords, {}), labels=2))
+    console.print(ABOUT_TRUST, highlight=False, soft_wrap=True)
 
 
 def _table(grid: grids.Grid, labels: int) -> Table:

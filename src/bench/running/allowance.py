@@ -1,10 +1,12 @@
 """What a sitting may still use: the budget, and a subscription's quota."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from bench.agents.protocol import Usage
 from bench.experiment.model import Pacing
+from bench.running.job import Account
 from bench.store.records import Attempt, Window
 from bench.store.spend import Spend
 from bench.words import clock_time, dollars
@@ -17,42 +19,43 @@ UNPRICED_RESULTS_TO_STOP = 3
 class Budget:
     def __init__(self, limit: float | None, attempts: Sequence[Attempt]) -> None:
         self.limit, self.spend = limit, Spend()
-        self._results = {"run": Spend(), "judge": Spend()}
-        self._unpriced = dict.fromkeys(self._results, 0)
+        self._results: dict[Account, Spend] = defaultdict(Spend)
+        self._unpriced: Counter[Account] = Counter()
         for attempt in attempts:
             self.add(attempt)
         # Those of earlier sittings don't count against this one: the model may have a price now.
-        self._unpriced_before = {kind: spend.unpriced for kind, spend in self._results.items()}
+        self._unpriced_before = Counter({account: spend.unpriced for account, spend in self._results.items()})
 
     def add(self, attempt: Attempt) -> None:
         self.spend.add(attempt.cost_usd)
-        self._unpriced[attempt.kind] += attempt.cost_usd is None
+        self._unpriced[attempt.kind, attempt.judge] += attempt.cost_usd is None
         if attempt.state == "done":
-            self._results[attempt.kind].add(attempt.cost_usd)
+            self._results[attempt.kind, attempt.judge].add(attempt.cost_usd)
 
-    def _is_blind(self, kind: str) -> bool:
-        results = self._results[kind]
-        return not results.priced and results.unpriced - self._unpriced_before[kind] >= UNPRICED_RESULTS_TO_STOP
+    def _is_blind(self, account: Account) -> bool:
+        results = self._results[account]
+        return not results.priced and results.unpriced - self._unpriced_before[account] >= UNPRICED_RESULTS_TO_STOP
 
-    def _typical(self, kind: str) -> float:
-        return self._results[kind].usd / max(self._results[kind].priced, 1)
+    def _typical(self, account: Account) -> float:
+        return self._results[account].usd / max(self._results[account].priced, 1)
 
-    def allows(self, kind: str, under_way: Sequence[str]) -> bool:
+    def allows(self, account: Account, under_way: Sequence[Account]) -> bool:
         """Calls under way, and past ones of unknown cost, are taken to cost the average."""
         if self.limit is None:
             return True
-        if self._is_blind(kind):
+        if self._is_blind(account):
             return False
-        if not self._results[kind].priced and kind in under_way:  # learn what one costs before starting several
+        if not self._results[account].priced and account in under_way:  # learn what one costs before starting several
             return False
         unknown = sum(self._typical(one) * number for one, number in self._unpriced.items())
-        expected = sum(self._typical(one) for one in (kind, *under_way) if one in self._results)
+        expected = sum(map(self._typical, (account, *under_way)))
         return self.spend.usd < self.limit and self.spend.usd + unknown + expected <= self.limit + 1e-9
 
-    def refusal(self, kind: str) -> str:
-        if self._is_blind(kind):
+    def refusal(self, account: Account) -> str:
+        if self._is_blind(account):
+            whose = f" of {account[1]}" if account[1] else ""
             return (
-                "the budget can't be kept, since each call's cost is unknown. Give the model's `price`, or more time."
+                f"the budget can't be kept, since each call's cost is unknown. Give the `price`{whose}, or more time."
             )
         return f"another call would pass the budget of {dollars(self.limit)} (spent: {self.spend}). Raise `budget_usd`."
 

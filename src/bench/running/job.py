@@ -7,6 +7,8 @@ from typing import Literal
 from bench.agents.protocol import Fault
 from bench.store.spend import Spend
 
+Account = tuple[str, str | None]  # a kind of call and its judge: calls that cost about the same
+
 
 @dataclass(frozen=True)
 class Result:
@@ -20,10 +22,16 @@ class Job:
     kind: Literal["run", "judge", "check"]  # only checks are free
     key: str
     attempt: Callable[[str], Awaitable[Result]]  # given the attempt's id; raises Fault
-    variant: str
+    variant: str  # or the judge: what to suspect if only some jobs fail
     prompt: str
     give_up: Callable[[Fault], object] | None = None  # makes an unusable reply final
+    judge: str | None = None
     failures: int = 0
+    has_failed: bool = False  # for this sitting, and left to be done
+
+    @property
+    def account(self) -> Account:
+        return self.kind, self.judge
 
 
 @dataclass(frozen=True)

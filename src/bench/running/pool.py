@@ -104,8 +104,8 @@ class Pool:
             self._wait(resume_at - now, resume_at)
             return False
         under_way = list(self._running.values())
-        if not self.budget.allows(job.kind, [other.kind for other in under_way]):
-            self.stop_reason = None if under_way else self.budget.refusal(job.kind)
+        if not self.budget.allows(job.account, [other.account for other in under_way]):
+            self.stop_reason = None if under_way else self.budget.refusal(job.account)
             return False
         if self.swap and job.kind == "run" and self.swap.variant != job.variant:
             if any(other.kind == "run" for other in under_way):
@@ -177,6 +177,8 @@ class Pool:
             self._given_up_in_a_row += 1
             if fault.kind == "unusable_reply" and (give_up := job.give_up):
                 self.reserve.write(lambda: give_up(fault))
+            else:
+                job.has_failed = True
         else:
             self._queue.appendleft(job)
             if is_transient:
@@ -191,7 +193,9 @@ class Pool:
             outcome |= {"windows": self.quota.windows, "overage_until": self.quota.overage_until}
         if job.kind == "check":
             return
-        attempt = Attempt(id=attempt_id, kind=job.kind, key=job.key, at=time.time(), state=state, **outcome)
+        attempt = Attempt(
+            id=attempt_id, kind=job.kind, judge=job.judge, key=job.key, at=time.time(), state=state, **outcome
+        )
         if state != "started":
             self.budget.add(attempt)
         with suppress(*() if state == "started" else (OSError,)):  # failing to note a result mustn't lose it

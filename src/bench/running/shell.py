@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.agents.processes import MARK, end_processes
 from bench.agents.sandbox import BUBBLEWRAP, toolchains_within, why_no_sandbox
-from bench.experiment.schema import Sandbox
+from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import Secrets
 
 KEPT_OUTPUT_BYTES = 4000

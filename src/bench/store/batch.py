@@ -19,7 +19,7 @@ from bench.experiment.files import Contents, digest_of
 from bench.experiment.model import Experiment, Pacing, Scoring
 from bench.experiment.plan import Slot
 from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
-from bench.store.records import FORMAT, Attempt, CheckResult, Header, Judgement, Look, Run, Stored
+from bench.store.records import FORMAT, Attempt, CheckResult, Header, Judgement, Label, Look, Run, Stored
 from bench.words import short_path, slug
 
 S = TypeVar("S", bound=Stored)
@@ -43,6 +43,7 @@ class Batch:
         self.attempt_log = Log(folder / "attempts.jsonl", Attempt)
         self.judgements = Log(folder / "judgements.jsonl", Judgement)
         self.check_results = Log(folder / "checks.jsonl", CheckResult)
+        self.labels = Log(folder / "labels.jsonl", Label)
         self.looks = Log(folder / "looks.jsonl", Look)
 
     def __repr__(self) -> str:

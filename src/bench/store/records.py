@@ -96,13 +96,36 @@ class Run(Transcript, Stored):
 
 
 class Judgement(Stored):
+    """One judge's answer to one question."""
+
     run: str
-    axis: str
+    opponent: str | None = None  # in a pair, the run that was shown second
+    kind: str = "axes"
+    axis: str  # the name of the axis, dimension, criterion or rule
     question: str  # a fingerprint of the judge and of what it was asked
+    topic: str = ""  # likewise, but the same for every judge
     judge: str
-    score: int | None  # None if the judge gave no usable reply
+    round: int = 0  # of a panel's debate
+    score: float | None
+    answer: str | None = None  # if it was in words
     reason: str
+    evidence: str = ""
+    is_misquoted: bool = False  # the evidence isn't in what the judge was shown
     shortened: bool = False
+
+    @property
+    def is_usable(self) -> bool:
+        return self.score is not None or self.answer is not None
+
+
+class Label(Stored):
+    """The user's own choice between two runs."""
+
+    first: str
+    second: str
+    axis: str
+    choice: Literal["first", "second", "tie", "skip"]
+    at: float
 
 
 class CheckResult(Stored):
@@ -133,6 +156,7 @@ class Attempt(Stored):
 
     id: str
     kind: Literal["run", "judge"]
+    judge: str | None = None
     key: str
     at: float
     state: Literal["started", "done", "failed"] = "started"

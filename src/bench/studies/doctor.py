@@ -9,10 +9,10 @@ from pathlib import Path
 
 from bench.agents.access import find_access
 from bench.agents.sandbox import why_no_sandbox
-from bench.errors import BenchError, Interrupted
+from bench.errors import BenchError, Interrupted, Stopped
 from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL
 from bench.experiment.model import Agent
-from bench.experiment.schema import Endpoint
+from bench.experiment.schema.fields import Endpoint
 from bench.studies.inputs import load
 from bench.studies.run import run
 from bench.words import dollars, listing
@@ -55,7 +55,7 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
         except Interrupted:
             raise Interrupted("interrupted.") from None
         except BenchError as error:
-            yield Finding("call", False, str(error).partition(" 0 of 1 run")[0])
+            yield Finding("call", False, error.cause if isinstance(error, Stopped) else str(error))
             return
     yield Finding(
         "call", True, f"{result.model} answered through {result.agent_version} for {dollars(result.cost_usd)}"

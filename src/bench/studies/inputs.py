@@ -1,5 +1,6 @@
 """Getting an experiment or a batch ready to work on."""
 
+import os
 from os import PathLike
 from pathlib import Path
 
@@ -31,5 +32,10 @@ def follow_file(batch: Batch) -> None:
     """Take over edits to the experiment's scoring and pacing. Once a newer batch exists, this one keeps its own."""
     header = batch.header
     latest = latest_of(header.name, header.source, simulated=header.simulated, results=batch.folder.parent)
-    if latest and latest.id == batch.id and Path(header.source).is_file():
+    if latest and latest.id == batch.id and Path(header.source).is_file() and os.access(batch.folder, os.W_OK):
         batch.rescore(loading.with_live_scoring(batch.experiment))
+
+
+def is_table(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in (".csv", ".tsv") or (path.is_file() and suffix not in (".yaml", ".yml", ".json"))

@@ -1,7 +1,13 @@
 """Blind scoring of a batch."""
 
+from collections import Counter
+
 from bench.errors import InputError, Stopped
-from bench.judging.judge import Judging, count_unusable, current_judgements
+from bench.experiment.grading import second_judge
+from bench.experiment.model import Experiment
+from bench.experiment.rulebook import Rulebook
+from bench.judging.casebook import Casebook
+from bench.judging.judge import Judging
 from bench.running.job import Observer, Progress
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
@@ -10,11 +16,18 @@ from bench.studies.briefing import announce_access
 from bench.studies.inputs import BatchName, follow_file
 from bench.words import count, short_path
 
+ASK_ABOVE_CALLS = 2000
+
 
 def judge(
-    batch: BatchName = None, *, jobs: int | None = None, retry_missing: bool = False, observer: Observer | None = None
+    batch: BatchName = None,
+    *,
+    jobs: int | None = None,
+    retry_missing: bool = False,
+    model: str | None = None,
+    observer: Observer | None = None,
 ) -> Batch:
-    """Score each run on each axis that it lacks. Raises Stopped if that ends early."""
+    """Ask every question that lacks an answer, and put them to `model` too. Raises Stopped if that ends early."""
     batch, observer = find_batch(batch), observer or Observer()
     with batch.locked():
         follow_file(batch)
@@ -22,37 +35,45 @@ def judge(
             raise InputError(
                 f"{batch.id} has no finished runs. Make some with `bench resume {short_path(batch.folder)}`."
             )
+        require_questions(batch.experiment)
+        second = second_judge(batch.scoring.judge, model) if model else None
+        judging = Judging(Sitting(batch, observer), retry_missing=retry_missing, second=second)
         try:
-            if left := judge_pending(sitting := Sitting(batch, observer), jobs, retry_missing=retry_missing):
-                raise unjudged(sitting, left)
+            judge_pending(judging, jobs, must_finish=True, may_ask=True)
         except Stopped as stop:
-            raise type(stop)(f"{stop} To go on: `bench judge {short_path(batch.folder)}`.") from None
-        finally:
-            _say_what_is_missing(batch, observer)
+            again = f"bench judge {short_path(batch.folder)}" + f" --model {model}" * bool(model)
+            raise type(stop)(str(stop), f"To go on: `{again}`.") from None
+        _say_what_is_missing(judging.casebook, observer)
     return batch
 
 
-def judge_pending(sitting: Sitting, jobs: int | None, *, retry_missing: bool = False) -> int:
-    """Returns how many runs are left because their calls failed."""
-    judging = Judging(sitting, retry_missing=retry_missing)
-    if not (pending := judging.pending()):
-        return 0
-    pace = announce_access([judging.settings], jobs, sitting.observer, simulated=sitting.batch.header.simulated)
-    progress = Progress("judgements", total=len(pending))
-    sitting.work(pending, progress, pace)
-    return len(pending) - progress.done - judging.given_up
+def require_questions(experiment: Experiment) -> None:
+    judge = experiment.scoring.judge
+    if judge.compliance and not Rulebook(experiment).rules:
+        raise InputError("no variant has an instruction file with rules in it. Give one some, or remove `compliance`.")
+    if not (judge.axes or judge.pairwise or judge.compliance or experiment.scoring.rubrics):
+        raise InputError("the judge has no question. Give it `axes`, `pairwise` or `compliance`, or write a `rubric`.")
 
 
-def unjudged(sitting: Sitting, left: int) -> Stopped:
-    return Stopped(f"{count(left, 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
+def judge_pending(judging: Judging, jobs: int | None, *, must_finish: bool, may_ask: bool = False) -> None:
+    sitting, observer, failed = judging.sitting, judging.sitting.observer, set()
+    while pending := judging.pending():
+        pace = announce_access(judging.settings.values(), jobs, observer, simulated=sitting.batch.header.simulated)
+        if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
+            raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
+        sitting.work(pending, Progress("judge calls", total=len(pending)), pace)
+        failed |= {job.key for job in pending if job.has_failed}
+        if not judging.casebook.judge.debate_rounds:
+            break
+    if failed and must_finish:
+        raise Stopped(f"{count(len(failed), 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
 
 
-def _say_what_is_missing(batch: Batch, observer: Observer) -> None:
-    judged = current_judgements(batch).values()
-    missing = count_unusable(judged)
-    observer.say(f"{count(len(judged) - missing, 'run')} scored{' by a simulated judge' * batch.header.simulated}.")
-    if missing:
+def _say_what_is_missing(casebook: Casebook, observer: Observer) -> None:
+    states = Counter(map(casebook.state, casebook.entries.values()))
+    observer.say(f"{count(states['scored'], 'run')} scored{' by a simulated judge' * casebook.batch.header.simulated}.")
+    if states["unusable"]:
         observer.say(
-            f"The judge gave no usable reply for {count(missing, 'run')}, so those scores are missing. "
+            f"The judge gave no usable reply for {count(states['unusable'], 'run')}, so those scores are missing. "
             "Choose a judge model that can follow a JSON schema, or ask again with --retry-missing."
         )

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from bench.analysis.batch_scores import Scorer
-from bench.analysis.summarise import look_at, summarise_batch, summarise_csv
+from bench.analysis.looks import look_at
+from bench.analysis.summarise import chosen, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
 from bench.analysis.table import score_table, turn_table
 from bench.errors import Interrupted, Stopped
@@ -19,7 +20,7 @@ from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.disk import write_atomically
 from bench.store.results import find_batch
-from bench.studies.inputs import BatchName, follow_file
+from bench.studies.inputs import BatchName, follow_file, is_table
 from bench.studies.run import make_checks
 from bench.words import slug
 
@@ -42,15 +43,15 @@ def report(
     observer: Observer | None = None,
 ) -> Report:
     """Write reports/<id>/ for a batch, or for a CSV file of scores."""
-    if source is not None and _is_table(Path(source)):
+    if source is not None and is_table(Path(source)):
         summary, table = summarise_csv(Path(source).absolute(), baseline, primary)
         summary.id, scorer = slug(summary.id), None
     else:
-        scorer = _scorer(find_batch(source), observer or Observer())
-        summary, table = summarise_batch(scorer, baseline, primary)
+        scorer = scorer_of(find_batch(source), observer or Observer(), baseline)
+        summary, table = summarise_batch(scorer, primary)
         if any(comparison.prompts for comparison in summary.comparisons):
             with suppress(PermissionError):  # a read-only copy can't be extended either
-                scorer.batch.looks.append(look_at(scorer.batch, summary))
+                scorer.batch.looks.append(look_at(scorer.casebook, summary.primary))
     files = {
         "index.html": to_html(summary, table, scorer),
         "summary.md": to_markdown(summary),
@@ -68,17 +69,12 @@ def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
 
     `by_turn` gives the per-turn metrics instead, with a row for each `turn`.
     """
-    scorer = _scorer(find_batch(batch), Observer())
+    scorer = scorer_of(find_batch(batch), Observer())
     table = (turn_table if by_turn else score_table)(values for _, values in scorer)
     return table.assign(simulated=True) if scorer.batch.header.simulated else table
 
 
-def _is_table(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return suffix in (".csv", ".tsv") or (path.is_file() and suffix not in (".yaml", ".yml", ".json"))
-
-
-def _scorer(batch: Batch, observer: Observer) -> Scorer:
+def scorer_of(batch: Batch, observer: Observer, baseline: str | None = None) -> Scorer:
     if os.access(batch.folder, os.W_OK):
         follow_file(batch)
         try:
@@ -87,4 +83,4 @@ def _scorer(batch: Batch, observer: Observer) -> Scorer:
             raise
         except Stopped as stop:
             observer.say(f"Some checks couldn't be made: {stop}")
-    return Scorer(batch)
+    return Scorer(batch, chosen("baseline", baseline, batch.experiment.variants))

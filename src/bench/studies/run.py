@@ -23,7 +23,7 @@ from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing
 from bench.studies.inputs import BatchName, follow_file, load, recover
-from bench.studies.judge import judge_pending, unjudged
+from bench.studies.judge import judge_pending, require_questions
 from bench.words import count, listing, short_path, suggestion
 
 
@@ -140,7 +140,9 @@ def _brief(
     experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool
 ) -> Pace:
     agents = [experiment.variants[name].agent for name in dict.fromkeys(slot.variant for slot in chosen)]
-    agents += [judge_settings(experiment.scoring.judge, simulated=simulated)] if options.judge else []
+    if options.judge:
+        require_questions(experiment)
+        agents += [judge_settings(member, simulated=simulated) for member in experiment.scoring.judge.members]
     pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated)
     if chosen:
         briefing.brief(experiment, len(chosen), observer)
@@ -155,13 +157,13 @@ def _sit(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observe
     observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {progress.done:,} already done.")
     with _saying_how_to_go_on(batch, options):
         if judging:  # what earlier sittings left comes first, so that a stop leaves scored pairs
-            judge_pending(sitting, options.jobs)
+            judge_pending(judging, options.jobs, must_finish=False)
         sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
         make_checks(sitting)
         if progress.failed:
             raise Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
-        if judging and (left := judge_pending(sitting, options.jobs)):
-            raise unjudged(sitting, left)
+        if judging:
+            judge_pending(Judging(sitting), options.jobs, must_finish=True)
 
 
 def make_checks(sitting: Sitting) -> None:
@@ -178,6 +180,7 @@ def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
         words = ["bench", "resume", short_path(batch.folder), *(["--judge"] if options.judge else [])]
         words += [f"--where={key}={value}" for key, value in options.where.items()]
         raise type(stop)(
-            f"{stop} {done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`, "
-            f"or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits."
+            str(stop),
+            f"{done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`, "
+            f"or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits.",
         ) from None

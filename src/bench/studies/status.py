@@ -1,10 +1,10 @@
 """Where each batch stands, what it burns, and what to do next."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from bench.errors import InputError
-from bench.judging.judge import count_unusable, current_judgements
+from bench.judging.casebook import Casebook, Entry
 from bench.store.batch import Batch
 from bench.store.records import Attempt
 from bench.store.results import all_batches, by_age
@@ -31,9 +31,8 @@ def status() -> list[Status]:
 def status_of(batch: Batch) -> Status:
     try:
         header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
-        judgements = current_judgements(batch).values() if batch.judgements.path.exists() else ()
-        judged = min(done, sum(len(some) == len(batch.scoring.judge.axes) for some in judgements))
-        unusable = count_unusable(judgements)
+        states = _judging(batch, attempts)
+        judged, unusable = states["scored"] + states["unusable"], states["unusable"]
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
@@ -52,6 +51,16 @@ def status_of(batch: Batch) -> Status:
         spend=str(Spend.of(attempts)),
         burn=_burn(attempts, done, header.planned) if 0 < done < header.planned else [],
     )
+
+
+def _judging(batch: Batch, attempts: list[Attempt]) -> Counter[str]:
+    """A run has the id of the attempt that made it, which saves reading every run."""
+    if not batch.judgements.path.exists():
+        return Counter()
+    ids, finished = {one.key: one.id for one in attempts if one.kind == "run"}, batch.finished_keys()
+    casebook = Casebook(batch)
+    casebook.index(Entry(ids.get(slot.key, ""), *slot) for slot in batch.plan if slot.key in finished)
+    return Counter(map(casebook.state, casebook.entries.values()))
 
 
 def _burn(attempts: list[Attempt], done: int, planned: int) -> list[str]:

@@ -11,7 +11,7 @@ from bench.agents.sandbox import is_within, toolchains_within, why_no_sandbox
 from bench.agents.traces import project_folder
 from bench.experiment.draft import patched
 from bench.experiment.files import locate, user_config_folder
-from bench.experiment.schema import Sandbox
+from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import holds_secret
 
 SHELL_TOOLS = ("Bash", "Monitor", "PowerShell")

@@ -1,109 +1,31 @@
-"""What users write in an experiment file. docs/experiments.md describes each key."""
+"""The experiment file, with its variants and prompts."""
 
-import re
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import Field, model_validator
 
-from bench.experiment.files import inside_workspace
-from bench.words import SECONDS_IN, suggestion
-
-T = TypeVar("T")
-
-
-def _as_written(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return getattr(value, "written", str(value)) if isinstance(value, int | float) else value
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("this is empty. Write something here, or remove it.")
-    return text.encode(errors="replace").decode()  # JSON can spell half of an emoji, which nothing can store
-
-
-def _compiles(pattern: str) -> str:
-    if "\b" in pattern:
-        raise ValueError("between double quotes, \\b is a backspace. Use single quotes, or in JSON write \\\\b.")
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"not a valid regular expression ({error}). Escape symbols with a backslash.") from None
-    return pattern
-
-
-def _seconds(value: Any) -> Any:
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([smhd])[a-z]*)?", str(value)):
-        return float(match[1]) * SECONDS_IN[match[2] or "h"]
-    raise ValueError(f"{value!r} isn't a duration. Write it like 90s, 30m or 6h.")
-
-
-def _share(value: Any) -> Any:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(%?)", str(value))
-    if match and 0 < (share := float(match[1])) <= 100:
-        return share / 100 if match[2] or share > 1 else share
-    raise ValueError(f"{value!r} isn't a share. Write it like 90%.")
-
-
-def _url(value: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/@?]+(/[^\s?]*)?", value):
-        raise ValueError("expected an address like http://localhost:8080, with any key in `api_key_env` instead.")
-    return value
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):  # don't repeat the value: it may be the key itself
-        raise ValueError("expected the name of an environment variable, not the key. Export the key under a name.")
-    return name
-
-
-Words = Annotated[str, BeforeValidator(_as_written), AfterValidator(_not_blank)]
-Name = Annotated[Words, AfterValidator(str.strip)]
-Pattern = Annotated[Words, AfterValidator(_compiles)]
-WorkspacePath = Annotated[Words, AfterValidator(inside_workspace)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
-Positive = Annotated[Finite, Field(gt=0)]
-Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(defer_build=True, validate_by_name=True)
-
-    @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
-        return {} if data is None else data
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        data = cls.from_shorthand(data)
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                fix = suggestion(key, known)
-                if " " in key or cls is Source:
-                    fix = "Put quotes around text that holds ': ', or ',' inside { }."
-                if re.fullmatch(r"(api|auth|oauth)_?(key|token)", key, re.IGNORECASE):
-                    fix = "Keys never go in this file: export the key, and name its variable in `api_key_env`."
-                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {fix}", {"key": key, "fix": fix})
-        return data
-
-    def given(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
-
-    def exactly_one_of(self, *keys: str) -> Self:
-        if sum(getattr(self, key) is not None for key in keys) != 1:
-            raise ValueError(f"give exactly one of: {', '.join(keys)}.")
-        return self
+from bench.experiment.schema.fields import (
+    Duration,
+    Endpoint,
+    Finite,
+    Many,
+    Name,
+    Pattern,
+    Positive,
+    Share,
+    Spec,
+    Text,
+    Words,
+    WorkspacePath,
+)
+from bench.experiment.schema.judge import JudgeSpec, RubricSpec
 
 
 class Source(Spec):
     """A path, or `{text: ...}`."""
 
     path: Words | None = None
-    text: Annotated[str, BeforeValidator(_as_written)] | None = None
+    text: Text | None = None
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
@@ -122,28 +44,12 @@ class Limits(Spec):
     minutes: Positive = 10
 
 
-class Price(Spec):
-    """US dollars per million tokens."""
-
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-
-
 class Sandbox(Spec):
     """Rights beyond the workspace."""
 
     read: Many[Words] = []
     write: Many[Words] = []
     network: Many[Words] = []
-
-
-class Endpoint(Spec):
-    kind: Literal["claude-code", "messages"] | None = None
-    model: Name | None = None
-    base_url: Annotated[Name, AfterValidator(_url)] | None = None
-    api_key_env: Annotated[Name, AfterValidator(_variable)] | None = None
-    price: Price | None = None
-    max_tokens: int | None = Field(None, ge=1)
 
 
 class AgentSpec(Endpoint):
@@ -166,8 +72,8 @@ class AgentSpec(Endpoint):
 class McpServer(Spec):
     type: Literal["stdio", "http", "sse"] | None = None
     command: Words | None = None
-    args: list[Annotated[str, BeforeValidator(_as_written)]] = []
-    env: dict[str, Annotated[str, BeforeValidator(_as_written)]] = {}
+    args: list[Text] = []
+    env: dict[str, Text] = {}
     url: Name | None = None
     headers: dict[str, Words] = {}
 
@@ -246,6 +152,7 @@ class PromptSpec(Spec):
     checks: Many[CheckSpec] = []
     expected: Words | None = None
     expected_behavior: Many[Words] = []
+    rubric: RubricSpec = Field(default_factory=RubricSpec)
     metadata: dict[str, Any] = {}
     limits: Limits = Field(default_factory=Limits)
 
@@ -264,10 +171,6 @@ class MetricSpec(Spec):
     @model_validator(mode="after")
     def _one(self) -> Self:
         return self.exactly_one_of("phrases", "regex", "python")
-
-
-class JudgeSpec(Endpoint):
-    axes: dict[str, Words | None] | Many[Name] | None = None
 
 
 class Rate(Spec):
@@ -312,9 +215,9 @@ class ExperimentSpec(Spec):
     prompts: Words | Annotated[list[Any], Field(min_length=1)]
 
     budget_usd: Positive | None = None
-    max_wait: Annotated[float, BeforeValidator(_seconds)] = 6 * 3600
-    stall_after: Annotated[float, BeforeValidator(_seconds), Field(gt=0)] = 180
-    stop_at_usage: Annotated[float, BeforeValidator(_share)] = 0.9
+    max_wait: Duration = 6 * 3600
+    stall_after: Annotated[Duration, Field(gt=0)] = 180
+    stop_at_usage: Share = 0.9
     allow_overage: bool = False
 
     baseline: Name | None = None
@@ -324,3 +227,4 @@ class ExperimentSpec(Spec):
     metrics: dict[str, MetricSpec] = {}
     setpoints: Words | dict[str, Any] | None = None
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
+    rubric: RubricSpec = Field(default_factory=RubricSpec)

@@ -1,0 +1,42 @@
+"""Telling whether the question changed after its answer was seen."""
+
+import time
+
+from bench.experiment.catalogue import DRIFT, PASSED
+from bench.experiment.files import fingerprint
+from bench.judging.casebook import Casebook
+from bench.store.batch import Batch
+from bench.store.records import Look
+from bench.words import listing
+
+
+def look_at(casebook: Casebook, primary: str | None) -> Look:
+    plan = fingerprint(sorted(slot.key for slot in casebook.batch.plan))
+    return Look(at=time.time(), plan=plan, primary=_definition(primary, casebook), baseline=casebook.baseline)
+
+
+def _definition(metric: str | None, casebook: Casebook) -> str:
+    """Redefining the primary metric is changing it."""
+    scoring = casebook.scoring
+    meaning: object = None
+    if metric and (own := scoring.metrics.get(metric.removeprefix(DRIFT))):
+        meaning = own.python.code if own.python else own.phrases or own.regex
+    elif metric and metric.startswith("judge."):
+        keys = sorted({item.key(judge) for item in casebook.items_behind(metric) for judge in scoring.judge.members})
+        weights = [[one.weight for one in rubric.dimensions.values()] for rubric in scoring.rubrics.values()]
+        meaning = (
+            keys[0] if len(keys) == 1 else [keys, scoring.judge.debate_rounds, weights * (metric == "judge.total")]
+        )
+    elif metric and (metric == PASSED or metric.startswith("check.")):
+        checks = [(prompt, check) for prompt, some in scoring.checks.items() for check in some]
+        meaning = sorted(
+            (prompt, check.fingerprint) for prompt, check in checks if metric in (PASSED, f"check.{check.name}")
+        )
+    return fingerprint(metric, meaning)
+
+
+def changed_since_first_look(batch: Batch, now: Look) -> str | None:
+    first = next(iter(batch.looks), now)
+    changes = {"plan": "the batch's size", "primary": "the primary metric", "baseline": "the baseline"}
+    changed = [what for key, what in changes.items() if getattr(first, key) != getattr(now, key)]
+    return f"since the first report, something changed: {listing(changed)}" if changed else None

@@ -1,0 +1,112 @@
+"""Gathering what the judges said, run by run, into the judge's part of a summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+import pandas as pd
+
+from bench.analysis import reliability
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.compliance import Compliance
+from bench.analysis.judge_summary import CriterionRecord, JudgeSummary, PanelRecord, Share, WinRecord
+from bench.analysis.parts import SpendSummary
+from bench.analysis.table import RunScores
+from bench.experiment.grading import win_metric
+from bench.judging.casebook import Entry, state_of
+from bench.judging.panel import Ruling
+from bench.judging.questions import CRITERIA, UNDECIDED
+from bench.judging.scores import Contest
+from bench.store.records import Attempt, Run
+from bench.words import count
+
+
+class Opinions:
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.casebook, self.judge = scorer, scorer.casebook, scorer.casebook.judge
+        self.variants = scorer.batch.experiment.variants
+        self.states: Counter[str] = Counter()
+        self.compliance = Compliance()
+        self._counts: Counter[str] = Counter()
+        self._confidence = 0.0
+        self._entries: list[Entry] = []
+        self._labelled = {run for label in scorer.batch.labels for run in (label.first, label.second)}
+        self._labelled_runs: dict[str, tuple[Entry, RunScores]] = {}
+        self._contests: dict[tuple[str, str], list[Contest]] = defaultdict(list)
+        self._criteria: dict[tuple[str, bool], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, run: Run, scores: RunScores) -> None:
+        rulings, contests = self.scorer.rulings(run), self.scorer.contests(run)
+        every = [*rulings, *(ruling for contest in contests for ruling in contest)]
+        self.states[state_of(every)] += 1
+        self._entries.append(entry := Entry.of(run))
+        if run.id in self._labelled:
+            self._labelled_runs[run.id] = entry, scores
+        if not (opinions := [opinion for ruling in every for opinion in ruling.opinions]):
+            return
+        self._counts["answered"] += 1
+        self._counts["shortened"] += any(opinion.shortened for opinion in opinions)
+        self._counts["misquoted"] += sum(opinion.is_misquoted for opinion in opinions)
+        for ruling in every if self.judge.panel else ():
+            self._add_to_panel(ruling)
+        for contest in (contest for contest in contests if contest.win is not None):
+            self._contests[run.variant, win_metric(contest.shown_first.item.name)].append(contest)
+        for ruling in rulings:
+            if ruling.item.kind is CRITERIA and ruling.score is not None:
+                is_critical = ruling.item.text in self.casebook.scoring.rubrics[run.prompt].critical
+                self._criteria[ruling.item.text, is_critical][run.variant].append(ruling.score)
+        if self.judge.compliance:
+            loaded = self.casebook.rulebook.loaded(self.variants[run.variant], run.loaded.instructions.values())
+            self.compliance.add(run.variant, run.prompt, rulings, loaded)
+
+    def _add_to_panel(self, ruling: Ruling) -> None:
+        if ruling.score is not None:
+            self._confidence += ruling.confidence
+            self._counts.update(rulings=1, debated=bool(ruling.rounds), with_dissent=bool(ruling.dissent))
+            self._counts["short-handed"] += len(ruling.usable) < len(ruling.opinions)
+
+    def summary(self, table: pd.DataFrame, attempts: Sequence[Attempt]) -> JudgeSummary | None:
+        if not self._counts["answered"]:
+            return None
+        judges = dict.fromkeys(attempt.judge for attempt in attempts if attempt.judge)
+        panel = {key: self._counts[key] for key in ("rulings", "debated", "with_dissent")}
+        return JudgeSummary(
+            model=" + ".join(member.name for member in self.judge.members),
+            axes=self.judge.axes,
+            **{state: self.states[state] for state in ("scored", "unusable", "unjudged")},
+            misquoted=self._counts["misquoted"],
+            spend={name: SpendSummary.of(one for one in attempts if one.judge == name) for name in judges},
+            calibration=reliability.against_labels(self.casebook, self._labelled_runs),
+            length_correlation=dict(reliability.against_length(table)),
+            agreement=reliability.between_judges(self.casebook, self._entries),
+            panel=PanelRecord(**panel, confidence=self._confidence / panel["rulings"]) if panel["rulings"] else None,
+            pairwise=[_win_record(*key, contests) for key, contests in sorted(self._contests.items())],
+            criteria=[
+                CriterionRecord(text=text, critical=critical, passed={name: fmean(one) for name, one in marks.items()})
+                for (text, critical), marks in self._criteria.items()
+            ],
+            rules=self.compliance.records(self.casebook.rulebook.rules.values()) if self.judge.compliance else [],
+        )
+
+    def notes(self) -> Iterator[str]:
+        if unusable := self.states["unusable"]:
+            share = f"{unusable:,} of {count(self.states.total(), 'run')}"
+            yield f"The judge gave no usable reply for {share}. Those scores are missing, not low."
+        if self.casebook.stored and (unjudged := self.states["unjudged"]):
+            is_elsewhere = self.judge.pairwise and self.casebook.baseline != self.casebook.scoring.baseline
+            fix = "Pairs are judged against the experiment's own `baseline`." if is_elsewhere else "Run `bench judge`."
+            yield f"Judging isn't finished for {count(unjudged, 'run')}. {fix}"
+        if short := self._counts["short-handed"]:
+            yield f"The panel made {count(short, 'ruling')} without a judge that gave no usable reply."
+        if shortened := self._counts["shortened"]:
+            yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
+        if misquoted := self._counts["misquoted"]:
+            yield f"The judge gave {count(misquoted, 'quotation')} not in the transcript. Doubt those verdicts."
+
+
+def _win_record(variant: str, metric: str, contests: list[Contest]) -> WinRecord:
+    wins = Counter(contest.win for contest in contests)
+    consistency = Share.among(fmean(contest.is_consistent for contest in contests), len(contests))
+    return WinRecord(
+        variant=variant, metric=metric, wins=wins[1], ties=wins[UNDECIDED], losses=wins[0], consistency=consistency
+    )

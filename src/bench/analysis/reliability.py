@@ -1,0 +1,92 @@
+"""Whether a judge can be trusted: against other judges, against the user, and against mere length."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+
+import pandas as pd
+
+from bench.analysis.judge_summary import Concord, Share
+from bench.analysis.table import RunScores
+from bench.experiment.catalogue import OVERALL
+from bench.experiment.grading import win_metric
+from bench.judging import questions
+from bench.judging.casebook import Casebook, Entry
+from bench.stats.agreement import agreement, rank_correlation
+from bench.store.records import Label
+
+CHOICES = {"first": 1.0, "second": 0.0, "tie": questions.UNDECIDED}
+OF_THE_WHOLE = ("judge.total", "judge.criteria", "judge.similarity")  # what a choice "overall" is compared with
+YOU = "you"
+
+
+def between_judges(casebook: Casebook, entries: Iterable[Entry]) -> list[Concord]:
+    """On their independent answers to the questions as they now stand, those of earlier judges included."""
+    if len({one.judge for answers in casebook.stored.values() for one in answers.values()}) < 2:
+        return []
+    ratings: dict[tuple[str, tuple[str, str]], list[tuple[float, float]]] = defaultdict(list)
+    runs: dict[tuple[str, tuple[str, str]], set[str]] = defaultdict(set)
+    scaled = set()
+    for entry, case in ((one, case) for one in entries for case in casebook.cases(one)):
+        by_topic: dict[str, dict[str, float]] = defaultdict(dict)
+        for one in casebook.answers(case).values():
+            if one.score is not None and not one.round:
+                by_topic[one.topic][one.judge] = one.score
+        for item in casebook.items(entry.prompt, len(case)):
+            on = item.kind.name if item.kind.prefix else f"pairs, {item.name}" if len(case) == 2 else item.name
+            scaled |= {on} if item.scale else set()
+            for (a, first), (b, second) in combinations(sorted(by_topic[item.topic].items()), 2):
+                ratings[on, (a, b)].append((first, second))
+                runs[on, (a, b)].add(entry.id)
+    found = []
+    for (on, judges), pairs in ratings.items():
+        found.append(concord := Concord.of(judges, on, agreement(pairs, len(runs[on, judges]))))
+        concord.rank_correlation = rank_correlation(*zip(*pairs, strict=True)) if on in scaled else None
+    return found
+
+
+def latest_labels(labels: Iterable[Label]) -> list[Label]:
+    return list({(frozenset((label.first, label.second)), label.axis): label for label in labels}.values())
+
+
+def against_labels(casebook: Casebook, runs: Mapping[str, tuple[Entry, RunScores]]) -> list[Concord]:
+    """`runs` is by id. Of two runs, the judge prefers the one that it scored higher."""
+    ratings: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for label in latest_labels(casebook.batch.labels):
+        if label.choice == "skip" or not {label.first, label.second} <= runs.keys():
+            continue
+        (first, one), (second, other) = runs[label.first], runs[label.second]
+        for metric in (f"judge.{label.axis}", *(OF_THE_WHOLE if label.axis == OVERALL else ())):
+            if metric in one.values and metric in other.values:
+                lead = one.values[metric] - other.values[metric]
+                ratings[metric].append((CHOICES[label.choice], float(lead > 0) if lead else CHOICES["tie"]))
+        for contest in casebook.contests(first, second):
+            if contest.shown_first.item.name == label.axis and contest.win is not None:
+                ratings[win_metric(label.axis)].append((CHOICES[label.choice], contest.win))
+    judge = " + ".join(member.name for member in casebook.judge.members)
+    return [Concord.of((judge, YOU), metric, agreement(pairs)) for metric, pairs in ratings.items()]
+
+
+def of_choices(judge: str, on: str, pairs: Sequence[Sequence[tuple[str, str | None]]]) -> Concord:
+    """Each pair has the person's and the judge's choice for each order. None is a reply that was no choice."""
+    concord = Concord.of((judge, YOU), on, agreement([rating for pair in pairs for rating in pair], len(pairs)))
+    if repeated := [{choice for _, choice in pair} for pair in pairs if len(pair) > 1]:
+        steady = sum(len(choices) == 1 and None not in choices for choices in repeated)
+        concord.consistency = Share.among(steady / len(repeated), len(repeated))
+    return concord
+
+
+def against_length(table: pd.DataFrame) -> Iterator[tuple[str, float]]:
+    """Among the runs of one prompt, where there are several: between prompts, length follows the task."""
+    rows = table[table["metric"].str.startswith("judge.") | (table["metric"] == "chars_per_turn")]
+    wide = rows.pivot(index=["variant", "prompt", "sample"], columns="metric", values="value")
+    if "chars_per_turn" not in wide:
+        return
+    prompts = wide.groupby("prompt")
+    lengths = wide["chars_per_turn"] - prompts["chars_per_turn"].transform("mean") * (prompts.size().max() > 1)
+    for metric in wide.columns.drop("chars_per_turn"):
+        is_relative = metric.startswith(win_metric(OVERALL)) or prompts.size().max() == 1
+        scores = wide[metric] if is_relative else wide[metric] - prompts[metric].transform("mean")
+        known = scores.notna() & lengths.notna()
+        if (correlation := rank_correlation(list(scores[known]), list(lengths[known]))) is not None:
+            yield metric, correlation

@@ -1,0 +1,37 @@
+"""The rules of all an experiment's variants, as one list."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import PurePosixPath
+
+from bench.experiment.files import File
+from bench.experiment.model import Experiment, Variant
+from bench.experiment.rules import Outline, Rule
+
+PROSE = ("", ".md", ".markdown", ".mdc", ".txt")  # an import can also be package.json
+
+
+def instruction_files(variant: Variant) -> dict[str, File]:
+    """Those that load at the start, and the rules that load for some paths only."""
+    paths = [*variant.instructions, *(f"config/{path}" for path in variant.config if path.startswith("rules/"))]
+    return {
+        path: file for path in paths if PurePosixPath(path).suffix.lower() in PROSE and (file := variant.file(path))
+    }
+
+
+class Rulebook:
+    def __init__(self, experiment: Experiment) -> None:
+        self._in_text = cache(lambda text: {rule.key: rule for rule in Outline(text).rules})
+        self._in_file = cache(lambda file: self._in_text(experiment.contents.text(file)))
+        self.rules: dict[str, Rule] = {}
+        for variant in experiment.variants.values():
+            for found in self._found(variant, instruction_files(variant).values()):
+                self.rules |= {key: rule for key, rule in found.items() if key not in self.rules}
+
+    def loaded(self, variant: Variant, files: Iterable[File]) -> set[str]:
+        """The keys of the rules that a run had, given the files that it was proved to load."""
+        return set().union(*self._found(variant, files))
+
+    def _found(self, variant: Variant, files: Iterable[File]) -> list[dict[str, Rule]]:
+        texts = filter(None, (variant.system_prompt, variant.append_system_prompt))
+        return [*map(self._in_file, files), *map(self._in_text, texts)]

@@ -1,0 +1,1 @@
+"""What users write. docs/experiments.md and docs/judge.md describe each key."""

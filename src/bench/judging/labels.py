@@ -1,0 +1,44 @@
+"""The blind pairs that a user ranks."""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from bench.experiment.catalogue import OVERALL, OVERALL_QUALITY
+from bench.experiment.files import fingerprint
+from bench.judging.casebook import NO_RUBRIC, Casebook, Entry
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: Entry
+    second: Entry
+    axes: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        """It tells nothing of the variants, and no spreadsheet takes it for a number."""
+        return f"pair-{fingerprint(sorted((self.first.id, self.second.id)))[:10]}"
+
+
+def blind_pairs(casebook: Casebook) -> list[Pair]:
+    """Each variant against the baseline, on random sides. Every prompt comes once before any comes twice.
+
+    The judge's scores play no part in the order: pairs that it found easy would flatter it.
+    """
+    by_prompt: dict[str, list[Pair]] = defaultdict(list)
+    for entry in casebook.entries.values():
+        other = casebook.entries.get((casebook.baseline, entry.prompt, entry.sample))
+        if other and other is not entry:
+            first, second = random.Random(fingerprint(sorted((entry.id, other.id)))).sample(sorted([entry, other]), 2)
+            by_prompt[entry.prompt].append(Pair(first, second, _axes(casebook, entry.prompt)))
+    rounds = zip_longest(*(sorted(pairs, key=lambda pair: pair.id) for pairs in by_prompt.values()))
+    return [pair for some in rounds for pair in sorted(filter(None, some), key=lambda pair: pair.id)]
+
+
+def _axes(casebook: Casebook, prompt: str) -> dict[str, str]:
+    rubric = casebook.scoring.rubrics.get(prompt, NO_RUBRIC)
+    overall = {OVERALL: OVERALL_QUALITY} if rubric.has_total or rubric.criteria or rubric.expected else {}
+    dimensions = {name: dimension.description for name, dimension in rubric.dimensions.items()}
+    return overall | casebook.judge.pairwise | dimensions | casebook.judge.axes

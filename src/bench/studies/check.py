@@ -1,0 +1,103 @@
+"""Passing or failing claude-eval files against the project that holds them."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from bench.analysis.criteria import Suite, Tested, suites_of
+from bench.errors import InputError, Interrupted, Stopped
+from bench.exchange.claude_eval import Eval
+from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL, DEFAULT_MODEL
+from bench.experiment.document import Place
+from bench.experiment.files import locate
+from bench.experiment.load import resolve
+from bench.experiment.model import Experiment
+from bench.running.job import Observer
+from bench.running.swap import swapped_paths
+from bench.store.results import find_batch, latest_of
+from bench.studies.inputs import recover
+from bench.studies.run import Options, run
+from bench.words import short_path
+
+
+@dataclass
+class Checked:
+    suites: list[Suite] = field(default_factory=list)
+    stopped: str | None = None  # why some criteria have no verdict
+
+    @property
+    def exit_status(self) -> int:
+        criteria = [tested for suite in self.suites for tested in suite.criteria]
+        return 3 if not all(tested.is_complete for tested in criteria) else int(any(one.failed for one in criteria))
+
+
+def check(
+    files: Sequence[PathLike[str] | str],
+    *,
+    samples: int = 1,
+    jobs: int | None = None,
+    model: str | None = None,
+    judge_model: str | None = None,
+    rehearse: bool = False,
+    observer: Observer | None = None,
+) -> Checked:
+    """Each project's files are one fresh batch. All are read before anything is spent."""
+    recover(observer := observer or Observer())
+    by_project: dict[Path | None, list[Eval]] = defaultdict(list)
+    for one in map(Eval.read, _expanded(files)):
+        by_project[next(iter(one.projects()), None)].append(one)
+    if None in by_project:
+        observer.say(f"{short_path(by_project[None][0].file)} is in no project, so it runs with no configuration.")
+    settings = {
+        "agent": {"model": model or DEFAULT_MODEL, "permission_mode": "plan"},
+        "judge": {"model": judge_model or DEFAULT_JUDGE_MODEL, "axes": []},
+        "samples": samples,
+        "max_wait": "2m",  # someone is waiting
+    }
+    checked = Checked()
+    for experiment in [_experiment(project, evals, settings) for project, evals in by_project.items()]:
+        if checked.stopped:
+            rubrics = experiment.scoring.rubrics.items()
+            checked.suites += [Suite(name, [Tested(text, samples) for text in one.criteria]) for name, one in rubrics]
+            continue
+        try:
+            batch = run(experiment, new=True, rehearse=rehearse, options=Options(jobs, judge=True), observer=observer)
+        except Interrupted:
+            raise Interrupted("interrupted.") from None
+        except Stopped as stop:
+            checked.stopped = stop.cause
+            batch = find_batch(latest_of(experiment.name, experiment.source, simulated=rehearse))
+        checked.suites += suites_of(batch)
+    return checked
+
+
+def _expanded(names: Sequence[PathLike[str] | str]) -> list[Path]:
+    """A folder stands for the YAML files in it. A pattern in quotes is expanded here."""
+    files = []
+    for name in map(str, names):
+        path = locate(name, Path.cwd())
+        if path.is_dir():
+            found = sorted(file for file in path.rglob("*") if file.suffix.lower() in (".yaml", ".yml"))
+        else:
+            matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path's takes no absolute pattern)
+            found = [path] if path.exists() else [locate(one, Path.cwd()) for one in sorted(matches)]
+        if not found:
+            raise InputError(f"{name} names no eval file. Check the path.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def _experiment(project: Path | None, evals: list[Eval], settings: dict[str, object]) -> Experiment:
+    workspace = {"workspace": str(project)} if project else {}
+    data = {
+        "name": f"check-{project.name}" if project else "check",
+        "variants": {"project": evals[0].configuration()},
+        "prompts": [one.as_prompt(short_path(one.file)) | workspace for one in evals],
+    }
+    # The agent mustn't read the criteria, nor those of the files beside these, which the next check may name.
+    beside = {file for folder in {one.file.parent for one in evals} for file in folder.glob("*.y*ml")}
+    private = [*(one.file for one in evals), *(file for file in beside if b"expected_behavior" in file.read_bytes())]
+    return resolve(data | settings, Place((project or evals[0].file) / "bench check"), swapped_paths(), private)
