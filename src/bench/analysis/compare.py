@@ -71,9 +71,9 @@ def compare(summary: Summary, table: pd.DataFrame, aims: Aims) -> None:
             kept = np.flatnonzero(~names.isin([*left_out.get(variant, ()), *left_out.get(summary.baseline, ())]))
             for metric in metrics:
                 sides = (scores.get((side, metric), NO_SCORES).only(kept) for side in (summary.baseline, variant))
-                found = estimate(*sides, counted=aims.about(metric).counted)
-                if is_win_rate(metric):
-                    found = _as_win_rate(found, scores.get((variant, metric), NO_SCORES).only(found.prompts))
+                found = (
+                    win_rate(*sides) if is_win_rate(metric) else estimate(*sides, counted=aims.about(metric).counted)
+                )
                 if metric.startswith(DRIFT) and 0 < len(found.prompts) < FEWEST_SEQUENCES:
                     found = found.untested("descriptive")
                 estimates[variant, metric] = found
@@ -102,8 +102,9 @@ def is_win_rate(metric: str) -> bool:
     return metric == WIN or metric.startswith(f"{WIN}.")
 
 
-def _as_win_rate(found: Estimate, wins: Scores) -> Estimate:
-    """The baseline's one half has no spread to pool, and no rate lies beyond 0 or 1."""
+def win_rate(even: Scores, wins: Scores) -> Estimate:
+    """A pair is lost or won whole. The baseline's half has no spread to pool, and no rate lies beyond 0 or 1."""
+    found = estimate(even, wins, step=1)
     interval = found.interval and (max(found.interval[0], -EVEN), min(found.interval[1], EVEN))
     return replace(found, interval=interval, pooled_sd=float(wins.values.std(ddof=1)) if len(wins.values) > 1 else 0)
 

@@ -2,7 +2,7 @@
 
 from bench.analysis.judge_summary import Concord, Share
 from bench.analysis.summary import Summary
-from bench.stats.agreement import MOST_PAIRS, TRUSTED_KAPPA
+from bench.stats.agreement import FEWEST_PAIRS, TRUSTED_KAPPA
 from bench.words import count, listing
 
 STRONG = 0.5
@@ -27,11 +27,11 @@ def kappa(concord: Concord) -> str:
 def trust(concord: Concord) -> str:
     if concord.verdict != "unsettled":
         return concord.verdict
-    if concord.kappa is None:
-        return "unsettled: every choice was the same"
+    if concord.agreement.of < FEWEST_PAIRS:
+        return f"unsettled: needs at least {count(FEWEST_PAIRS - concord.agreement.of, 'more pair')}"
     if concord.more_pairs is None:
-        return f"unsettled: too near the bound for {MOST_PAIRS:,} pairs to tell"
-    return f"unsettled: about {count(concord.more_pairs, 'more pair')} should settle it"
+        return "unsettled: " + ("every choice was the same" if concord.kappa is None else "right on the bound")
+    return f"unsettled: needs about {count(concord.more_pairs, 'more pair')}"
 
 
 def about_judge(summary: Summary) -> list[str]:
@@ -61,8 +61,6 @@ def about_judge(summary: Summary) -> list[str]:
     size = abs(correlation := by_metric[name])
     strength = "strongly" if size >= STRONG else "somewhat" if size >= 0.3 else "hardly"
     favours = f", in favour of {'longer' if correlation > 0 else 'shorter'} replies" * (size >= 0.3)
-    which = summary.metrics[name].label + ", the most" * (name != summary.primary and len(by_metric) > 1)
-    return [
-        *sentences,
-        f"Its scores {strength} track length{favours} (correlation {coefficient(correlation)} on {which}).",
-    ]
+    which = "most on " if name != summary.primary and len(by_metric) > 1 else ""
+    figure = f"{which}{summary.metrics[name].label}: correlation {coefficient(correlation)}"
+    return [*sentences, f"Its scores {strength} track length{favours} ({figure})."]

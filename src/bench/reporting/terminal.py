@@ -11,7 +11,7 @@ from bench.analysis.judge_summary import Concord
 from bench.analysis.summary import Summary
 from bench.reporting import grids, judge_grids, sentences
 from bench.reporting.judge_sentences import ABOUT_TRUST
-from bench.words import printable
+from bench.words import count, printable
 
 MOST_ROWS = 25
 
@@ -49,8 +49,14 @@ def show(summary: Summary, console: Console) -> None:
             )
         )
     if grids.drifting_metrics(summary):
-        console.print(_table(grids.drift(summary), labels=2))
-        line("", sentences.about_drift(summary))
+        if summary.drift and summary.drift.descriptive:
+            line(
+                "",
+                f"Drift over turns is descriptive, with {count(summary.drift.sequences, 'sequence')}; see the report.",
+            )
+        else:
+            console.print(_table(grids.drift(summary), labels=2))
+            line("", sentences.about_drift(summary))
     for exhibit in judge_grids.exhibits(summary):
         console.print(_table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels))
         more = f"{len(exhibit.grid) - 1 - MOST_ROWS:,} more are in the report. " * (len(exhibit.grid) > MOST_ROWS + 1)

@@ -1,6 +1,7 @@
 """How far two raters agree."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from bench.stats.comparison import ALPHA
 
 TRUSTED_KAPPA = 0.4  # the usual lower bound of "moderate" agreement
-MOST_PAIRS = 1000
+FEWEST_PAIRS, MOST_PAIRS = 10, 100_000  # under ten, even the chance of agreeing is a guess
 
 Interval = tuple[float, float]
 
@@ -49,12 +50,22 @@ def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = 
         return max((observed - chance) / (1 - chance), -1)
 
     def verdict(size: int) -> Literal["trusted", "not trusted", "unsettled"]:
+        if size < FEWEST_PAIRS:
+            return "unsettled"
         low, high = map(kappa, wilson(share, size))
         return "trusted" if low > TRUSTED_KAPPA else "not trusted" if high < TRUSTED_KAPPA else "unsettled"
 
     low, high = interval = wilson(share, size)
-    more = next((total - size for total in range(size, MOST_PAIRS) if verdict(total) != "unsettled"), None)
-    return Agreement(size, share, interval, kappa(share), (kappa(low), kappa(high)), verdict(size), more)
+    more = bisect_left(range(size, MOST_PAIRS), True, key=lambda total: verdict(total) != "unsettled")
+    return Agreement(
+        size,
+        share,
+        interval,
+        kappa(share),
+        (kappa(low), kappa(high)),
+        verdict(size),
+        more if size + more < MOST_PAIRS else None,
+    )
 
 
 def rank_correlation(a: Sequence[float], b: Sequence[float]) -> float | None:

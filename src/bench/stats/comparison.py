@@ -65,7 +65,7 @@ def step_of(values: Floats, *, counted: bool = False) -> float:
     return min(step, 1) if counted else step
 
 
-def estimate(baseline: Scores, variant: Scores, *, counted: bool = False) -> Estimate:
+def estimate(baseline: Scores, variant: Scores, *, counted: bool = False, step: float | None = None) -> Estimate:
     """The prompt is the unit: its runs are averaged, and prompts that either side lacks are left out."""
     prompts = np.intersect1d(baseline.prompts, variant.prompts)
     if not len(prompts):
@@ -75,7 +75,7 @@ def estimate(baseline: Scores, variant: Scores, *, counted: bool = False) -> Est
     values = np.concatenate([baseline.values, variant.values])
     noise = 1e-12 * float(np.abs(values).max())  # what floating point alone can produce
     differences = np.where(np.abs(after - before) > noise, after - before, 0)
-    difference, step = float(differences.mean()), step_of(values, counted=counted)
+    difference, step = float(differences.mean()), step or step_of(values, counted=counted)
 
     test: Test = "paired t"
     interval, p, spread = None, None, 0.0
