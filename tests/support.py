@@ -185,6 +185,21 @@ def experiment(**keys):
     return Path("experiment.yaml")
 
 
+def git(*arguments, day="2026-01-01"):
+    """In the repository ./shop."""
+    env = os.environ | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{day}T00:00:00Z")
+    command = ["git", "-C", "shop", "-c", "user.name=x", "-c", "user.email=x@example.com", *arguments]
+    return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(files, day):
+    write(files, "shop")
+    git("init", "-b", "main", day=day)
+    git("add", "-A")
+    git("commit", "-m", "x", day=day)
+    return git("rev-parse", "HEAD")
+
+
 def text(content):
     return {"text": content}
 

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bench.errors import BenchError, InputError, Stopped
     from bench.running.job import Observer
+    from bench.studies.ablate import ablate
     from bench.studies.calibrate import calibrate
     from bench.studies.check import check
     from bench.studies.inputs import load
     from bench.studies.judge import judge
     from bench.studies.mine import mine_prompts, mine_setpoints
+    from bench.studies.plan import plan
     from bench.studies.report import report, scores
     from bench.studies.run import Options, resume, run
 
@@ -25,12 +27,14 @@ __all__ = [
     "Observer",
     "Options",
     "Stopped",
+    "ablate",
     "calibrate",
     "check",
     "judge",
     "load",
     "mine_prompts",
     "mine_setpoints",
+    "plan",
     "report",
     "resume",
     "run",
@@ -40,11 +44,13 @@ __all__ = [
 _HOMES = {
     "errors": ("BenchError", "InputError", "Stopped"),
     "running.job": ("Observer",),
+    "studies.ablate": ("ablate",),
     "studies.calibrate": ("calibrate",),
     "studies.check": ("check",),
     "studies.inputs": ("load",),
     "studies.judge": ("judge",),
     "studies.mine": ("mine_prompts", "mine_setpoints"),
+    "studies.plan": ("plan",),
     "studies.report": ("report", "scores"),
     "studies.run": ("Options", "resume", "run"),
 }

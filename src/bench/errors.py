@@ -9,6 +9,10 @@ class InputError(BenchError):
     """Bad input or usage."""
 
 
+class NoBatch(InputError):
+    """Nothing has been run yet."""
+
+
 class Stopped(BenchError):
     """The batch stopped with work left. Everything finished so far is stored."""
 

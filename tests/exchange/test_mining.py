@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import time
 import uuid
@@ -10,7 +9,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CLAUDE, MESSAGES, TWO, cli, contents, experiment, tool, write
+from support import CLAUDE, MESSAGES, TWO, cli, commit, contents, experiment, git, tool, write
 
 import bench
 from bench.agents.claude_code.launch import executable
@@ -238,20 +237,6 @@ def test_nothing_is_overwritten_and_the_history_is_only_read():
 def test_exactly_the_secrets_are_redacted(text):
     parts = text.replace(">", "<").split("<")
     assert redact("".join(parts))[0] == "[REDACTED]".join(parts[::2])
-
-
-def git(*arguments, day="2026-01-01"):
-    env = os.environ | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{day}T00:00:00Z")
-    command = ["git", "-C", "shop", "-c", "user.name=x", "-c", "user.email=x@example.com", *arguments]
-    return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def commit(files, day):
-    write(files, "shop")
-    git("init", "-b", "main", day=day)
-    git("add", "-A")
-    git("commit", "-m", "x", day=day)
-    return git("rev-parse", "HEAD")
 
 
 @pytest.mark.parametrize("has_reflog", [True, False])

@@ -65,7 +65,7 @@ def texts(loaded, name, scope="config"):
         (HEAD + VARIANTS + "prompts:\n\t- x", "e.yaml:4: not valid YAML"),
         (HEAD + VARIANTS + "prompts: &p [*p]", "over the limit"),
         ("[" * 500 + "]" * 500, "nested more than"),
-        ("", "'variants' is missing"),
+        (PROMPTS, "'variants' is missing"),
         ("name: é".encode("utf-16"), "isn't UTF-8 text"),
     ],
     ids=lambda value: str(value)[-40:],

@@ -8,6 +8,8 @@ import pytest
 from support import MESSAGES, TWO, Heard, contents, error, experiment, text, write
 
 import bench
+from bench.experiment.plan import plan
+from bench.store.results import find_batch
 
 BASE = {"agent": MESSAGES, "variants": {"live": {"user_claude_md": "~/.claude/CLAUDE.md"}, "none": {}}, "prompts": 3}
 
@@ -150,3 +152,11 @@ def test_it_works_inside_a_running_event_loop_as_in_a_notebook(api):
         return bench.run(bench.load(experiment(**BASE)))
 
     assert len(list(asyncio.run(cell()).runs())) == 6
+
+
+@pytest.mark.parametrize("limits", [{}, {"minutes": 10}, {"minutes": 2, "max_turns": 3}])
+def test_freezing_changes_no_fingerprint(api, limits):
+    agent = MESSAGES | {"thinking": 2048, "max_tokens": 4096, "sandbox": {"network": "example.com"}}
+    batch = find_batch(bench.run(experiment(agent=agent, variants=TWO, limits=limits)))
+
+    assert plan(batch.experiment) == batch.plan

@@ -7,8 +7,9 @@ from bench.analysis.table import ByTurn, RunScores
 from bench.experiment.catalogue import PASSED
 from bench.experiment.grading import win_metric
 from bench.experiment.model import Check
-from bench.judging.casebook import NO_RUBRIC, Casebook, Entry
+from bench.judging.casebook import Casebook, Entry
 from bench.judging.panel import Ruling
+from bench.judging.questionnaire import NO_RUBRIC
 from bench.judging.scores import Contest, scores_of
 from bench.metrics.checks import passes
 from bench.metrics.measure import Meter

@@ -81,6 +81,7 @@ class Circumstances:
                 VariantSummary(
                     name=name,
                     group=variant.group,
+                    levels=variant.levels,
                     runs=runs,
                     capped=runs - tally.endings["completed"],
                     missing=planned[name] - runs,

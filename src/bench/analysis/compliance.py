@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,10 @@ class Marks:
 
     prompts: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, some: Iterable["Marks"]) -> "Marks":
+        return reduce(lambda a, b: cls(a.prompts + b.prompts, a.values + b.values), some)
 
     def applicable(self) -> Scores:
         applies = np.array(self.values) != UNDECIDED

@@ -23,6 +23,7 @@ class CsvScores(NamedTuple):
     runs: list[RunScores]
     notes: list[str]
     simulated: bool
+    metadata: dict[str, dict[str, str]]  # by prompt, from the columns of text that are the same in all its rows
 
 
 def read_scores(path: Path) -> CsvScores:
@@ -62,10 +63,15 @@ def read_scores(path: Path) -> CsvScores:
             if len(points) > 1
         }
         scores.append(RunScores(variant, prompt, samples[variant, prompt], means | slopes(by_turn), by_turn))
+    texts = [name for name in table.columns if name not in (*LABELS, *metrics, "metric", "prompt_id")]
+    prompts = len({row["prompt"] for _, row in table.rows})
+    facts = [name for name in texts if len({(row["prompt"], row.get(name)) for _, row in table.rows}) == prompts]
+    metadata = {row["prompt"]: {name: row[name] for name in facts if row.get(name)} for _, row in table.rows}
     ignored = [name for name in candidates if name not in metrics]
-    notes = [f"Columns of text or identifiers were left out: {listing(ignored)}."] if ignored else []
+    notes = [f"Columns of text or identifiers aren't scores: {listing(ignored)}."] if ignored else []
     notes += [f"Left out {count(totals, 'row')} of totals."] if totals else []
-    return CsvScores(scores, notes, any(TRUTH.get(row.get("simulated", "").lower()) for _, row in table.rows))
+    simulated = any(TRUTH.get(row.get("simulated", "").lower()) for _, row in table.rows)
+    return CsvScores(scores, notes, simulated, metadata)
 
 
 def _tidy_labels(table: Table, path: Path) -> int:

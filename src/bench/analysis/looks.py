@@ -5,24 +5,27 @@ import time
 from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.files import fingerprint
 from bench.judging.casebook import Casebook
+from bench.judging.questionnaire import Questionnaire
 from bench.store.batch import Batch
 from bench.store.records import Look
 from bench.words import listing
 
 
 def look_at(casebook: Casebook, primary: str | None) -> Look:
-    plan = fingerprint(sorted(slot.key for slot in casebook.batch.plan))
-    return Look(at=time.time(), plan=plan, primary=_definition(primary, casebook), baseline=casebook.baseline)
+    plan = fingerprint(sorted(slot.key for slot in casebook.batch.full_plan))
+    return Look(at=time.time(), plan=plan, primary=definition(primary, casebook), baseline=casebook.baseline)
 
 
-def _definition(metric: str | None, casebook: Casebook) -> str:
+def definition(metric: str | None, questionnaire: Questionnaire) -> str:
     """Redefining the primary metric is changing it."""
-    scoring = casebook.scoring
+    scoring = questionnaire.scoring
     meaning: object = None
     if metric and (own := scoring.metrics.get(metric.removeprefix(DRIFT))):
         meaning = own.python.code if own.python else own.phrases or own.regex
     elif metric and metric.startswith("judge."):
-        keys = sorted({item.key(judge) for item in casebook.items_behind(metric) for judge in scoring.judge.members})
+        keys = sorted(
+            {item.key(judge) for item in questionnaire.items_behind(metric) for judge in scoring.judge.members}
+        )
         weights = [[one.weight for one in rubric.dimensions.values()] for rubric in scoring.rubrics.values()]
         meaning = (
             keys[0] if len(keys) == 1 else [keys, scoring.judge.debate_rounds, weights * (metric == "judge.total")]
@@ -36,7 +39,9 @@ def _definition(metric: str | None, casebook: Casebook) -> str:
 
 
 def changed_since_first_look(batch: Batch, now: Look) -> str | None:
-    first = next(iter(batch.looks), now)
+    firsts = [next(iter(batch.looks), now), next(iter(batch.decisions), now)]
     changes = {"plan": "the batch's size", "primary": "the primary metric", "baseline": "the baseline"}
-    changed = [what for key, what in changes.items() if getattr(first, key) != getattr(now, key)]
-    return f"since the first report, something changed: {listing(changed)}" if changed else None
+    changed = [
+        what for key, what in changes.items() if any(getattr(one, key, now.plan) != getattr(now, key) for one in firsts)
+    ]
+    return f"since the first look at the results, something changed: {listing(changed)}" if changed else None

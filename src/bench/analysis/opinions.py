@@ -15,8 +15,9 @@ from bench.analysis.table import RunScores
 from bench.experiment.grading import win_metric
 from bench.judging.casebook import Entry, state_of
 from bench.judging.panel import Ruling
+from bench.judging.questionnaire import NO_RUBRIC
 from bench.judging.questions import CRITERIA, UNDECIDED
-from bench.judging.scores import Contest
+from bench.judging.scores import Contest, metrics_fed_by
 from bench.store.records import Attempt, Run
 from bench.words import count
 
@@ -26,6 +27,7 @@ class Opinions:
         self.scorer, self.casebook, self.judge = scorer, scorer.casebook, scorer.casebook.judge
         self.variants = scorer.batch.experiment.variants
         self.states: Counter[str] = Counter()
+        self.lacking: Counter[str] = Counter()  # by metric, the runs for which a reply was unusable
         self.compliance = Compliance()
         self._counts: Counter[str] = Counter()
         self._confidence = 0.0
@@ -39,6 +41,8 @@ class Opinions:
         rulings, contests = self.scorer.rulings(run), self.scorer.contests(run)
         every = [*rulings, *(ruling for contest in contests for ruling in contest)]
         self.states[state_of(every)] += 1
+        rubric = self.casebook.scoring.rubrics.get(run.prompt, NO_RUBRIC)
+        self.lacking.update({name for one in every if not one.is_made for name in metrics_fed_by(one.item, rubric)})
         self._entries.append(entry := Entry.of(run))
         if run.id in self._labelled:
             self._labelled_runs[run.id] = entry, scores
@@ -53,8 +57,7 @@ class Opinions:
             self._contests[run.variant, win_metric(contest.shown_first.item.name)].append(contest)
         for ruling in rulings:
             if ruling.item.kind is CRITERIA and ruling.score is not None:
-                is_critical = ruling.item.text in self.casebook.scoring.rubrics[run.prompt].critical
-                self._criteria[ruling.item.text, is_critical][run.variant].append(ruling.score)
+                self._criteria[ruling.item.text, ruling.item.text in rubric.critical][run.variant].append(ruling.score)
         if self.judge.compliance:
             loaded = self.casebook.rulebook.loaded(self.variants[run.variant], run.loaded.instructions.values())
             self.compliance.add(run.variant, run.prompt, rulings, loaded)

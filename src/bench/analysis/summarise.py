@@ -1,18 +1,24 @@
 """Summaries of a batch and of a CSV file."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
+from bench.analysis import slices
+from bench.analysis.aims import Aims
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.circumstances import Circumstances
-from bench.analysis.compare import Aims, compare
+from bench.analysis.columns import Columns
+from bench.analysis.compare import compare
 from bench.analysis.csv_scores import read_scores
 from bench.analysis.drift import Curves
 from bench.analysis.looks import changed_since_first_look, look_at
 from bench.analysis.opinions import Opinions
+from bench.analysis.stopping import Looks
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
 from bench.errors import InputError
@@ -20,7 +26,28 @@ from bench.experiment.tables import column_name
 from bench.words import count, suggestion
 
 
-def summarise_batch(scorer: Scorer, primary: str | None = None) -> tuple[Summary, pd.DataFrame]:
+@dataclass(frozen=True)
+class Question:
+    """What a report is asked, over what its experiment says."""
+
+    baseline: str | None = None
+    primary: str | None = None
+    goal: Literal["lower", "higher"] | None = None  # of the primary metric
+    margin: float | None = None  # likewise
+    by: Sequence[str] = ()  # keys of the prompts' metadata
+
+    def aims(self, aims: Aims, primary: str | None) -> Aims:
+        if primary is None and (self.goal or self.margin):
+            raise InputError("--goal and --margin are about the primary metric. Name it with --primary.")
+        goals = {**aims.goals, primary: self.goal} if primary and self.goal else aims.goals
+        return replace(
+            aims,
+            goals=goals,
+            margins={**aims.margins, primary: self.margin} if primary and self.margin else aims.margins,
+        )
+
+
+def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.DataFrame]:
     batch = scorer.batch
     experiment, scoring = batch.experiment, batch.scoring
     baseline = scorer.casebook.baseline
@@ -34,7 +61,7 @@ def summarise_batch(scorer: Scorer, primary: str | None = None) -> tuple[Summary
             yield scores
 
     table = score_table(runs())
-    primary = chosen("primary", primary, list(table["metric"].unique())) or scoring.primary
+    primary = chosen("primary", question.primary, list(table["metric"].unique())) or scoring.primary
     summary = Summary(
         name=experiment.name,
         id=batch.id,
@@ -50,19 +77,33 @@ def summarise_batch(scorer: Scorer, primary: str | None = None) -> tuple[Summary
         agent_versions=list(facts.versions),
         notes=[*facts.notes(baseline), *opinions.notes()],
     )
+    looks = Looks(batch) if experiment.stopping == "sequential" else None
+    summary.stopping = looks.summary() if looks else None
     if missing := sum(variant.missing for variant in summary.variants):
         summary.interim = f"{missing:,} of {count(len(batch.plan), 'planned run')} are missing"
     elif primary and primary.startswith("judge.") and (unjudged := opinions.states["unjudged"]):
         summary.interim = f"the primary metric needs `bench judge` on {count(unjudged, 'more run')}"
+    elif looks and not looks.is_over:
+        summary.interim = "the next look needs `bench resume`"
     summary.exploratory = changed_since_first_look(batch, look_at(scorer.casebook, primary))
 
-    cut_short = {name: tally.cut_short for name, tally in facts.tallies.items()}
-    compare(summary, table, Aims.of(scoring, cut_short))
+    columns = Columns(table, baseline, question.aims(Aims.of(scoring), primary))
+    compare(summary, columns, {name: tally.cut_short for name, tally in facts.tallies.items()}, looks)
+    if experiment.variants[baseline].levels:
+        summary.effects = slices.factor_effects(summary, columns, {v.name: v.levels for v in summary.variants})
+    metadata = {name: prompt.metadata for name, prompt in experiment.prompts.items()}
+    summary.breakdowns = slices.breakdowns(summary, columns, metadata, question.by)
+    summary.pass_rates = list(slices.pass_rates(summary, columns))
+    if primary and primary.startswith("judge."):
+        summary.unscored = opinions.lacking[primary]
+    else:
+        prompts = set(scored := table.loc[table["metric"] == primary, "prompt"])
+        summary.unscored = sum(slot.prompt in prompts and slot.key in facts.keys for slot in batch.plan) - len(scored)
     return summary, table
 
 
-def summarise_csv(path: Path, baseline: str | None = None, primary: str | None = None) -> tuple[Summary, pd.DataFrame]:
-    runs, notes, simulated = read_scores(path)
+def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame]:
+    runs, notes, simulated, metadata = read_scores(path)
     table, sizes = score_table(runs), Counter(run.variant for run in runs)
     curves = Curves()
     for run in runs:
@@ -72,8 +113,8 @@ def summarise_csv(path: Path, baseline: str | None = None, primary: str | None =
     summary = Summary(
         name=path.stem,
         id=path.stem,
-        baseline=chosen("baseline", baseline, sizes) or runs[0].variant,
-        primary=chosen("primary", primary, list(table["metric"].unique())),
+        baseline=chosen("baseline", question.baseline, sizes) or runs[0].variant,
+        primary=chosen("primary", question.primary, list(table["metric"].unique())),
         variants=[
             VariantSummary(name=name, runs=size, missing=len(every_prompt - prompts[name]))
             for name, size in sizes.items()
@@ -82,7 +123,12 @@ def summarise_csv(path: Path, baseline: str | None = None, primary: str | None =
         notes=notes,
         simulated=simulated,
     )
-    compare(summary, table, Aims())
+    columns = Columns(table, summary.baseline, question.aims(Aims(), summary.primary))
+    compare(summary, columns, {})
+    summary.breakdowns = slices.breakdowns(summary, columns, metadata, [column_name(key) for key in question.by])
+    summary.pass_rates = list(slices.pass_rates(summary, columns))
+    scored = {run.prompt for run in runs if summary.primary in run.values}
+    summary.unscored = sum(run.prompt in scored and summary.primary not in run.values for run in runs)
     return summary, table
 
 

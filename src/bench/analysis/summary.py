@@ -1,12 +1,14 @@
 """What a report says, as data. This is summary.json."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from bench.analysis.judge_summary import JudgeSummary
 from bench.analysis.parts import Part, SpendSummary
 from bench.experiment.model import Setpoints
+from bench.stats.comparison import Estimate
+from bench.stats.verdict import Finding, effect_label
 from bench.store.records import FORMAT
 
 
@@ -14,6 +16,7 @@ class MetricSummary(Part):
     label: str
     judged: bool
     scale: tuple[int, int] | None = None
+    goal: Literal["lower", "higher", "setpoint"] | None = None
 
 
 class LoadedSummary(Part):
@@ -34,6 +37,7 @@ class VariantSummary(Part):
     means: dict[str, float | None] = {}
     setpoint_distance: dict[str, float] = {}
     group: str | None = None
+    levels: dict[str, str] = {}
     identical_to: str | None = None
     endings: dict[str, int] = {}
     runs_with_denials: int = 0
@@ -69,12 +73,77 @@ class Comparison(Part):
     is_aa: bool = False
     exploratory: bool = False
     outcome: Literal["better", "worse"] | None = None
+    most_harm: float | None = None  # that the interval allows; below 0 if it holds only gains
     verdict_without_capped: str | None = None  # set only if leaving out capped and tool-denied pairs changes it
     by_prompt: dict[str, float] = Field(default={}, exclude=True)
+
+    @classmethod
+    def of(cls, found: Estimate, finding: Finding, **labels: Any) -> Self:
+        (ci_low, ci_high), (d_low, d_high) = found.interval or (None, None), finding.d_interval or (None, None)
+        return cls(
+            **labels,
+            prompts=len(found.prompts),
+            baseline_mean=found.baseline_mean,
+            variant_mean=found.variant_mean,
+            difference=found.difference,
+            ci_low=ci_low,
+            ci_high=ci_high,
+            p_value=found.p,
+            p_adjusted=finding.p_adjusted,
+            cohens_d=finding.d,
+            d_low=d_low,
+            d_high=d_high,
+            effect=effect_label(finding.d),
+            significant=finding.significant,
+            verdict=finding.verdict,
+            test=found.test,
+            margin=finding.margin,
+            prompts_needed=finding.prompts_needed,
+            is_rare=found.is_rare,
+        )
 
     @property
     def is_real(self) -> bool:
         return self.verdict in ("higher", "lower")
+
+
+class Effect(Comparison):
+    """A main effect if it has one level, and an interaction if it has two."""
+
+    levels: dict[str, str]
+    against: dict[str, str]
+
+
+class Breakdown(Comparison):
+    """On the prompts whose metadata has this value."""
+
+    key: str
+    value: str
+
+
+class PassRate(Part):
+    variant: str
+    metric: str
+    k: int
+    prompts: int
+    pass_at_k: float
+    pass_all_k: float
+
+
+class Stop(Part):
+    look: int
+    prompts: int
+    outcome: Literal["real", "futile", "final"]
+
+
+class StoppingSummary(Part):
+    looks: list[int]  # the prompts at each
+    thresholds: list[float]
+    taken: int
+    stops: dict[str, Stop]  # by variant
+    fixed_runs: int
+    runs_saved: int
+    runs_given_up: int
 
 
 class TurnMean(Part):
@@ -106,6 +175,11 @@ class Summary(Part):
     metrics: dict[str, MetricSummary] = {}
     variants: list[VariantSummary]
     comparisons: list[Comparison] = []
+    unscored: int = 0  # finished runs that lack the primary metric, where others on their prompt have it
+    stopping: StoppingSummary | None = None
+    effects: list[Effect] = []
+    breakdowns: list[Breakdown] = []
+    pass_rates: list[PassRate] = []
     drift: DriftSummary | None = None
     setpoints: Setpoints | None = None
     judge: JudgeSummary | None = None

@@ -1,12 +1,27 @@
 """The commands. Each imports what it needs when it runs, so that --help stays quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli import judging, mine
-from bench.cli.options import BatchName, Jobs, Judge, MaxRuns, Rehearse, Until, Where, Yes, begin, parse_filters
+from bench.cli import judging, mine, planning
+from bench.cli.options import (
+    BatchName,
+    ExperimentFile,
+    Jobs,
+    Json,
+    Judge,
+    MaxRuns,
+    New,
+    Rehearse,
+    Until,
+    Where,
+    Yes,
+    begin,
+    parse_filters,
+    show_report,
+)
 from bench.words import count, printable, short_path
 
 if TYPE_CHECKING:
@@ -14,6 +29,7 @@ if TYPE_CHECKING:
     from bench.store.batch import Batch
 
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(planning.app)
 app.add_typer(judging.app)
 app.add_typer(mine.app, name="mine")
 
@@ -84,9 +100,9 @@ def doctor(
 
 @app.command()
 def run(
-    experiment: Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file, or its folder.")],
+    experiment: ExperimentFile,
     jobs: Jobs = None,
-    new: Annotated[bool, Option("--new", help="Start a new batch instead of continuing the latest.")] = False,
+    new: New = False,
     rehearse: Rehearse = False,
     yes: Yes = False,
     judge: Judge = False,
@@ -140,19 +156,34 @@ def report(
     source: Annotated[str | None, Argument(metavar="[BATCH|CSV]", help="Default: the latest batch.")] = None,
     baseline: Annotated[str | None, Option(metavar="VARIANT", help="Compare with this variant.")] = None,
     primary: Annotated[str | None, Option(metavar="METRIC", help="Make this the primary metric.")] = None,
-    json: Annotated[bool, Option("--json", help="Print summary.json instead of the verdicts.")] = False,
+    goal: Annotated[Literal["lower", "higher"] | None, Option(help="Which way the primary metric is better.")] = None,
+    margin: Annotated[float | None, Option(min=0, metavar="SIZE", help="The primary metric's margin.")] = None,
+    by: Annotated[list[str] | None, Option(metavar="KEY", help="Break down by this metadata. Repeatable.")] = None,
+    fail_on_regression: Annotated[
+        bool, Option("--fail-on-regression", help="Exit 1 if a variant is significantly worse, 3 if runs are missing.")
+    ] = False,
+    require_no_harm: Annotated[
+        bool, Option("--require-no-harm", help="Likewise, but also exit 1 unless harm beyond the margin is ruled out.")
+    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Write reports/<id>/ and print the verdicts."""
     display = begin()
-    from bench.reporting.terminal import show, wide_console
+    from bench.errors import NoBatch, Stopped
     from bench.studies.report import report
 
-    made = report(source, baseline=baseline, primary=primary, observer=display)
-    if json:
-        print(made.summary.model_dump_json(indent=2))
-    else:
-        show(made.summary, wide_console())
-    display.say(f"Report: {short_path(made.html)}")
+    is_gate = fail_on_regression or require_no_harm
+    try:
+        made = report(
+            source, baseline=baseline, primary=primary, goal=goal, margin=margin, by=by or (), observer=display
+        )
+    except NoBatch as error:
+        raise (Stopped(str(error)) if is_gate else error) from None
+    show_report(made, display, as_json=as_json, in_full=bool(by))
+    if is_gate:
+        status, reason = made.gate(needs_proof=require_no_harm)
+        display.say(reason + " (Simulated.)" * made.summary.simulated)
+        raise Exit(status)
 
 
 @app.command()

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from bench.words import SECONDS_IN
+from bench.words import SECONDS_IN, short_path
 
 if TYPE_CHECKING:
     from bench.cli.display import Display
+    from bench.studies.report import Report
 
 
 def parse_time(text: str) -> float:
@@ -52,6 +53,22 @@ def begin(*, yes: bool = False) -> "Display":
     return display
 
 
+def show_report(made: "Report", display: "Display", *, as_json: bool, in_full: bool = False) -> None:
+    from bench.analysis.summary import Summary
+    from bench.reporting.ablation import show_ablation
+    from bench.reporting.terminal import show, wide_console
+
+    if as_json:
+        print(made.summary.model_dump_json(indent=2))
+    elif isinstance(made.summary, Summary):
+        show(made.summary, wide_console(), in_full=in_full)
+    else:
+        show_ablation(made.summary, wide_console())
+    display.say(f"Report: {short_path(made.html)}")
+
+
+ExperimentFile = Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file, or its folder.")]
+New = Annotated[bool, Option("--new", help="Start a new batch instead of continuing the latest.")]
 BatchName = Annotated[str | None, Argument(metavar="[BATCH]", help="A batch's folder or id. Default: the latest.")]
 Jobs = Annotated[
     int | None,

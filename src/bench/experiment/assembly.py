@@ -2,6 +2,7 @@
 
 from bench.experiment.document import Place
 from bench.experiment.draft import Draft
+from bench.experiment.factors import Cell
 from bench.experiment.files import Overlay, overlaid, user_config_folder
 from bench.experiment.instructions import Dropper, gather, survivors
 from bench.experiment.model import Agent, Variant
@@ -12,8 +13,8 @@ from bench.words import suggestion
 NEEDS_CLAUDE_CODE = ("skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup")
 
 
-def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources: Sources) -> Variant:
-    place, contents = root / "variants" / name, sources.contents
+def assemble(name: str, cell: Cell, draft: Draft, spec: ExperimentSpec, root: Place, sources: Sources) -> Variant:
+    place, contents = root / "factors" if cell.levels else root / "variants" / name, sources.contents
     agent = _agent(draft, root, place)
     drop = Dropper(list(draft.drops))
     user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
@@ -29,7 +30,7 @@ def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources
     delivered = {
         scope: {path: contents.add_text(text) for path, text in found.texts.items()} for scope, found in scopes.items()
     }
-    sources.paths.update(path for found in scopes.values() for path in found.sources)
+    sources.paths.update(path for found in scopes.values() for path in found.imported)
     trees = [draft.other_config, *draft.skills.values(), *draft.subagents.values(), delivered["config"]]
     config = {path: file for tree in trees for path, file in tree.items()}
     workspace: Overlay = {**draft.files, **delivered["workspace"]}
@@ -39,6 +40,8 @@ def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources
         if drop.dropped and file and (path.endswith(".md") or path in scopes["config"].texts)
     }
     unresolved = [f"the import {one} (no such file)" for one in scopes["config"].unresolved]
+    origins = {f"{scope}/{path}": file for scope, found in scopes.items() for path, file in found.sources.items()}
+    origins |= {key: file for key in system if (file := draft.texts[key].file)}
     return Variant(
         name=name,
         agent=agent,
@@ -54,6 +57,8 @@ def assemble(name: str, draft: Draft, spec: ExperimentSpec, root: Place, sources
         setup=draft.setup,
         instructions=[f"{scope}/{path}" for scope, found in scopes.items() for path in found.at_start],
         left_out=draft.left_out + unresolved,
+        origins={path: str(file) for path, file in origins.items()},
+        levels=cell.levels,
         dropped="".join(drop.dropped),
         notes=survivors("".join(drop.dropped), readable | system) + _out_of_reach(draft, agent),
     )

@@ -197,7 +197,8 @@ def validate(model: type[Model], data: Any, place: Place) -> Model:
         case "model_type" | "dict_type":
             message = "expected a mapping here. Write `key: value` pairs."
         case "too_short":
-            message = "this is empty. Add at least one entry."
+            is_empty = context.get("min_length", 1) == 1
+            message = "this is empty. Add at least one entry." if is_empty else "this needs two entries. Add another."
         case _:
             message = f"{error['msg'].replace('Input should', 'this should')}. Change {error['input']!r:.60}."
     raise place.error(message)

@@ -96,11 +96,15 @@ class Contents:
         self.sources: dict[str, bytes | Path | Callable[[], bytes]] = {}
 
     def read(self, digest: str) -> bytes:
-        source = self.sources[digest] if self.frozen is None else self.frozen / digest
+        source = self.sources[digest] if self.frozen is None or digest in self.sources else self.frozen / digest
         return source if isinstance(source, bytes) else source() if callable(source) else source.read_bytes()
 
     def text(self, file: File) -> str:
         return self.read(file.digest).decode("utf-8-sig", errors="replace")
+
+    def exact(self, file: File) -> str:
+        """With its byte-order mark, if it has one."""
+        return self.read(file.digest).decode(errors="replace")
 
     def add_text(self, text: str) -> File:
         data = text.encode(errors="replace")

@@ -37,7 +37,7 @@ def resolve_judge(spec: ExperimentSpec, place: Place) -> Judge:
             raise (place / "panel" / index).error(f"{member.name} is on the panel twice. Choose another model.")
     if len(panel) < 2 and (panel or wanted.debate_rounds):
         raise (place / "panel").error("a panel, and its debate, need at least two judges. List them under `panel`.")
-    if wanted.pairwise and len(spec.variants) < 2:
+    if wanted.pairwise and len(spec.variants) < 2 and not spec.factors:
         raise (place / "pairwise").error("pairs need two variants. Add one, or remove `pairwise`.")
     axes = _described(list(AXES) if wanted.axes is None else wanted.axes, AXES, place / "axes")
     pairwise = [OVERALL] if wanted.pairwise is True else wanted.pairwise or []

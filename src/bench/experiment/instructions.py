@@ -74,7 +74,8 @@ class Gathered:
     texts: dict[str, str] = field(default_factory=dict)  # by path within the scope
     at_start: list[str] = field(default_factory=list)
     unresolved: list[str] = field(default_factory=list)
-    sources: list[Path] = field(default_factory=list)
+    imported: list[Path] = field(default_factory=list)  # as named, which may be through a link
+    sources: dict[str, Path] = field(default_factory=dict)  # by path within the scope, for those that are files
 
 
 def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
@@ -105,11 +106,12 @@ def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
                 queue.append((target, Instruction.read(source), hops + 1, at_start))
                 placed[real] = target
                 taken.add(target)
-                result.sources.append(source)
+                result.imported.append(source)
             if os.path.normpath(here / name) != placed[real]:
                 links[written] = os.path.relpath(placed[real], here).replace(" ", "\\ ")
         result.texts[path] = markdown.rewrite_imports(text, links)
-        if at_start and markdown.body(text):
+        result.sources |= {path: instruction.file} if instruction.file else {}
+        if at_start and markdown.has_body(text):
             result.at_start.append(path)
     return result
 

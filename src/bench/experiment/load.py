@@ -6,6 +6,7 @@ from typing import Any
 
 from bench.errors import InputError
 from bench.experiment.document import Place, read_document, validate
+from bench.experiment.factors import cells_of
 from bench.experiment.files import Tree, locate, overlaid
 from bench.experiment.model import Experiment, Pacing, Prompt, Variant
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
@@ -28,7 +29,7 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
     """`data` is what the file at `root` holds, or would hold. `private` names more files to keep from the agent."""
     spec, sources, prompt_specs = _open(data, root)
     sources.private.update(private)
-    if (runs := len(spec.variants) * len(prompt_specs) * spec.samples) > MAX_RUNS:
+    if (runs := len(cells_of(spec, root)) * len(prompt_specs) * spec.samples) > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
     scoring = resolve_scoring(spec, prompt_specs, root, sources)  # first, so that hidden tests stay out of workspaces
     variants = VariantResolver(spec, root, sources).resolve()
@@ -49,6 +50,7 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         samples=spec.samples,
         seed=spec.seed,
         isolation=spec.isolation,
+        stopping=spec.stopping,
         variants=_own_project_instructions(variants, starts.values()),
         prompts=prompts,
         workspaces=workspaces,
@@ -64,6 +66,8 @@ def with_live_scoring(experiment: Experiment) -> Experiment:
     """The frozen experiment, scored as its file now says. Its contents are those of the new hidden tests."""
     data, root = _read(experiment.source)
     spec, sources, prompts = _open(data, root)
+    if experiment.ablation:  # its scoring comes from `bench ablate`
+        return experiment.model_copy(update={"pacing": _pacing(spec)})
     if _name(spec, root.file) != experiment.name:  # the file now holds another experiment
         return experiment
     live, frozen = resolve_scoring(spec, prompts, root, sources), experiment.scoring

@@ -1,5 +1,6 @@
 """The structure of instruction files: front matter, sections and @imports."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,6 +46,17 @@ def body(text: str) -> str:
     for start, end in reversed(comments):
         lines[start:end] = [COMMENT.sub("", "\n".join(lines[start:end]))]
     return "\n".join(lines).strip()
+
+
+def has_body(text: str) -> bool:
+    """Claude Code doesn't load a file without one."""
+    return bool(body(text) if "<!--" in text or text.startswith("---") else text.strip())
+
+
+def estimated_tokens(text: str) -> int:
+    """Claude's tokenizer isn't public. This is the usual rule: four ASCII characters, or one other, to a token."""
+    plain = len(text.encode("ascii", errors="ignore"))
+    return math.ceil(plain / 4) + len(text) - plain
 
 
 def tokens_of(text: str, parser: MarkdownIt = PARSER) -> list[Token]:

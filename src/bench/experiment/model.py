@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, overlaid
+from bench.experiment.markdown import has_body
 from bench.experiment.schema.experiment import AgentSpec, Condition, Limits
 
 
@@ -38,10 +39,16 @@ class Variant(Frozen):
     dropped: str = ""
     left_out: list[str] = []
     notes: list[str] = []
+    origins: dict[str, str] = {}  # the user's files behind the instructions and system prompts
+    levels: dict[str, str] = {}  # by factor
+
+    def changed(self, **fields: Any) -> "Variant":
+        """Unlike model_copy, this doesn't keep the fingerprint."""
+        return Variant.model_construct(**{name: getattr(self, name) for name in Variant.model_fields} | fields)
 
     def behaviour(self) -> dict[str, Any]:
         """Everything that can change a run. Defaults are left out, so that new fields keep old fingerprints."""
-        described = {"name", "group", "instructions", "dropped", "left_out", "notes"}
+        described = {"name", "group", "instructions", "dropped", "left_out", "notes", "origins", "levels"}
         exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price"}}
         return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
 
@@ -63,7 +70,8 @@ class Prompt(Frozen):
     metadata: dict[str, Any] = {}
 
     def behaviour(self) -> dict[str, Any]:
-        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": dict(self.limits)}
+        limits = dict(Limits()) | self.limits.model_dump(exclude_defaults=True)  # 10 and 10.0 are spelt differently
+        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -166,6 +174,10 @@ class Scoring(Frozen):
     setpoints: Setpoints | None = None
     judge: Judge
 
+    @property
+    def has_questions(self) -> bool:
+        return bool(self.judge.axes or self.judge.pairwise or self.judge.compliance or self.rubrics)
+
 
 class Pacing(Frozen):
     budget_usd: float | None
@@ -183,6 +195,58 @@ class SecretSource(Frozen):
     blob: str | None = None  # if it is in git: `file` is then where a checkout would put it
 
 
+WHOLE, PRUNED = "whole", "pruned"  # the two variants of an ablation's confirmation
+
+
+class Document(Frozen):
+    origin: str | None
+    original: File
+    delivered: File
+
+
+class Unit(Frozen):
+    """A section or a rule, which screening switches on and off."""
+
+    path: str  # of its document
+    rules: list[int]  # by their place in the document
+    keys: list[str]
+    lines: list[int]
+    section: str
+    title: str
+    text: str
+    held: Literal["pinned", "structural"] | None  # why it is always on
+    is_cited: bool
+
+
+class Row(Frozen):
+    """The baseline, with some units off."""
+
+    prompt: str | None  # the only one that runs under it
+    off: list[int]
+    files: dict[str, File]
+
+
+class Confirmation(Frozen):
+    dropped: list[int]
+    samples: int
+    power: float
+    margins: dict[str, float]
+    files: dict[str, File] = {}  # the proposal, by document
+
+
+class Ablation(Frozen):
+    by: str
+    metrics: list[str]
+    documents: dict[str, Document]  # by a path like config/CLAUDE.md, or a system prompt's key
+    units: list[Unit]
+    rows: dict[str, Row] = {}  # by the name that each has as a variant
+    confirmation: Confirmation | None = None
+
+    @property
+    def screened(self) -> list[int]:
+        return [index for index, unit in enumerate(self.units) if not unit.held]
+
+
 class Experiment(Frozen):
     name: str
     description: str
@@ -190,7 +254,9 @@ class Experiment(Frozen):
     samples: int
     seed: int
     isolation: Literal["private", "swap"]
+    stopping: Literal["fixed", "sequential"] = "fixed"
     variants: dict[str, Variant]
+    ablation: Ablation | None = None
     prompts: dict[str, Prompt]
     workspaces: dict[str, Workspace]
     scoring: Scoring
@@ -198,6 +264,26 @@ class Experiment(Frozen):
     secrets: dict[str, SecretSource]  # by the placeholder that stands for each
     private_paths: list[str]  # the user's files that an agent must not read
     contents: Contents = Field(default_factory=Contents, exclude=True, repr=False)
+
+    @property
+    def has_sequences(self) -> bool:
+        return any(len(prompt.turns) > 1 for prompt in self.prompts.values())
+
+    @property
+    def variant_names(self) -> list[str]:
+        return [*self.variants, *(self.ablation.rows if self.ablation else ())]
+
+    def variant(self, name: str) -> Variant:
+        """One of `variants`, or a row of an ablation."""
+        if name in self.variants or not self.ablation:
+            return self.variants[name]
+        whole, files = self.variants[WHOLE], self.ablation.rows[name].files
+        fields: dict[str, Any] = {"name": name, "config": dict(whole.config), "workspace": dict(whole.workspace)}
+        for path, file in files.items():
+            scope, _, inner = path.partition("/")
+            fields[scope] = fields[scope] | {inner: file} if inner else self.contents.text(file)
+        emptied = [path for path, file in files.items() if not has_body(self.contents.text(file))]
+        return whole.changed(**fields, instructions=[path for path in whole.instructions if path not in emptied])
 
     def twins(self) -> dict[str, str]:
         """For each variant that is identical to an earlier one, the first such."""
@@ -212,6 +298,10 @@ class Experiment(Frozen):
         trees += [check.files for checks in self.scoring.checks.values() for check in checks]
         for variant in self.variants.values():
             trees += [variant.config, variant.workspace, variant.elsewhere, *variant.plugins.values()]
+        if ablation := self.ablation:
+            trees += [row.files for row in ablation.rows.values()]
+            trees += [{"original": one.original, "delivered": one.delivered} for one in ablation.documents.values()]
+            trees += [ablation.confirmation.files] if ablation.confirmation else []
         return {file.digest for tree in trees for file in tree.values() if file}
 
     def workspace_files(self, variant: Variant, prompt: Prompt) -> Tree:

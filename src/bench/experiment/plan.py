@@ -1,12 +1,15 @@
 """The ordered list of runs that a batch means to make."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from bench.experiment.files import fingerprint
-from bench.experiment.model import Experiment
+from bench.experiment.model import PRUNED, WHOLE, Experiment, Variant
 from bench.words import slug
+
+_slug = lru_cache(slug)
 
 
 class Slot(NamedTuple):
@@ -23,14 +26,28 @@ def plan(experiment: Experiment, earlier: Iterable[Slot] = ()) -> list[Slot]:
 
     What an earlier plan held keeps its place, ahead of what is new.
     """
-    rng = random.Random(experiment.seed)
-    variants = [(variant, slug(name)) for name, variant in experiment.variants.items()]
-    slots = {}
-    for name in rng.sample(sorted(experiment.prompts), len(experiment.prompts)):
-        prompt, prompt_slug = experiment.prompts[name], slug(name)
-        for sample in range(1, experiment.samples + 1):
-            for variant, variant_slug in rng.sample(variants, len(variants)):
-                content = fingerprint(variant.name, name, variant.fingerprint, prompt.fingerprint, experiment.isolation)
-                key = f"{variant_slug}--{prompt_slug}--{sample}--{content[:12]}"
-                slots[key] = Slot(key, variant.name, name, sample)
+    slots = {slot.key: slot for slot in (_ablation(experiment) if experiment.ablation else _matrix(experiment))}
     return list(({slot.key: slot for slot in earlier if slot.key in slots} | slots).values())
+
+
+def _slot(experiment: Experiment, variant: Variant, prompt: str, sample: int) -> Slot:
+    parts = variant.name, prompt, variant.fingerprint, experiment.prompts[prompt].fingerprint, experiment.isolation
+    return Slot(f"{_slug(variant.name)}--{_slug(prompt)}--{sample}--{fingerprint(*parts)[:12]}", *parts[:2], sample)
+
+
+def _matrix(experiment: Experiment, variants: Sequence[Variant] = (), samples: int = 0) -> Iterator[Slot]:
+    rng, variants = random.Random(experiment.seed), variants or list(experiment.variants.values())
+    for prompt in rng.sample(sorted(experiment.prompts), len(experiment.prompts)):
+        for sample in range(1, (samples or experiment.samples) + 1):
+            yield from (_slot(experiment, variant, prompt, sample) for variant in rng.sample(variants, len(variants)))
+
+
+def _ablation(experiment: Experiment) -> Iterator[Slot]:
+    assert experiment.ablation
+    rows, confirmation = experiment.ablation.rows, experiment.ablation.confirmation
+    order = random.Random(experiment.seed).sample(sorted(experiment.prompts), len(experiment.prompts))
+    rank = {prompt: number for number, prompt in enumerate(order)}
+    screening = [_slot(experiment, experiment.variant(name), row.prompt, 1) for name, row in rows.items() if row.prompt]
+    yield from sorted(screening, key=lambda slot: rank[slot.prompt])
+    if confirmation:
+        yield from _matrix(experiment, [experiment.variant(WHOLE), experiment.variant(PRUNED)], confirmation.samples)

@@ -9,6 +9,7 @@ from bench.experiment.model import Experiment, Variant
 from bench.experiment.rules import Outline, Rule
 
 PROSE = ("", ".md", ".markdown", ".mdc", ".txt")  # an import can also be package.json
+SYSTEM_PROMPTS = ("system_prompt", "append_system_prompt")
 
 
 def instruction_files(variant: Variant) -> dict[str, File]:
@@ -27,11 +28,13 @@ class Rulebook:
         for variant in experiment.variants.values():
             for found in self._found(variant, instruction_files(variant).values()):
                 self.rules |= {key: rule for key, rule in found.items() if key not in self.rules}
+        if ablation := experiment.ablation:  # there is no point in judging a rule that is never off
+            self.rules = {key: self.rules[key] for unit in ablation.units if not unit.held for key in unit.keys}
 
     def loaded(self, variant: Variant, files: Iterable[File]) -> set[str]:
         """The keys of the rules that a run had, given the files that it was proved to load."""
         return set().union(*self._found(variant, files))
 
     def _found(self, variant: Variant, files: Iterable[File]) -> list[dict[str, Rule]]:
-        texts = filter(None, (variant.system_prompt, variant.append_system_prompt))
+        texts = filter(None, (getattr(variant, key) for key in SYSTEM_PROMPTS))
         return [*map(self._in_file, files), *map(self._in_text, texts)]

@@ -2,9 +2,11 @@
 
 import re
 import textwrap
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from markdown_it.token import Token
 
@@ -133,19 +135,31 @@ class Outline:
             elif all(ONLY_TAGS.fullmatch(line) for line in self._bare[one.start : one.end : one.end - one.start - 1]):
                 self._frames.append(([one.start, one.end - 1], range(one.start, one.end)))
 
+    @cached_property
+    def _framed(self) -> list[tuple[list[int], list[int]]]:
+        """Each frame, with the first lines of what it introduces."""
+        starts = sorted([*(rule.lines[0] for rule in self.rules), *self._imports])
+        return [
+            (frame, starts[bisect_left(starts, stretch.start) : bisect_left(starts, stretch.stop)])
+            for frame, stretch in self._frames
+        ]
+
+    @cached_property
+    def _blocks(self) -> dict[int, int]:
+        return {line: rule.block for rule in self.rules for line in rule.lines}
+
     def cited_by(self, rule: Rule) -> list[Rule]:
         """The rules that this one names by their number."""
+        if not CITATION.search(rule.text):
+            return []
         earlier = [other for other in self.rules if other.lines[0] < rule.lines[0] or other.block == rule.block]
         return [found for number in CITATION.findall(rule.text) if (found := _numbered(earlier, number))]
 
     def without(self, removed: Collection[Rule]) -> str:
         """Kept lines stay byte for byte. A heading, lead-in or pair of tags goes with the last rule under it."""
         gone = {line for rule in removed for line in rule.lines}
-        starts = [rule.lines[0] for rule in self.rules] + list(self._imports)
-        for frame, stretch in self._frames:
-            if (inside := [line for line in starts if line in stretch]) and gone.issuperset(inside):
-                gone.update(frame)
-        blocks = {line: rule.block for rule in self.rules for line in rule.lines}
+        gone.update(line for frame, inside in self._framed if inside and gone.issuperset(inside) for line in frame)
+        blocks = self._blocks
         kept: list[str] = []
         last = -1
         for number, line in ((number, line) for number, line in enumerate(self.lines) if number not in gone):

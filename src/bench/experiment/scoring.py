@@ -9,6 +9,7 @@ from typing import Any
 from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, require_tool
 from bench.experiment.document import Place, read_document, validate
+from bench.experiment.factors import cells_of
 from bench.experiment.files import read_text
 from bench.experiment.grading import judged_metrics, resolve_judge, resolve_rubrics
 from bench.experiment.model import Check, Metric, PythonFunction, Scoring, Setpoints
@@ -19,9 +20,12 @@ from bench.words import short_path, suggestion
 
 
 def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sources: Sources) -> Scoring:
-    baseline = spec.baseline or next(iter(spec.variants))
-    if baseline not in spec.variants:
-        raise (root / "baseline").error(f"there is no variant {baseline!r}. {suggestion(baseline, spec.variants)}")
+    cells = cells_of(spec, root)
+    baseline = next((name for name, cell in cells.items() if spec.baseline in (None, name, cell.base)), None)
+    if baseline is None:
+        raise (root / "baseline").error(
+            f"there is no variant {spec.baseline!r}. {suggestion(spec.baseline or '', cells)}"
+        )
     metrics = {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
     checks = {
         name: [_check(check, place / "checks" / index, sources) for index, check in enumerate(prompt.checks)]
@@ -30,10 +34,17 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
     }
     judge = resolve_judge(spec, root / "judge")
     rubrics = resolve_rubrics(spec, prompts, root, judge)
-    named_checks = {f"check.{check.name}" for some in checks.values() for check in some if check.name}
-    known = [*METRICS, *metrics, *([PASSED] if checks else []), *named_checks, *judged_metrics(judge, rubrics)]
-    if any(len(prompt.input) > 1 for prompt, _ in prompts.values()):
-        known += [DRIFT + name for name in (*PER_TURN, *(name for name, one in metrics.items() if not one.python))]
+    scoring = Scoring(
+        baseline=baseline,
+        primary=spec.primary,
+        goals=spec.goals,
+        margins=spec.margins,
+        metrics=metrics,
+        checks=checks,
+        rubrics=rubrics,
+        judge=judge,
+    )
+    known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
 
     def require(metric: str, place: Place) -> None:
         if metric not in known:
@@ -45,17 +56,31 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
     for key, names in (("goals", spec.goals), ("margins", spec.margins)):
         for name in names:
             require(name, root / key / name)
-    return Scoring(
-        baseline=baseline,
-        primary=spec.primary,
-        goals=spec.goals,
-        margins=spec.margins,
-        metrics=metrics,
-        checks=checks,
-        rubrics=rubrics,
-        setpoints=_setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None,
-        judge=judge,
-    )
+    if spec.stopping == "sequential":
+        _check_sequential(spec, len(cells), root / "stopping")
+    setpoints = _setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None
+    return scoring.model_copy(update={"setpoints": setpoints})
+
+
+def metric_names(scoring: Scoring, has_sequences: bool) -> list[str]:
+    checks = {f"check.{check.name}" if check.name else PASSED for some in scoring.checks.values() for check in some}
+    per_turn = [*PER_TURN, *(name for name, metric in scoring.metrics.items() if not metric.python)]
+    return [
+        *METRICS,
+        *scoring.metrics,
+        *sorted(checks | {PASSED} if checks else ()),
+        *judged_metrics(scoring.judge, scoring.rubrics),
+        *(DRIFT + name for name in per_turn if has_sequences),
+    ]
+
+
+def _check_sequential(spec: ExperimentSpec, variants: int, place: Place) -> None:
+    if spec.primary is None:
+        raise place.error("stopping early needs one metric to look at. Name it in `primary`.")
+    if variants < 2:
+        raise place.error("stopping early needs a variant to compare with the baseline. Add one.")
+    if spec.factors:
+        raise place.error("dropping a variant would leave the factors' effects unknown. Remove `stopping`.")
 
 
 def _metric(name: str, spec: MetricSpec, place: Place, sources: Sources) -> Metric:

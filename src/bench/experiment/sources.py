@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bench.experiment.checkout import check_out
 from bench.experiment.document import Place, read_document
 from bench.experiment.files import Contents, File, Overlay, Tree, inside_workspace, read_text
 from bench.experiment.git import git
@@ -46,7 +47,15 @@ class Sources:
         self.last_read.add(path)
         return path
 
+    def on_disk(self, source: Source, place: Place) -> Source:
+        if source.revision is None or source.path is None:
+            return source
+        self.last_read.add(path := place.path(source.path))
+        with place.blamed():
+            return Source(path=str(check_out(path, source.revision, self.contents)))
+
     def instruction(self, source: Source, place: Place) -> Instruction:
+        source = self.on_disk(source, place)
         if source.path is None:
             return Instruction(source.text or "", place.file.parent)
         path = self.existing(source.path, place, could_be_text=True)
@@ -60,6 +69,7 @@ class Sources:
 
     def tree(self, target: str, source: Source, place: Place) -> Tree:
         """A text, a file or a whole folder, laid out at `target`."""
+        source = self.on_disk(source, place)
         if source.path is None:
             return {target: self.contents.add_text(source.text or "")}
         path = self.existing(source.path, place, could_be_text=True)

@@ -12,6 +12,7 @@ from bench.experiment.catalogue import require_tool
 from bench.experiment.config_folder import add_config_folder, markdown_files
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.draft import Draft
+from bench.experiment.factors import Cell, cells_of
 from bench.experiment.files import Tree, inside_workspace, is_under
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import Variant
@@ -31,9 +32,21 @@ class VariantResolver:
 
     def resolve(self) -> dict[str, Variant]:
         return {
-            name: assemble(name, self._draft(name, ()), self.spec, self.root, self.sources)
-            for name in self.spec.variants
+            name: assemble(name, cell, self._crossed(cell), self.spec, self.root, self.sources)
+            for name, cell in cells_of(self.spec, self.root).items()
         }
+
+    def _crossed(self, cell: Cell) -> Draft:
+        bare = cell.base is None
+        draft = (
+            Draft(agent=_agent_keys(self.spec.agent, self.root)) if bare else self._draft(cell.base or "", ()).copy()
+        )
+        for factor, levels in self.spec.factors.items():
+            earlier, level = draft.setup, levels[cell.levels[factor]]
+            self._apply(level, draft, self.root / "factors" / factor / cell.levels[factor])
+            if earlier and level.setup:
+                draft.setup = f"(\n{earlier}\n) && (\n{level.setup}\n)"
+        return draft
 
     def _draft(self, name: str, children: tuple[str, ...]) -> Draft:
         if name in self.drafts:
@@ -83,6 +96,7 @@ class VariantResolver:
 
     def _markdown(self, name: str, source: Source, place: Place) -> dict[str, Source]:
         """One Markdown file, or every one in a folder."""
+        source = self.sources.on_disk(source, place)
         if source.path is None or not (path := self.sources.existing(source.path, place, could_be_text=True)).is_dir():
             return {name.removesuffix(".md"): source}
         if not (files := markdown_files(path)):
@@ -103,6 +117,7 @@ class VariantResolver:
         return trees
 
     def _skills(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
+        source = self.sources.on_disk(source, place)
         path = self.sources.existing(source.path, place, could_be_text=True) if source.path else None
         if path and path.name == "SKILL.md":
             path, name = path.parent, path.parent.name if name == "SKILL.md" else name
@@ -117,6 +132,7 @@ class VariantResolver:
         return {key: self.sources.tree(f"skills/{key}", Source(path=str(one)), place) for key, one in folders.items()}
 
     def _plugins(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
+        source = self.sources.on_disk(source, place)
         if source.path is None or not (path := self.sources.existing(source.path, place)).is_dir():
             raise place.error("a plugin is a folder. Give its path.")
         with place.blamed():

@@ -2,20 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple
 
-from bench.experiment.model import Member, Rubric
-from bench.experiment.rulebook import Rulebook
-from bench.judging import questions
+from bench.experiment.model import Member
 from bench.judging.panel import Ruling, settle
-from bench.judging.questions import Item
-from bench.judging.scores import Contest, metrics_fed_by
+from bench.judging.questionnaire import Questionnaire
+from bench.judging.scores import Contest
 from bench.store.batch import Batch
 from bench.store.records import Judgement, Run
 
 State = Literal["scored", "unusable", "unjudged"]
-NO_RUBRIC = Rubric()
 
 
 class Entry(NamedTuple):
@@ -35,44 +31,18 @@ class Entry(NamedTuple):
 Case = tuple[Entry] | tuple[Entry, Entry]  # one run, or a pair in the order in which it is shown
 
 
-class Casebook:
+class Casebook(Questionnaire):
     def __init__(self, batch: Batch, baseline: str | None = None, *, forget_unusable: bool = False) -> None:
-        self.batch, self.scoring, self.judge = batch, batch.scoring, batch.scoring.judge
+        super().__init__(batch.scoring, lambda: batch.experiment)
+        self.batch = batch
         self.baseline = baseline or self.scoring.baseline
         self.stored: dict[tuple[str, str | None], dict[str, Judgement]] = defaultdict(dict)
         self.add(one for one in batch.judgements if one.is_usable or not forget_unusable)
         self.entries: dict[tuple[str, str, int], Entry] = {}
-        self._items: dict[tuple[int, str | None], list[Item]] = {}
 
     def add(self, judgements: Iterable[Judgement]) -> None:
         for judgement in judgements:
             self.stored[judgement.run, judgement.opponent][judgement.question] = judgement
-
-    @cached_property
-    def rulebook(self) -> Rulebook:
-        return Rulebook(self.batch.experiment)
-
-    @cached_property
-    def _of_every_run(self) -> list[Item]:
-        rules = self.rulebook.rules.values() if self.judge.compliance else ()
-        return [*questions.about_axes(self.judge), *map(questions.about_rule, rules)]
-
-    def items(self, prompt: str, runs: int = 1) -> list[Item]:
-        rubric = self.scoring.rubrics.get(prompt, NO_RUBRIC)
-        if (key := (runs, prompt if rubric is not NO_RUBRIC else None)) not in self._items:
-            of_one = [*questions.about_rubric(rubric), *self._of_every_run]
-            self._items[key] = of_one if runs == 1 else questions.about_pairs(self.judge, rubric)
-        return self._items[key]
-
-    def items_behind(self, metric: str) -> list[Item]:
-        """The questions that a judged metric is made from."""
-        prompts = [*self.scoring.rubrics, ""]
-        return [
-            item
-            for prompt in prompts
-            for item in (*self.items(prompt), *self.items(prompt, 2))
-            if metric in metrics_fed_by(item, self.scoring.rubrics.get(prompt, NO_RUBRIC))
-        ]
 
     def answers(self, case: Case) -> Mapping[str, Judgement]:
         return self.stored.get((case[0].id, case[1].id if len(case) == 2 else None), {})

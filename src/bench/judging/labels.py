@@ -7,7 +7,8 @@ from itertools import zip_longest
 
 from bench.experiment.catalogue import OVERALL, OVERALL_QUALITY
 from bench.experiment.files import fingerprint
-from bench.judging.casebook import NO_RUBRIC, Casebook, Entry
+from bench.judging.casebook import Casebook, Entry
+from bench.judging.questionnaire import NO_RUBRIC
 
 
 @dataclass(frozen=True)

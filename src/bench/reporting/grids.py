@@ -1,5 +1,7 @@
 """The tables of a report as plain cells, for Markdown and the terminal."""
 
+from typing import NamedTuple
+
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT
 from bench.reporting import sentences
@@ -7,6 +9,15 @@ from bench.words import number
 
 Grid = list[list[str]]  # the first row is the header
 FINDING = ["difference", "95% interval", "adj. p", "d", "verdict"]
+
+
+class Exhibit(NamedTuple):
+    id: str
+    title: str
+    grid: Grid
+    labels: int  # how many columns hold text
+    caption: str
+    is_minor: bool = False  # a terminal leaves it out
 
 
 def shown_metrics(summary: Summary) -> list[str]:
@@ -29,7 +40,7 @@ def drift(summary: Summary) -> Grid:
         for variant in sorted(summary.variants, key=lambda variant: variant.name != summary.baseline):
             c = found.get((variant.name, DRIFT + metric))
             slope = number(variant.means[DRIFT + metric], signed=True)
-            cells = _finding(c) if c else [""] * len(FINDING)
+            cells = finding(c) if c else [""] * len(FINDING)
             rows.append([summary.metrics[metric].label * (c is None), variant.name, slope, *cells])
     return rows
 
@@ -51,11 +62,11 @@ def means(summary: Summary) -> Grid:
 
 def comparisons(summary: Summary, metrics: list[str]) -> Grid:
     return [["metric", "variant", *FINDING]] + [
-        [summary.metrics[c.metric].label, c.variant, *_finding(c)] for c in summary.comparisons if c.metric in metrics
+        [summary.metrics[c.metric].label, c.variant, *finding(c)] for c in summary.comparisons if c.metric in metrics
     ]
 
 
-def _finding(c: Comparison) -> list[str]:
+def finding(c: Comparison) -> list[str]:
     return [
         number(c.difference, signed=True),
         sentences.interval(c),

@@ -13,14 +13,15 @@ from bench import words
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT
-from bench.reporting import evidence, grids, judge_grids, judge_sentences, plots, sentences
+from bench.reporting import evidence, grids, judge_sentences, plots, sentences
+from bench.reporting.exhibits import exhibits
 
 MOST_CHARTS = 12
 WIDEST_D = 4
 
 
-def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
-    templates = Environment(
+def templates() -> Environment:
+    environment = Environment(
         loader=PackageLoader("bench.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -29,29 +30,37 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
     )
     helpers = [words.number, words.dollars, words.count, words.listing, words.excerpt]
     helpers += [evidence.clipped, evidence.shown_steps, evidence.outcome, judge_sentences.coefficient]
+    helpers += [judge_sentences.rate]
     helpers += [sentences.p_value, sentences.effect_size, sentences.interval, sentences.verdict]
-    templates.filters |= {helper.__name__: helper for helper in helpers}
-    templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+    environment.filters |= {helper.__name__: helper for helper in helpers}
+    environment.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+    return environment
 
+
+def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
     metrics, answer = grids.shown_metrics(summary), sentences.answer(summary)
     ends = [abs(end) for c in summary.comparisons for end in (c.d_low, c.d_high) if end is not None]
-    return templates.get_template("report.html").render(
-        summary=summary,
-        answer=answer,
-        metrics=metrics,
-        flat=[one.label for name, one in summary.metrics.items() if name not in metrics and DRIFT not in name],
-        grids=grids,
-        sentences=sentences,
-        exhibits=list(judge_grids.exhibits(summary)),
-        drift_charts=dict(_drift_charts(summary)),
-        found={(c.variant, c.metric): c for c in summary.comparisons},
-        reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
-        setpoint_charts=list(_setpoint_charts(summary, table)),
-        difference_charts=list(_difference_charts([statement.comparison for statement in answer.statements])),
-        common=evidence.loaded_by_all(summary),
-        experiment=scorer.batch.experiment if scorer else None,
-        diffs=evidence.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},
-        transcripts=list(evidence.transcripts(scorer, summary)) if scorer else [],
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            summary=summary,
+            answer=answer,
+            metrics=metrics,
+            flat=[one.label for name, one in summary.metrics.items() if name not in metrics and DRIFT not in name],
+            grids=grids,
+            sentences=sentences,
+            exhibits=list(exhibits(summary)),
+            drift_charts=dict(_drift_charts(summary)),
+            found={(c.variant, c.metric): c for c in summary.comparisons},
+            reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
+            setpoint_charts=list(_setpoint_charts(summary, table)),
+            difference_charts=list(_difference_charts([statement.comparison for statement in answer.statements])),
+            common=evidence.loaded_by_all(summary),
+            experiment=scorer.batch.experiment if scorer else None,
+            diffs=evidence.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},
+            transcripts=list(evidence.transcripts(scorer, summary)) if scorer else [],
+        )
     )
 
 

@@ -1,12 +1,11 @@
 """The judge's tables as plain cells."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
-from bench.analysis.compare import EVEN
+from bench.analysis.columns import EVEN
 from bench.analysis.judge_summary import Concord, JudgeSummary
 from bench.analysis.summary import Summary
-from bench.reporting.grids import Grid
+from bench.reporting.grids import Exhibit, Grid
 from bench.reporting.judge_sentences import ABOUT_TRUST, coefficient, kappa, rate, trust
 from bench.reporting.sentences import p_value
 from bench.words import count, excerpt, listing
@@ -21,14 +20,6 @@ RULE_VERDICTS = {
     "unclear": "too few or mixed runs",
     "not exercised": "no prompt gave an occasion to break it",
 }
-
-
-class Exhibit(NamedTuple):
-    id: str
-    title: str
-    grid: Grid
-    labels: int  # how many columns hold text
-    caption: str
 
 
 def exhibits(summary: Summary) -> Iterator[Exhibit]:

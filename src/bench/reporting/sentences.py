@@ -43,8 +43,8 @@ def interval(comparison: Comparison) -> str:
 
 
 def verdict(comparison: Comparison) -> str:
-    if comparison.test == "descriptive":
-        return "descriptive"
+    if comparison.test in ("descriptive", "undecided"):
+        return comparison.test
     marks = [
         comparison.outcome,
         "but small" if comparison.is_real and not comparison.significant else None,
@@ -62,17 +62,16 @@ def is_flat(summary: Summary, metric: str) -> bool:
     return metric != summary.primary and is_level and not any(v.means.get(metric) for v in summary.variants)
 
 
-def answer(summary: Summary) -> Answer:
-    warnings = []
-    if summary.simulated:
-        warnings.append(
-            ("Simulated", "No model wrote or judged these replies. They prove the set-up, and nothing else.")
-        )
-    if summary.interim:
-        warnings.append(("Interim", f"{summary.interim}. Stopping on what you see here inflates false findings."))
-    if summary.exploratory:
-        warnings.append(("Exploratory", f"{summary.exploratory}. Confirm any finding on a fresh batch (--new)."))
+def warnings(simulated: bool, interim: str | None, exploratory: str | None = None) -> list[tuple[str, str]]:
+    found = {
+        "Simulated": simulated and "No model wrote or judged these replies. They prove the set-up, and nothing else.",
+        "Interim": interim and f"{interim}. Stopping on what you see here inflates false findings.",
+        "Exploratory": exploratory and f"{exploratory}. Confirm any finding on a fresh batch (--new).",
+    }
+    return [(label, text[0].upper() + text[1:]) for label, text in found.items() if text]
 
+
+def answer(summary: Summary) -> Answer:
     if summary.primary:
         leading = [c for c in summary.comparisons if c.metric == summary.primary]
     else:  # each variant's clearest result
@@ -85,7 +84,7 @@ def answer(summary: Summary) -> Answer:
         text = f"{summary.metrics[c.metric].label} {number(c.difference, signed=True)}"
         further.setdefault(c.variant, []).append(text + (f" ({', '.join(marks)})" if marks else ""))
     return Answer(
-        warnings=[(label, text[0].upper() + text[1:]) for label, text in warnings],
+        warnings=warnings(summary.simulated, summary.interim, summary.exploratory),
         statements=[_statement(comparison, summary) for comparison in leading],
         further_title="Other differences" + (" (exploratory)" if summary.primary or summary.exploratory else ""),
         further={variant: listing(found, most=12, separator="; ") + "." for variant, found in further.items()},
@@ -111,6 +110,15 @@ def _closing(summary: Summary) -> str:
         return "No run has finished, so there is nothing to compare."
     twins = [f"{v.name} is identical to {v.identical_to}" for v in summary.variants if v.identical_to]
     closing = [f"{listing(twins)}: an A/A test, in which any difference is noise."] if twins else []
+    if (stopping := summary.stopping) and stopping.runs_saved:
+        saved, planned = stopping.runs_saved, stopping.fixed_runs
+        closing.append(f"Stopping early saved {saved:,} of {count(planned, 'run')} ({saved / planned:.0%}).")
+    if stopping and stopping.runs_given_up:
+        closing.append(f"The looks went without {count(stopping.runs_given_up, 'run')} that kept failing.")
+    for one in (one for one in summary.effects if one.is_real and len(one.levels) == 2):
+        together = f"{number(abs(one.difference or 0))} {one.verdict} than the sum of their effects would make it"
+        pair = " and ".join(one.variant.split(" × "))
+        closing.append(f"{pair} interact: together, {summary.metrics[one.metric].label} is {together}.")
     if not summary.primary:
         closing.append("No primary metric was named, so all comparisons share one correction, which costs power.")
     return " ".join(closing)
@@ -122,6 +130,11 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
         slopes = f"{number(c.variant_mean, signed=True)} against {number(c.baseline_mean, signed=True)} a turn"
         claim = f"{c.variant} against {baseline} on {label} is descriptive only."
         return Statement(c, claim, f"{slopes} over {count(c.prompts, 'sequence')}; a test needs {FEWEST_SEQUENCES}.")
+    if c.test == "undecided":
+        so_far = f"So far {number(c.variant_mean)} against {number(c.baseline_mean)} over {count(c.prompts, 'prompt')}."
+        return Statement(
+            c, f"{c.variant} against {baseline} is undecided on {label}.", f"{so_far} Only a look decides."
+        )
     if c.p_value is None:
         need = (
             f"One prompt needs at least {FEWEST_RUNS_ON_ONE_PROMPT} runs a side."
@@ -158,6 +171,11 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
             )
         if c.prompts_needed:
             detail.append(f"A fresh batch of about {count(c.prompts_needed, 'prompt')} should settle it.")
+    if summary.stopping and (stop := summary.stopping.stops.get(c.variant)) and stop.look < len(summary.stopping.looks):
+        why = (
+            "; a winner that stops early tends to look larger than it is" if stop.outcome == "real" else " for futility"
+        )
+        detail.append(f"It stopped at look {stop.look} of {len(summary.stopping.looks)}{why}.")
     if c.test == "one prompt":
         claim += ", on this prompt only"
     if c.verdict_without_capped:

@@ -30,7 +30,7 @@ def check_jobs(sitting: Sitting) -> list[Job]:
 async def _check(sitting: Sitting, key: str, check: Check, attempt_id: str) -> Result:
     experiment, secrets, run = sitting.experiment, sitting.secrets, sitting.batch.read_run(key)
     assert run and run.changes is not None
-    variant = experiment.variants[run.variant]
+    variant = experiment.variant(run.variant)
     async with sitting.folder() as folder:
         assert folder
         await workspace.prepare(folder, experiment, variant, experiment.prompts[run.prompt], secrets)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bench.agents.protocol import Fault
+from bench.agents.protocol import Fault, FaultKind
 from bench.store.spend import Spend
 
 Account = tuple[str, str | None]  # a kind of call and its judge: calls that cost about the same
@@ -27,7 +27,7 @@ class Job:
     give_up: Callable[[Fault], object] | None = None  # makes an unusable reply final
     judge: str | None = None
     failures: int = 0
-    has_failed: bool = False  # for this sitting, and left to be done
+    failure: FaultKind | None = None  # why this sitting left it undone
 
     @property
     def account(self) -> Account:

@@ -178,7 +178,7 @@ class Pool:
             if fault.kind == "unusable_reply" and (give_up := job.give_up):
                 self.reserve.write(lambda: give_up(fault))
             else:
-                job.has_failed = True
+                job.failure = fault.kind
         else:
             self._queue.appendleft(job)
             if is_transient:

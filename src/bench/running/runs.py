@@ -38,7 +38,7 @@ def _in_blocks(slots: Sequence[Slot], seed: int) -> list[Slot]:
 
 async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: str) -> Result:
     experiment, secrets, started = sitting.experiment, sitting.secrets, time.time()
-    variant, prompt = experiment.variants[slot.variant], experiment.prompts[slot.prompt]
+    variant, prompt = experiment.variant(slot.variant), experiment.prompts[slot.prompt]
     agent = sitting.agent(variant.agent.kind)
     changes: Overlay | None = {}
     async with sitting.folder(needed=agent.needs_folder) as folder:

@@ -169,7 +169,7 @@ def files_of(variant: Variant) -> dict[Path, File]:
 class Swap:
     def __init__(self, experiment: Experiment, secrets: Secrets, say: Callable[[str], None]) -> None:
         self.contents, self.secrets, self.say = experiment.contents, secrets, say
-        self.files = {name: files_of(variant) for name, variant in experiment.variants.items()}
+        self.files = {name: files_of(experiment.variant(name)) for name in experiment.variant_names}
         self.paths = sorted({path for files in self.files.values() for path in files})
         self.variant: str | None = None
         self._journal: Journal | None = None

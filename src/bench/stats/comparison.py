@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
-Test = Literal["paired t", "sign", "one prompt", "descriptive", "none"]
+Test = Literal["paired t", "sign", "one prompt", "descriptive", "undecided", "none"]
 
 ALPHA = 0.05
 SMALLEST_P = 1e-300
@@ -28,6 +28,12 @@ class Scores:
     def only(self, prompts: NDArray[np.intp]) -> "Scores":
         kept = np.isin(self.prompts, prompts)
         return Scores(self.prompts[kept], self.values[kept])
+
+    def noise(self) -> float | None:
+        """The variance between runs of one prompt, if any has several."""
+        _, index = np.unique(self.prompts, return_inverse=True)
+        freedom = len(self.values) - len(means := self.prompt_means())
+        return float(((self.values - means[index]) ** 2).sum()) / freedom if freedom else None
 
     def prompt_means(self) -> Floats:
         _, index, runs = np.unique(self.prompts, return_inverse=True, return_counts=True)
@@ -65,7 +71,9 @@ def step_of(values: Floats, *, counted: bool = False) -> float:
     return min(step, 1) if counted else step
 
 
-def estimate(baseline: Scores, variant: Scores, *, counted: bool = False, step: float | None = None) -> Estimate:
+def estimate(
+    baseline: Scores, variant: Scores, *, counted: bool = False, step: float | None = None, alpha: float = ALPHA
+) -> Estimate:
     """The prompt is the unit: its runs are averaged, and prompts that either side lacks are left out."""
     prompts = np.intersect1d(baseline.prompts, variant.prompts)
     if not len(prompts):
@@ -75,7 +83,7 @@ def estimate(baseline: Scores, variant: Scores, *, counted: bool = False, step: 
     values = np.concatenate([baseline.values, variant.values])
     noise = 1e-12 * float(np.abs(values).max())  # what floating point alone can produce
     differences = np.where(np.abs(after - before) > noise, after - before, 0)
-    difference, step = float(differences.mean()), step or step_of(values, counted=counted)
+    difference, step = float(differences.mean()), step_of(values, counted=counted) if step is None else step
 
     test: Test = "paired t"
     interval, p, spread = None, None, 0.0
@@ -83,7 +91,7 @@ def estimate(baseline: Scores, variant: Scores, *, counted: bool = False, step: 
         samples = min(len(baseline.values), len(variant.values)) / len(prompts)
         spread = math.sqrt(max(_squares(differences), (step / samples) ** 2) / (len(prompts) - 1))
         if spread > noise:
-            interval, p = _t_test(difference, spread / math.sqrt(len(prompts)), len(prompts) - 1)
+            interval, p = _t_test(difference, spread / math.sqrt(len(prompts)), len(prompts) - 1, alpha)
         else:
             test, (interval, p) = "sign", _all_alike(difference, 2 * 0.5 ** len(prompts))
     elif min(len(baseline.values), len(variant.values)) >= FEWEST_RUNS_ON_ONE_PROMPT:
@@ -111,8 +119,8 @@ def _squares(values: Floats) -> float:
     return float(((values - values.mean()) ** 2).sum())
 
 
-def _t_test(difference: float, error: float, freedom: float) -> tuple[tuple[float, float], float]:
-    reach = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+def _t_test(difference: float, error: float, freedom: float, alpha: float = ALPHA) -> tuple[tuple[float, float], float]:
+    reach = float(special.stdtrit(freedom, 1 - alpha / 2)) * error
     return (difference - reach, difference + reach), 2 * float(special.stdtr(freedom, -abs(difference) / error))
 
 

@@ -1,4 +1,4 @@
-"""Means and slopes."""
+"""Means, slopes and pass rates."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,3 +23,9 @@ def slope(points: Mapping[float, float]) -> float:
     """Of the least-squares line. Exactly 0 if the values are level."""
     centre, first = sum(points) / len(points), next(iter(points.values()))
     return sum((x - centre) * (y - first) for x, y in points.items()) / sum((x - centre) ** 2 for x in points)
+
+
+def pass_at(k: int, passes: int, runs: int) -> tuple[float, float]:
+    """Of `k` runs drawn from these, the chance that one passes and the chance that all do. Both are unbiased."""
+    draws = math.comb(runs, k)
+    return 1 - math.comb(runs - passes, k) / draws, math.comb(passes, k) / draws

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy import special
 from statsmodels.stats.multitest import multipletests
 
 from bench.stats.comparison import ALPHA, Estimate
+from bench.stats.power import POWER, prompts_to_detect
 
 DEFAULT_MARGIN = 0.2  # pooled standard deviations
-POWER = 0.8
 
 Verdict = Literal["higher", "lower", "equivalent", "inconclusive"]
 
@@ -35,10 +34,13 @@ def effect_label(d: float | None) -> str | None:
     return next(label for label, bound in bounds.items() if abs(d) < bound)
 
 
-def decide(family: Sequence[tuple[Estimate, float | None]]) -> list[Finding]:
-    """Each estimate comes with the user's own margin, if there is one. Holm's correction spans them all."""
+def decide(family: Sequence[tuple[Estimate, float | None]], *, split: bool = False) -> list[Finding]:
+    """Each estimate comes with the user's own margin, if there is one. Holm's correction spans them all.
+
+    With `split`, each has an even share of alpha instead, since it was decided without waiting for the others.
+    """
     tested = [estimate.p for estimate, _ in family if estimate.p is not None]
-    adjusted = iter(_holm(tested) if tested else [])
+    adjusted = iter([min(p * len(family), 1) for p in tested] if split or not tested else _holm(tested))
     return [
         _finding(estimate, margin, None if estimate.p is None else next(adjusted), len(tested))
         for estimate, margin in family
@@ -82,9 +84,3 @@ def _prompts_needed(estimate: Estimate, margin: float, tests: int) -> int | None
     if size < margin:  # both of the margin's ends must be cleared
         sizes.append(prompts_to_detect((margin - size) / estimate.spread, ALPHA, (1 + POWER) / 2))
     return max(min(sizes), len(estimate.prompts) + 1) if sizes else None
-
-
-def prompts_to_detect(effect: float, alpha: float, power: float = POWER) -> int:
-    """The size of a paired t test, by Guenther's formula, which unlike a numeric solver holds for any effect."""
-    z_alpha, z_power = float(special.ndtri(1 - alpha / 2)), float(special.ndtri(power))
-    return math.ceil(((z_alpha + z_power) / effect) ** 2 + z_alpha**2 / 2)

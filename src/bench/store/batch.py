@@ -19,7 +19,7 @@ from bench.experiment.files import Contents, digest_of
 from bench.experiment.model import Experiment, Pacing, Scoring
 from bench.experiment.plan import Slot
 from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
-from bench.store.records import FORMAT, Attempt, CheckResult, Header, Judgement, Label, Look, Run, Stored
+from bench.store.records import FORMAT, Attempt, CheckResult, Decision, Header, Judgement, Label, Look, Run, Stored
 from bench.words import short_path, slug
 
 S = TypeVar("S", bound=Stored)
@@ -44,6 +44,7 @@ class Batch:
         self.judgements = Log(folder / "judgements.jsonl", Judgement)
         self.check_results = Log(folder / "checks.jsonl", CheckResult)
         self.labels = Log(folder / "labels.jsonl", Label)
+        self.decisions = Log(folder / "decisions.jsonl", Decision)
         self.looks = Log(folder / "looks.jsonl", Look)
 
     def __repr__(self) -> str:
@@ -91,15 +92,35 @@ class Batch:
         return self._settings.scoring
 
     @property
-    def plan(self) -> list[Slot]:
+    def full_plan(self) -> list[Slot]:
         return self._inputs.plan
+
+    @property
+    def plan(self) -> list[Slot]:
+        """The full plan, less the runs that stopping early has saved."""
+        if not (decisions := list(self.decisions)):
+            return self.full_plan
+        ends = {name: one.prompts for one in decisions for name, outcome in one.outcomes.items() if outcome != "open"}
+        ranks = {prompt: rank for rank, prompt in enumerate(dict.fromkeys(slot.prompt for slot in self.full_plan))}
+        last = len(ranks) if "open" in decisions[-1].outcomes.values() else decisions[-1].prompts
+        given_up = {key for decision in decisions for key in decision.given_up}
+        kept = (slot for slot in self.full_plan if ranks[slot.prompt] < ends.get(slot.variant, last))
+        return [slot for slot in kept if slot.key not in given_up]
+
+    def decide(self, decision: Decision) -> None:
+        self.decisions.append(decision)
+        self.recount()
+
+    def recount(self) -> None:
+        self.header = self.header.model_copy(update={"planned": len(self.plan)})
+        self._write("batch.json", self.header)
 
     def freeze(self, experiment: Experiment, plan: list[Slot]) -> None:
         self.rescore(experiment)
         self._inputs = Inputs(experiment=experiment, plan=plan)
-        self.header = self.header.model_copy(update={"source": experiment.source, "planned": len(plan)})
+        self.header = self.header.model_copy(update={"source": experiment.source})
         self._write("inputs.json", self._inputs)
-        self._write("batch.json", self.header)  # last: this is what makes the folder a batch
+        self.recount()  # last: this is what makes the folder a batch
         sync_folder(self.folder)
 
     def rescore(self, experiment: Experiment) -> None:

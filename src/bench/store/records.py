@@ -144,6 +144,18 @@ class Look(Stored):
     baseline: str
 
 
+class Decision(Stored):
+    """One look of a sequential batch, at its first `prompts`. It is never taken again."""
+
+    at: float
+    prompts: int
+    primary: str  # a fingerprint of the metric's definition
+    baseline: str
+    p_values: dict[str, float | None]  # by variant, for those that were still open
+    outcomes: dict[str, Literal["real", "futile", "open", "final"]]
+    given_up: list[str]  # the keys of runs that kept failing, and that the look went without
+
+
 class Window(Record):
     """One of a subscription's usage windows."""
 

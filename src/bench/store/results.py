@@ -5,7 +5,7 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.errors import InputError, NoBatch
 from bench.store.batch import Batch
 from bench.words import suggestion
 
@@ -50,7 +50,7 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
         return Batch(wanted.folder)
     if wanted is None:
         if not (batches := all_batches()):
-            raise InputError("there are no batches under ./results. Start one with `bench run experiment.yaml`.")
+            raise NoBatch("there are no batches under ./results. Start one with `bench run experiment.yaml`.")
         return by_age(batches)[-1]
     for folder in (Path(wanted), results_folder() / wanted):
         if (folder / "batch.json").is_file():
@@ -59,6 +59,6 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
     if (file := file / "experiment.yaml" if file.is_dir() else file).is_file():
         if own := [batch for batch in by_age(all_batches()) if batch.header.source == os.path.normpath(file)]:
             return own[-1]
-        raise InputError(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
+        raise NoBatch(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
     fix = suggestion(Path(wanted).name, (batch.id for batch in all_batches()))
     raise InputError(f"{wanted} isn't a batch. {fix}")

@@ -8,7 +8,7 @@ from bench.experiment.model import Experiment
 from bench.experiment.rulebook import Rulebook
 from bench.judging.casebook import Casebook
 from bench.judging.judge import Judging
-from bench.running.job import Observer, Progress
+from bench.running.job import Job, Observer, Progress
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.results import find_batch
@@ -39,7 +39,8 @@ def judge(
         second = second_judge(batch.scoring.judge, model) if model else None
         judging = Judging(Sitting(batch, observer), retry_missing=retry_missing, second=second)
         try:
-            judge_pending(judging, jobs, must_finish=True, may_ask=True)
+            if failed := judge_pending(judging, jobs, may_ask=True):
+                raise unjudged(judging.sitting, failed)
         except Stopped as stop:
             again = f"bench judge {short_path(batch.folder)}" + f" --model {model}" * bool(model)
             raise type(stop)(str(stop), f"To go on: `{again}`.") from None
@@ -51,22 +52,27 @@ def require_questions(experiment: Experiment) -> None:
     judge = experiment.scoring.judge
     if judge.compliance and not Rulebook(experiment).rules:
         raise InputError("no variant has an instruction file with rules in it. Give one some, or remove `compliance`.")
-    if not (judge.axes or judge.pairwise or judge.compliance or experiment.scoring.rubrics):
+    if not experiment.scoring.has_questions:
         raise InputError("the judge has no question. Give it `axes`, `pairwise` or `compliance`, or write a `rubric`.")
 
 
-def judge_pending(judging: Judging, jobs: int | None, *, must_finish: bool, may_ask: bool = False) -> None:
-    sitting, observer, failed = judging.sitting, judging.sitting.observer, set()
+def judge_pending(judging: Judging, jobs: int | None, *, may_ask: bool = False) -> list[Job]:
+    """Returns the calls that failed, and are still to be made."""
+    sitting, observer, failed = judging.sitting, judging.sitting.observer, []
     while pending := judging.pending():
         pace = announce_access(judging.settings.values(), jobs, observer, simulated=sitting.batch.header.simulated)
         if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
             raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
         sitting.work(pending, Progress("judge calls", total=len(pending)), pace)
-        failed |= {job.key for job in pending if job.has_failed}
+        failed += [job for job in pending if job.failure]
         if not judging.casebook.judge.debate_rounds:
             break
-    if failed and must_finish:
-        raise Stopped(f"{count(len(failed), 'run')} couldn't be judged. The last: {sitting.pool.last_failure}.")
+    return failed
+
+
+def unjudged(sitting: Sitting, failed: list[Job]) -> Stopped:
+    runs = count(len({job.key for job in failed}), "run")
+    return Stopped(f"{runs} couldn't be judged. The last: {sitting.pool.last_failure}.")
 
 
 def _say_what_is_missing(casebook: Casebook, observer: Observer) -> None:

@@ -1,18 +1,24 @@
 """Reports and score tables."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
+from bench.analysis.ablation_summary import AblationSummary
 from bench.analysis.batch_scores import Scorer
+from bench.analysis.gate import Gate, gate
 from bench.analysis.looks import look_at
-from bench.analysis.summarise import chosen, summarise_batch, summarise_csv
+from bench.analysis.screening import Screening
+from bench.analysis.summarise import Question, chosen, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
 from bench.analysis.table import score_table, turn_table
-from bench.errors import Interrupted, Stopped
+from bench.errors import InputError, Interrupted, Stopped
+from bench.reporting import ablation
 from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
 from bench.running.job import Observer
@@ -27,12 +33,18 @@ from bench.words import slug
 
 @dataclass(frozen=True)
 class Report:
-    summary: Summary
+    summary: Summary | AblationSummary
     folder: Path
 
     @property
     def html(self) -> Path:
         return self.folder / "index.html"
+
+    def gate(self, *, needs_proof: bool = False) -> Gate:
+        """The exit status of --fail-on-regression, or with `needs_proof` of --require-no-harm; and its reason."""
+        if isinstance(self.summary, AblationSummary):
+            raise InputError("an ablation has no variants to gate. Name another batch.")
+        return gate(self.summary, needs_proof=needs_proof)
 
 
 def report(
@@ -40,25 +52,49 @@ def report(
     *,
     baseline: str | None = None,
     primary: str | None = None,
+    goal: Literal["lower", "higher"] | None = None,
+    margin: float | None = None,
+    by: Sequence[str] = (),
     observer: Observer | None = None,
 ) -> Report:
     """Write reports/<id>/ for a batch, or for a CSV file of scores."""
+    question = Question(baseline, primary, goal, margin, tuple(by))
     if source is not None and is_table(Path(source)):
-        summary, table = summarise_csv(Path(source).absolute(), baseline, primary)
+        summary, table = summarise_csv(Path(source).absolute(), question)
         summary.id, scorer = slug(summary.id), None
     else:
         scorer = scorer_of(find_batch(source), observer or Observer(), baseline)
-        summary, table = summarise_batch(scorer, primary)
+        if scorer.batch.experiment.ablation:
+            return _of_ablation(scorer, question)
+        summary, table = summarise_batch(scorer, question)
         if any(comparison.prompts for comparison in summary.comparisons):
             with suppress(PermissionError):  # a read-only copy can't be extended either
                 scorer.batch.looks.append(look_at(scorer.casebook, summary.primary))
-    files = {
-        "index.html": to_html(summary, table, scorer),
-        "summary.md": to_markdown(summary),
-        "summary.json": summary.model_dump_json(indent=2) + "\n",
-        ".gitignore": "*\n",  # it quotes private text
-    }
-    (folder := Path.cwd() / "reports" / summary.id).mkdir(parents=True, exist_ok=True)
+    return _written(summary, {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)})
+
+
+def _of_ablation(scorer: Scorer, question: Question) -> Report:
+    if question != Question():
+        raise InputError("an ablation's report takes no such option. Give `bench ablate` a --metric instead.")
+    summary, experiment = Screening(scorer).summary(), scorer.batch.experiment
+    proposals = ablation.proposals(experiment)
+    files = {proposal.name: proposal.after for proposal in proposals}
+    if proposals:
+        files["pruned.diff"] = "".join(proposal.diff for proposal in proposals)
+        summary.pruned_files = {one.replaces: str(_folder(summary.id) / one.name) for one in proposals}
+        summary.pruned_file = next(iter(summary.pruned_files.values()))
+        summary.diff_file = str(_folder(summary.id) / "pruned.diff")
+    files |= {"index.html": ablation.to_html(summary, experiment), "summary.md": ablation.to_markdown(summary)}
+    return _written(summary, files)
+
+
+def _folder(name: str) -> Path:
+    return Path("reports", name)
+
+
+def _written(summary: Summary | AblationSummary, files: dict[str, str]) -> Report:
+    files |= {"summary.json": summary.model_dump_json(indent=2) + "\n", ".gitignore": "*\n"}  # it quotes private text
+    (folder := _folder(summary.id).absolute()).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         write_atomically(folder / name, text.encode(errors="replace"))
     return Report(summary, folder)

@@ -4,15 +4,16 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 from filelock import FileLock
 
 from bench.errors import InputError, Stopped
+from bench.experiment.ablation import with_confirmation
 from bench.experiment.changes import describe_changes
-from bench.experiment.model import Experiment
+from bench.experiment.model import WHOLE, Experiment
 from bench.experiment.plan import Slot, plan
 from bench.judging.judge import Judging, judge_settings
 from bench.running.checks import check_jobs
@@ -21,9 +22,9 @@ from bench.running.runs import run_jobs
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
-from bench.studies import briefing
+from bench.studies import briefing, stages
 from bench.studies.inputs import BatchName, follow_file, load, recover
-from bench.studies.judge import judge_pending, require_questions
+from bench.studies.judge import judge_pending, require_questions, unjudged
 from bench.words import count, listing, short_path, suggestion
 
 
@@ -57,12 +58,13 @@ def run(
     with ExitStack() as stack:
         if batch := latest():
             stack.enter_context(batch.locked())
+            live = _with_decisions(live, batch)
         finished = _finished(batch, observer) if batch else set()
-        slots = plan(live, batch.plan if batch else ())
+        slots = plan(live, batch.full_plan if batch else ())
         if batch:
-            _refuse_to_mix(batch, live, finished - {slot.key for slot in slots})
-        chosen = _choose(live, _likeliest_first(slots, batch), finished, options)
-        pace = _brief(live, chosen, options, observer, simulated=rehearse)
+            refuse_to_mix(batch, live, slots)
+        planned = batch.plan if batch and finished and stages.is_staged(live) else slots
+        pace = _brief(live, _choose(live, planned, finished, options), options, observer, simulated=rehearse)
         if batch:
             batch.freeze(live, slots)
         else:
@@ -72,7 +74,7 @@ def run(
                     raise InputError(f"another bench has just started {live.name}. Wait for it, or stop it first.")
                 batch = Batch.create(results, live, slots, simulated=rehearse)
                 stack.enter_context(batch.locked())
-        _sit(batch, chosen, pace, options, observer)
+        _sit(batch, pace, options, observer)
     return batch
 
 
@@ -85,9 +87,11 @@ def resume(batch: BatchName = None, *, options: Options | None = None, observer:
             follow_file(batch)
         except InputError as error:
             observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
-        chosen = _choose(batch.experiment, _likeliest_first(batch.plan, batch), _finished(batch, observer), options)
+        stages.refuse_another_question(batch, batch.experiment)
+        chosen = _choose(batch.experiment, batch.plan, _finished(batch, observer), options)
         pace = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
-        _sit(batch, chosen, pace, options, observer)
+        batch.recount()
+        _sit(batch, pace, options, observer)
     return batch
 
 
@@ -103,8 +107,31 @@ def _finished(batch: Batch, observer: Observer) -> set[str]:
     return batch.finished_keys() & {slot.key for slot in batch.plan}
 
 
-def _refuse_to_mix(batch: Batch, live: Experiment, stranded: set[str]) -> None:
-    if stranded:
+def _with_decisions(live: Experiment, batch: Batch) -> Experiment:
+    """An ablation's proposal is made once."""
+    frozen = batch.experiment.ablation
+    if not (live.ablation and frozen and frozen.confirmation) or live.ablation.units != frozen.units:
+        return live
+    if (live.ablation.metrics, live.scoring.margins) != (frozen.metrics, batch.scoring.margins):
+        raise InputError(
+            f"the metrics or margins changed after {batch.id} made its proposal. Put them back, or use --new."
+        )
+    return with_confirmation(live.model_copy(update={"scoring": batch.scoring}), frozen.confirmation)
+
+
+def refuse_to_mix(batch: Batch, live: Experiment, slots: list[Slot]) -> None:
+    keys, frozen = {slot.key for slot in slots}, batch.experiment
+    if not (finished := batch.finished_keys() & {slot.key for slot in batch.full_plan}):
+        return
+    is_same = keys == {slot.key for slot in batch.full_plan} and live.stopping == frozen.stopping
+    if not is_same and (stages.is_staged(live) or stages.is_staged(frozen)):
+        what = "An ablation" if live.ablation else "A batch that may stop early"
+        raise InputError(
+            f"the design or its inputs changed since {batch.id} began. {what} can't be changed or extended. "
+            f"Continue from the frozen inputs with `bench resume {short_path(batch.folder)}`, or add --new."
+        )
+    stages.refuse_another_question(batch, live)
+    if stranded := finished - keys:
         changes = describe_changes(batch.experiment, live, (slot for slot in batch.plan if slot.key in stranded))
         raise InputError(
             f"since {batch.id} began, {changes}. Its {count(len(stranded), 'finished run')} can't be mixed with new "
@@ -112,9 +139,9 @@ def _refuse_to_mix(batch: Batch, live: Experiment, stranded: set[str]) -> None:
         )
 
 
-def _likeliest_first(slots: list[Slot], batch: Batch | None) -> list[Slot]:
+def _likeliest_first(slots: list[Slot], batch: Batch) -> list[Slot]:
     """Runs that an earlier sitting gave up on go last, so that they can't block those never tried."""
-    given_up = {one.key for one in (batch.attempts() if batch else ()) if one.kind == "run" and one.gave_up}
+    given_up = {one.key for one in batch.attempts() if one.kind == "run" and one.gave_up}
     return sorted(slots, key=lambda slot: slot.key in given_up)
 
 
@@ -139,8 +166,9 @@ def _choose(experiment: Experiment, slots: list[Slot], finished: set[str], optio
 def _brief(
     experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool
 ) -> Pace:
-    agents = [experiment.variants[name].agent for name in dict.fromkeys(slot.variant for slot in chosen)]
-    if options.judge:
+    names = dict.fromkeys(WHOLE if experiment.ablation else slot.variant for slot in chosen)
+    agents = [experiment.variants[name].agent for name in names]
+    if options.judge or stages.needs_judge(experiment):
         require_questions(experiment)
         agents += [judge_settings(member, simulated=simulated) for member in experiment.scoring.judge.members]
     pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated)
@@ -149,21 +177,39 @@ def _brief(
     return pace
 
 
-def _sit(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observer: Observer) -> None:
-    sitting = Sitting(batch, observer, options.until)
-    judging = Judging(sitting) if options.judge else None
-    left = runs_left(batch)
-    progress = Progress("runs", total=len(batch.plan) - left + len(chosen), done=len(batch.plan) - left)
-    observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {progress.done:,} already done.")
+def _sit(batch: Batch, pace: Pace, options: Options, observer: Observer) -> None:
+    """Most batches are one stage. Others decide after each what comes next."""
+    tried: set[str] = set()
     with _saying_how_to_go_on(batch, options):
-        if judging:  # what earlier sittings left comes first, so that a stop leaves scored pairs
-            judge_pending(judging, options.jobs, must_finish=False)
-        sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
-        make_checks(sitting)
-        if progress.failed:
-            raise Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
-        if judging:
-            judge_pending(Judging(sitting), options.jobs, must_finish=True)
+        while True:
+            allowed = replace(options, max_runs=options.max_runs and options.max_runs - len(tried))
+            slots = _likeliest_first(stages.due(batch), batch)
+            chosen = _choose(batch.experiment, slots, batch.finished_keys() | tried, allowed)
+            tried.update(slot.key for slot in chosen)
+            failure = _stage(batch, chosen, pace, options, observer)
+            if not stages.advance(batch, observer):
+                break
+        if failure:
+            raise failure
+
+
+def _stage(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observer: Observer) -> Stopped | None:
+    sitting = Sitting(batch, observer, options.until)
+    judging = Judging(sitting) if options.judge or stages.needs_judge(sitting.experiment) else None
+    done = len(batch.plan) - runs_left(batch)
+    progress = Progress("runs", total=done + len(chosen), done=done)
+    if chosen or not stages.is_staged(sitting.experiment):
+        observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {done:,} already done.")
+    if judging and chosen:  # what earlier sittings left comes first, so that a stop leaves scored pairs
+        judge_pending(judging, options.jobs)
+    sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
+    make_checks(sitting)
+    failure = Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
+    if judging and (failed := judge_pending(Judging(sitting), options.jobs)):
+        if any(job.failure != "rejected" for job in failed):  # an outage: no decision may be taken without these
+            raise failure if progress.failed else unjudged(sitting, failed)
+        return failure if progress.failed else unjudged(sitting, failed)
+    return failure if progress.failed else None
 
 
 def make_checks(sitting: Sitting) -> None:
@@ -179,8 +225,9 @@ def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
         done = len(batch.plan) - runs_left(batch)
         words = ["bench", "resume", short_path(batch.folder), *(["--judge"] if options.judge else [])]
         words += [f"--where={key}={value}" for key, value in options.where.items()]
+        edits = f", or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits"
         raise type(stop)(
             str(stop),
-            f"{done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`, "
-            f"or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits.",
+            f"{done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`"
+            f"{edits * (not stages.is_staged(batch.experiment))}.",
         ) from None

@@ -31,13 +31,15 @@ def status() -> list[Status]:
 def status_of(batch: Batch) -> Status:
     try:
         header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
-        states = _judging(batch, attempts)
+        states, scoring = _judging(batch, attempts), batch.scoring
         judged, unusable = states["scored"] + states["unusable"], states["unusable"]
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
     if done < header.planned:
         state, command = "unfinished", "resume"
+    elif not scoring.has_questions:
+        state = "finished"
     elif judged < done:
         state, command = "finished", "judge"
     is_running = batch.is_locked()

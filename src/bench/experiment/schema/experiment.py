@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from bench.experiment.schema.fields import (
     Duration,
@@ -22,9 +22,10 @@ from bench.experiment.schema.judge import JudgeSpec, RubricSpec
 
 
 class Source(Spec):
-    """A path, or `{text: ...}`."""
+    """A path, now or at a git revision, or `{text: ...}`."""
 
     path: Words | None = None
+    revision: Name | None = None
     text: Text | None = None
 
     @classmethod
@@ -33,6 +34,8 @@ class Source(Spec):
 
     @model_validator(mode="after")
     def _one(self) -> Self:
+        if self.revision and self.path is None:
+            raise ValueError("a `revision` goes with a `path`. Add one.")
         return self.exactly_one_of("path", "text")
 
 
@@ -211,7 +214,9 @@ class ExperimentSpec(Spec):
     seed: int = 0
     limits: Limits = Field(default_factory=Limits)
     isolation: Literal["private", "swap"] = "private"
-    variants: dict[str, VariantSpec] = Field(min_length=1)
+    stopping: Literal["fixed", "sequential"] = "fixed"
+    variants: dict[str, VariantSpec] = {}
+    factors: dict[str, Annotated[dict[str, VariantSpec], Field(min_length=2)]] = {}
     prompts: Words | Annotated[list[Any], Field(min_length=1)]
 
     budget_usd: Positive | None = None
@@ -228,3 +233,24 @@ class ExperimentSpec(Spec):
     setpoints: Words | dict[str, Any] | None = None
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
     rubric: RubricSpec = Field(default_factory=RubricSpec)
+
+    @field_validator("factors", mode="before")
+    @classmethod
+    def _listed_levels(cls, factors: Any) -> Any:
+        """`model: [a, b]` is short for levels that each set that key of the agent."""
+        return (
+            {
+                name: {str(getattr(one, "written", one)): {"agent": {name: one}} for one in levels}
+                if isinstance(levels, list) and name in AgentSpec.model_fields
+                else levels
+                for name, levels in factors.items()
+            }
+            if isinstance(factors, dict)
+            else factors
+        )
+
+    @model_validator(mode="after")
+    def _has_variants(self) -> Self:
+        if not (self.variants or self.factors):
+            raise ValueError("'variants' is missing or empty. Add at least one, or some `factors`.")
+        return self

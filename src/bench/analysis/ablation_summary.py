@@ -1,0 +1,67 @@
+"""What an ablation's report says, as data. This is its summary.json."""
+
+from typing import Literal
+
+from bench.analysis.judge_summary import Share
+from bench.analysis.parts import Part, SpendSummary
+from bench.analysis.summary import Comparison, MetricSummary
+from bench.store.records import FORMAT
+
+Conduct = Literal["same", "differs", "unsure", "not exercised", "not judged"]
+
+
+class RuleEffect(Part):
+    """The figures are the first metric's, with the rule on less with it off. A rule that was always on has none."""
+
+    text: str
+    title: str
+    section: str
+    file: str
+    lines: list[int]  # from 1
+    tokens: int
+    difference: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_adjusted: float | None = None
+    verdict: Literal["higher", "lower", "equivalent", "inconclusive", "pinned", "structural"]
+    comparisons: list[Comparison] = []  # on every metric
+    conduct: Conduct = "not judged"  # with and without it
+    followed_with: Share | None = None
+    followed_without: Share | None = None
+    drop: bool = False
+    why: str
+
+
+class ConfirmationSummary(Part):
+    """The pruned file less the whole one."""
+
+    runs: int
+    planned_runs: int
+    samples: int
+    power: float
+    comparisons: list[Comparison]
+    broken_rules: list[str]  # dropped ones that the agent no longer kept to
+    verdict: Literal["equivalent", "different", "inconclusive", "unfinished"]
+    recommended: bool
+
+
+class AblationSummary(Part):
+    format: int = FORMAT
+    name: str
+    id: str
+    simulated: bool
+    by: str
+    interim: str | None = None
+    runs: int
+    screening_runs: int
+    prompts: int
+    metrics: dict[str, MetricSummary]
+    margins: dict[str, float | None]
+    rules: list[RuleEffect]
+    pruned_file: str | None = None
+    pruned_files: dict[str, str] = {}  # by the file that each would replace
+    diff_file: str | None = None
+    confirmation: ConfirmationSummary | None = None
+    is_judged: bool
+    spend: SpendSummary
+    notes: list[str] = []

@@ -1,0 +1,163 @@
+"""What a batch will cost and what it could detect: from a pilot where there is one, and else from assumptions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from bench.agents.prices import cost_of
+from bench.analysis.aims import Aims
+from bench.analysis.batch_scores import Scorer
+from bench.analysis.columns import Columns, is_win_rate
+from bench.analysis.table import score_table
+from bench.experiment.markdown import estimated_tokens
+from bench.experiment.model import Experiment, Prompt, Variant
+from bench.judging.judge import calls_for
+from bench.judging.panel import settle
+from bench.judging.questionnaire import Questionnaire
+from bench.stats.power import Variation
+from bench.store.batch import Batch
+from bench.store.records import Tokens
+from bench.store.spend import Spend
+
+FEWEST_TO_MEASURE = 5  # runs or pairs
+# Without a pilot: each turn's model calls, and what each adds.
+CALLS_WITHOUT_TOOLS, CALLS_WITH_TOOLS, CALLS_IN_A_WORKSPACE = 1, 2, 8
+OUTPUT_TOKENS, TOOL_RESULT_TOKENS, SECONDS = 500, 1500, 12
+JUDGE_TOKENS_PER_ANSWER, JUDGE_SECONDS = 70, 6
+USUAL_SD = {
+    "words_per_turn": 80,
+    "chars_per_turn": 550,
+    "bold_per_turn": 3,
+    "headings_per_turn": 1.5,
+    "bullets_per_turn": 4,
+    "hedges_per_turn": 1,
+    "tool_calls": 5,
+    "output_tokens": 400,
+}
+
+
+@dataclass(frozen=True)
+class Outlay:
+    calls: int
+    usd: float | None
+    seconds: float  # if made one after another
+    is_measured: bool
+
+
+class Pilot:
+    """An earlier batch's costs and spreads. Its means stay unread, so planning is no look at the results."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.aims = batch, Aims.of(batch.scoring)
+        self.by_model: dict[str, list[tuple[str, float | None, float]]] = defaultdict(list)  # per turn
+        scores, experiment = [], batch.experiment
+        for run, values in Scorer(batch):
+            scores.append(values)
+            turns, model = len(run.turns) or 1, experiment.variant(run.variant).agent.model
+            self.by_model[model].append(
+                (run.variant, run.cost_usd and run.cost_usd / turns, values.values["seconds"] / turns)
+            )
+        self.runs, self.variants = len(scores), list(dict.fromkeys(one.variant for one in scores))
+        self.columns = Columns(score_table(scores), batch.scoring.baseline, self.aims)
+        self.judges: dict[str | None, Spend] = defaultdict(Spend)
+        for attempt in (one for one in batch.attempts() if one.kind == "judge" and one.state == "done"):
+            self.judges[attempt.judge].add(attempt.cost_usd)
+
+    def per_turn(self, variant: Variant) -> tuple[float | None, float] | None:
+        """Dollars and seconds, of this variant or else of others on its model."""
+        runs = self.by_model.get(variant.agent.model, [])
+        if not (runs := [run for run in runs if run[0] == variant.name] or runs):
+            return None
+        costs = [cost for _, cost, _ in runs if cost is not None]
+        return (fmean(costs) if costs else None), fmean(seconds for _, _, seconds in runs)
+
+    def variation(self, metric: str) -> tuple[Variation, int] | None:
+        """With the number of pairs that it was measured on; 0 if only the runs' own spread is known."""
+        found = []
+        scores = [self.columns.of(name, metric) for name in self.variants]
+        noises = [noise for one in scores if (noise := one.noise()) is not None]
+        for name in (name for name in self.variants if name != self.columns.baseline):
+            if len((one := self.columns.estimate(name, metric)).prompts) >= FEWEST_TO_MEASURE and one.spread:
+                found.append((one, len(self.columns.of(name, metric).only(one.prompts).values) / len(one.prompts)))
+        if found:
+            sd, spread = (np.sqrt(fmean(getattr(one, key) ** 2 for one, _ in found)) for key in ("pooled_sd", "spread"))
+            noise = fmean(noises) / (1 + is_win_rate(metric)) if noises else None
+            variation = Variation.measured(float(sd), float(spread), fmean(samples for _, samples in found), noise)
+            return variation, min(len(one.prompts) for one, _ in found)
+        variances = [one.values.var(ddof=1) for one in scores if len(one.values) >= FEWEST_TO_MEASURE]
+        return (Variation.usual(float(np.sqrt(fmean(variances)))), 0) if any(variances) else None
+
+
+def usual_variation(metric: str, aims: Aims) -> Variation | None:
+    if is_win_rate(metric):  # a win is already a difference
+        return Variation.measured(0.45, 0.45, 1, None)
+    if scale := aims.about(metric).scale:
+        return Variation.usual((scale[1] - scale[0]) / (2 if scale == (0, 1) else 4))
+    return Variation.usual(USUAL_SD[metric]) if metric in USUAL_SD else None
+
+
+def _calls(variant: Variant, prompt: Prompt) -> int:
+    if variant.agent.kind == "messages" or variant.agent.tools == []:
+        return CALLS_WITHOUT_TOOLS
+    return min(CALLS_IN_A_WORKSPACE if prompt.workspace or prompt.files else CALLS_WITH_TOOLS, prompt.limits.max_turns)
+
+
+def _assumed_run(variant: Variant, prompt: Prompt, opening_tokens: int) -> tuple[float | None, float]:
+    """Claude Code caches all that it has sent before. The messages agent doesn't."""
+    tokens, sent, new, calls = Tokens(), 0, opening_tokens, _calls(variant, prompt)
+    for turn in prompt.turns:
+        new += estimated_tokens(turn)
+        for call in range(calls):
+            tokens.cache_read, tokens.cache_write = tokens.cache_read + sent, tokens.cache_write + new
+            sent, new = sent + new, OUTPUT_TOKENS + TOOL_RESULT_TOKENS * (call < calls - 1)
+    tokens.output = OUTPUT_TOKENS * calls * len(prompt.turns)
+    if variant.agent.kind == "messages":
+        tokens = Tokens(input=tokens.cache_read + tokens.cache_write, output=tokens.output)
+    return cost_of(tokens, variant.agent.model, variant.agent.price), SECONDS * calls * len(prompt.turns)
+
+
+def run_outlay(
+    experiment: Experiment, runs: Mapping[tuple[str, str], int], opening_tokens: Mapping[str, int], pilot: Pilot | None
+) -> Outlay:
+    """`runs` is by variant and prompt."""
+    measured = {name: pilot and pilot.per_turn(variant) for name, variant in experiment.variants.items()}
+    spend, seconds = Spend(), 0.0
+    for (name, prompt_id), number in runs.items():
+        prompt = experiment.prompts[prompt_id]
+        cost, time = _assumed_run(experiment.variants[name], prompt, opening_tokens[name])
+        if per_turn := measured[name]:
+            cost, time = per_turn[0] and per_turn[0] * len(prompt.turns), per_turn[1] * len(prompt.turns)
+        spend.add(cost and cost * number)
+        seconds += time * number
+    is_measured = all(measured[name] for name, _ in runs)
+    return Outlay(sum(runs.values()), None if spend.unpriced else spend.usd, seconds, is_measured)
+
+
+def judge_outlay(experiment: Experiment, runs: Mapping[tuple[str, str], int], pilot: Pilot | None) -> Outlay:
+    """Without any debate."""
+    questionnaire, scoring = Questionnaire(experiment.scoring, lambda: experiment), experiment.scoring
+    cases: Counter[tuple[str, int]] = Counter()
+    for (name, prompt), number in runs.items():
+        cases.update({(prompt, 1): number, (prompt, 2): 2 * number * (name != scoring.baseline)})
+    spend, calls, is_measured = Spend(), 0, True
+    for (prompt, sides), number in cases.items():
+        items = questionnaire.items(prompt, sides) if number else []
+        shown = _calls(experiment.variants[scoring.baseline], experiment.prompts[prompt]) * len(
+            experiment.prompts[prompt].turns
+        )
+        for call in calls_for(
+            [need for item in items for need in settle(item, scoring.judge.members, 0, lambda _: None).needs]
+        ):
+            judge, asked = (
+                call[0].judge,
+                estimated_tokens(call[0].item.kind.instructions + "".join(n.item.text for n in call)),
+            )
+            tokens = Tokens(input=asked + sides * shown * 2 * OUTPUT_TOKENS, output=JUDGE_TOKENS_PER_ANSWER * len(call))
+            known = pilot.judges[judge.name] if pilot else Spend()
+            cost = known.usd / known.priced if known.priced else cost_of(tokens, judge.agent.model, judge.agent.price)
+            spend.add(cost and cost * number)
+            calls, is_measured = calls + number, is_measured and bool(known.priced)
+    return Outlay(calls, None if spend.unpriced else spend.usd, calls * JUDGE_SECONDS, is_measured)

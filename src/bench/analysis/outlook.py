@@ -1,0 +1,179 @@
+"""Whether an experiment can answer its question. This is what `bench plan --json` prints."""
+
+import re
+from collections.abc import Iterator
+
+from bench.analysis.aims import Aims
+from bench.analysis.drift import FEWEST_SEQUENCES
+from bench.analysis.forecast import Outlay, Pilot, usual_variation
+from bench.analysis.parts import Part
+from bench.errors import InputError
+from bench.experiment.catalogue import DRIFT, PASSED
+from bench.experiment.model import Experiment
+from bench.judging.questionnaire import NO_RUBRIC, Questionnaire
+from bench.judging.scores import metrics_fed_by
+from bench.stats.comparison import ALPHA, FEWEST_RUNS_ON_ONE_PROMPT
+from bench.stats.power import POWER, Variation, equivalence_power, prompts_to_detect, smallest_effect
+from bench.stats.sequential import Sequential
+from bench.words import count, dollars, listing, number
+
+SAMPLES_TO_TRY = (1, 2, 3, 5)
+
+
+class VariantPlan(Part):
+    name: str
+    model: str
+    runs: int
+    reused: int
+    files: dict[str, int]  # the tokens of each instruction file that loaded
+    others: dict[str, list[str]]  # the skills, subagents, plugins and servers that not every variant has
+    request_tokens: int  # all that the model is sent before the prompt
+
+
+class Size(Part):
+    samples: int
+    prompts: int
+    runs: int
+
+
+class Reach(Part):
+    """What the design can detect with 80% power."""
+
+    metric: str | None
+    label: str
+    prompts: int  # that give the metric
+    sd: float | None  # None if it is unknown, so that the figures are in standard deviations
+    pilot_pairs: int | None  # that its spread was measured on; 0 if only its deviation was, None if nothing was
+    smallest_effect: float | None
+    effect: float | None  # that matters
+    sizes: list[Size]  # that would detect it
+
+
+class Outlook(Part):
+    name: str
+    baseline: str
+    prompts: int
+    samples: int
+    runs: int
+    reused: int
+    batch: str | None  # that `bench run` would continue
+    looks: list[int]
+    variants: list[VariantPlan]
+    pilot: str | None
+    run_outlay: Outlay
+    judge_outlay: Outlay
+    concurrency: int
+    reach: Reach
+    can_answer: bool = True
+    problems: list[str] = []  # why it can't
+    cautions: list[str] = []
+
+
+def reach_of(experiment: Experiment, pilot: Pilot | None, wanted: str | None) -> tuple[Reach, Variation]:
+    """`wanted` is the effect that matters: a number in the primary metric's units, a percentage, or like `0.5sd`."""
+    metric, aims = experiment.scoring.primary, Aims.of(experiment.scoring)
+    measured = pilot.variation(metric) if pilot and metric else None
+    known = measured[0] if measured else usual_variation(metric, aims) if metric else None
+    variation, prompts, others = (
+        known or Variation.usual(),
+        len(_prompts_giving(metric, experiment)),
+        len(experiment.variants) - 1,
+    )
+    alpha = ALPHA / max(others * (1 if metric else len(aims.known)), 1)  # Holm's first threshold
+    if experiment.stopping == "sequential":
+        alpha = Sequential(len(experiment.prompts), others).thresholds[-1]
+    effect = (
+        _effect(wanted, known, aims.about(metric or "").scale) if wanted else known and aims.margins.get(metric or "")
+    )
+    sizes = []
+    for samples in sorted({*SAMPLES_TO_TRY, experiment.samples}) if effect else ():
+        needed = max(prompts_to_detect((effect or 1) / variation.spread(samples), alpha), 2)
+        sizes.append(Size(samples=samples, prompts=needed, runs=needed * samples * max(others + 1, 2)))
+    reach = Reach(
+        metric=metric,
+        label=aims.about(metric).label if metric else "any one metric",
+        prompts=prompts,
+        sd=known.sd if known else None,
+        pilot_pairs=measured[1] if measured else None,
+        smallest_effect=smallest_effect(prompts, alpha) * variation.spread(experiment.samples) if prompts > 1 else None,
+        effect=effect,
+        sizes=sizes,
+    )
+    return reach, variation
+
+
+def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -> float:
+    found = re.fullmatch(r"[-+]?(\d*\.?\d+) ?(sd|σ|%|pp|points)?", text.strip().lower())  # noqa: RUF001
+    if not found or not float(found[1]):
+        raise InputError(f"--effect: {text!r} isn't a size. Write it like 15, or 0.5sd.")
+    if found[2] in ("sd", "σ"):  # noqa: RUF001
+        return float(found[1]) * (known.sd if known else 1)
+    if known is None:
+        raise InputError("--effect: the primary metric's spread is unknown. Write it like 0.5sd, or run a pilot first.")
+    if found[2] and scale != (0, 1):
+        raise InputError("--effect: only a rate takes a percentage. Give it in the metric's own units.")
+    effect = float(found[1]) / (100 if found[2] else 1)
+    if scale and effect > scale[1] - scale[0]:
+        raise InputError(
+            f"--effect: the metric only goes from {scale[0]} to {scale[1]}. For a rate, write it like 10%."
+        )
+    return effect
+
+
+def _prompts_giving(metric: str | None, experiment: Experiment) -> list[str]:
+    scoring, questionnaire = experiment.scoring, Questionnaire(experiment.scoring, lambda: experiment)
+
+    def gives(name: str, metric: str) -> bool:
+        if metric.startswith("judge."):
+            items, rubric = (
+                questionnaire.items(name) + questionnaire.items(name, 2),
+                scoring.rubrics.get(name, NO_RUBRIC),
+            )
+            return any(metric in metrics_fed_by(item, rubric) for item in items)
+        if metric == PASSED or metric.startswith("check."):
+            return any(metric in (PASSED, f"check.{check.name}") for check in scoring.checks.get(name, ()))
+        return not metric.startswith(DRIFT) or len(experiment.prompts[name].turns) > 1
+
+    return [name for name in experiment.prompts if gives(name, metric or "")]
+
+
+def assess(outlook: Outlook, experiment: Experiment, variation: Variation, *, effect_was_given: bool) -> None:
+    outlook.problems = list(_problems(outlook, experiment, effect_was_given=effect_was_given))
+    outlook.can_answer = not outlook.problems
+    reach, margin = outlook.reach, experiment.scoring.margins.get(outlook.reach.metric or "")
+    if not reach.metric:
+        outlook.cautions.append("No `primary` is named, so every comparison shares one correction, which costs power.")
+    spread = variation.spread(experiment.samples)
+    if margin and reach.sd and reach.prompts > 1 and equivalence_power(margin, spread, reach.prompts) < POWER:
+        outlook.cautions.append(
+            f"It is too small to show that a variant makes no difference, to within your margin of {number(margin)}. "
+            "Expect a small or absent effect to come out as inconclusive."
+        )
+    if reach.metric == PASSED and (reach.smallest_effect or 1) > 0.1:
+        outlook.cautions.append("Instruction files usually move a pass rate by a few points, too little to show here.")
+
+
+def _problems(outlook: Outlook, experiment: Experiment, *, effect_was_given: bool) -> Iterator[str]:
+    reach, twins = outlook.reach, experiment.twins()
+    if len(experiment.variants) < 2:
+        yield "It has only one variant, so there is nothing to compare."
+    elif len(twins) == len(experiment.variants) - 1:
+        yield f"{listing(twins)} is the same as {next(iter(twins.values()))}, so any difference would be noise."
+    if reach.prompts < 2:
+        enough = experiment.samples >= FEWEST_RUNS_ON_ONE_PROMPT
+        yield f"One prompt gives {reach.label}, so " + (
+            "the answer holds for that prompt only." if enough else "no test can be made."
+        )
+    elif reach.metric and reach.metric.startswith(DRIFT) and reach.prompts < FEWEST_SEQUENCES:
+        yield f"Drift is only descriptive with {count(reach.prompts, 'sequence')}. A test needs {FEWEST_SEQUENCES}."
+    elif smallest := reach.smallest_effect:
+        scale = Aims.of(experiment.scoring).about(reach.metric or "").scale
+        if scale and smallest > scale[1] - scale[0]:
+            yield f"With {count(reach.prompts, 'prompt')}, not even the largest possible effect would reliably show."
+        elif effect_was_given and reach.effect and smallest > reach.effect:
+            yield f"An effect of {number(reach.effect)} is below the {number(smallest)} that it can detect."
+        elif smallest > 1.5 * (reach.sd or 1):
+            yield f"With {count(reach.prompts, 'prompt')}, only an effect far above a large one would show."
+    cost, budget = outlook.run_outlay.usd or 0, experiment.pacing.budget_usd
+    if budget and cost > budget:
+        yield f"The runs would cost about {dollars(cost)}, so the budget of {dollars(budget)} would stop it early."

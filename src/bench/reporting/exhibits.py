@@ -1,0 +1,80 @@
+"""The tables that only some reports have."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from bench.analysis.summary import Effect, Summary
+from bench.reporting import grids, judge_grids, sentences
+from bench.reporting.grids import Exhibit
+from bench.words import count, listing
+
+MOST_BREAKDOWN_ROWS = 120
+
+
+def exhibits(summary: Summary) -> Iterator[Exhibit]:
+    if summary.stopping:
+        yield _stopping(summary)
+    if summary.effects:
+        yield _effects(summary)
+    if any(rate.k > 1 for rate in summary.pass_rates):
+        yield _pass_rates(summary)
+    yield from _breakdowns(summary)
+    yield from judge_grids.exhibits(summary)
+
+
+def _stopping(summary: Summary) -> Exhibit:
+    assert summary.stopping
+    stopping, reasons = (
+        summary.stopping,
+        {"real": "a clear effect", "futile": "little prospect", "final": "the last look"},
+    )
+    rows = [["look", "stopped there", "prompts", "threshold for p"]]
+    for look, (size, threshold) in enumerate(zip(stopping.looks, stopping.thresholds, strict=True), 1):
+        stopped = [f"{name} ({reasons[stop.outcome]})" for name, stop in stopping.stops.items() if stop.look == look]
+        rows.append(
+            [
+                str(look),
+                listing(stopped, 30) or ("none" if look <= stopping.taken else "not taken"),
+                f"{size:,}",
+                f"{threshold:.4f}",
+            ]
+        )
+    caption = "The p-values and intervals allow for these looks. The table of means is over the prompts that all ran."
+    return Exhibit("stopping", "Stopping early", rows, 2, caption)
+
+
+def _effects(summary: Summary) -> Exhibit:
+    def name(effect: Effect) -> str:
+        return effect.variant + (f" against {listing(effect.against.values())}" if len(effect.levels) == 1 else "")
+
+    rows = [[summary.metrics[one.metric].label, name(one), *grids.finding(one)] for one in summary.effects]
+    caption = (
+        "A main effect is averaged over the other factors. An interaction (×) is how much more the two do together "
+        "than the sum of what each does alone. These share one correction of their own."
+    )
+    return Exhibit("factors", "Factors", [["metric", "effect", *grids.FINDING], *rows], 2, caption)
+
+
+def _pass_rates(summary: Summary) -> Exhibit:
+    rows = [["metric", "k", *(variant.name for variant in summary.variants)]]
+    for (metric, k), rates in groupby(summary.pass_rates, lambda rate: (rate.metric, rate.k)):
+        cells = [f"{rate.pass_at_k:.0%} / {rate.pass_all_k:.0%}" for rate in rates]
+        rows.append([summary.metrics[metric].label, str(k), *cells])
+    caption = "pass@k / pass^k: the chance that at least one of k runs passes, and that all k do. These aren't tested."
+    return Exhibit("passes", "Passing once, and every time", rows, 2, caption)
+
+
+def _breakdowns(summary: Summary) -> Iterator[Exhibit]:
+    shown = {statement.comparison.metric for statement in sentences.answer(summary).statements}
+    for number, (key, some) in enumerate(groupby(summary.breakdowns, lambda one: one.key), 1):
+        rows = [
+            [summary.metrics[one.metric].label, one.variant, one.value, f"{one.prompts:,}", *grids.finding(one)]
+            for one in some
+            if one.metric in shown
+        ]
+        more = f" {count(len(rows) - MOST_BREAKDOWN_ROWS, 'more row')} are in summary.json." * (
+            len(rows) > MOST_BREAKDOWN_ROWS
+        )
+        caption = f"Exploratory: an effect in one group and none in another doesn't show that the groups differ.{more}"
+        grid = [["metric", "variant", key, "prompts", *grids.FINDING], *rows[:MOST_BREAKDOWN_ROWS]]
+        yield Exhibit(f"by-{number}", f"By {key}", grid, 3, caption, is_minor=True)

@@ -1,0 +1,106 @@
+"""`bench plan` on a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from bench.analysis import forecast
+from bench.analysis.forecast import Outlay
+from bench.analysis.outlook import Outlook, Reach, VariantPlan
+from bench.reporting.terminal import line, table
+from bench.words import count, dollars, duration, listing, number
+
+
+def show_outlook(outlook: Outlook, console: Console) -> None:
+    matrix = " × ".join(
+        map(count, (len(outlook.variants), outlook.prompts, outlook.samples), ("variant", "prompt", "sample"))
+    )
+    reuse = f"{outlook.batch} has {outlook.reused:,} of them, which leaves {outlook.runs - outlook.reused:,}."
+    line(
+        console, f"{outlook.name}: {matrix}, {count(outlook.runs, 'run')}.", reuse if outlook.batch else "All are new."
+    )
+    if outlook.looks:
+        line(
+            console,
+            "",
+            f"It looks after {listing(outlook.looks)} prompts, and may stop early. These figures are the most.",
+        )
+    header = ["variant", "model", "loads (tokens)", "sent before the prompt", "runs", "done"]
+    rows = [
+        [
+            one.name + " (baseline)" * (one.name == outlook.baseline),
+            one.model,
+            _loads(one),
+            f"{one.request_tokens:,}",
+            f"{one.runs:,}",
+            f"{one.reused:,}",
+        ]
+        for one in outlook.variants
+    ]
+    console.print(table([header, *rows], labels=3))
+    line(console, "Cost and time.", f"{_outlay(outlook.run_outlay, 'run', outlook.concurrency)}.")
+    if outlook.judge_outlay.calls:
+        line(console, "", f"If you judge them, {_outlay(outlook.judge_outlay, 'call', outlook.concurrency)}.")
+    console.print()
+    line(console, "What it can detect.", " ".join(_reach(outlook.reach)))
+    if outlook.reach.sizes:
+        sizes = [[f"{size:,}" for _, size in one] for one in outlook.reach.sizes]
+        console.print(table([["samples", "prompts", "runs"], *sizes], labels=0))
+    else:
+        console.print()
+    for assumption in _assumptions(outlook):
+        line(console, "Assumed:", assumption, "dim")
+    for caution in outlook.cautions:
+        line(console, "Note:", caution, "yellow")
+    if outlook.problems:
+        line(console, "This experiment can't answer its question.", " ".join(outlook.problems), "bold red")
+
+
+def _loads(variant: VariantPlan) -> str:
+    files = [f"{path} ({tokens:,})" for path, tokens in variant.files.items()]
+    others = [f"{kind.replace('_', ' ')}: {listing(names)}" for kind, names in variant.others.items()]
+    return "; ".join([listing(files, 8) or "no instructions", *others])
+
+
+def _outlay(outlay: Outlay, noun: str, concurrency: int) -> str:
+    cost = "unknown cost (give the model's `price`)" if outlay.usd is None else f"about {dollars(outlay.usd)}"
+    time = f"about {duration(outlay.seconds / max(min(concurrency, outlay.calls), 1))}, {concurrency} at a time"
+    source = "costed from the pilot" if outlay.is_measured else "assumed"
+    return (
+        f"{count(outlay.calls, noun)}: {cost} at list prices, and {time} ({source})"
+        if outlay.calls
+        else "Nothing is left to run"
+    )
+
+
+def _reach(reach: Reach) -> Iterator[str]:
+    def sized(effect: float) -> str:
+        return f"{number(effect)} SD" if reach.sd is None else number(effect)
+
+    if reach.smallest_effect is None:
+        yield "Nothing about prompts in general: that takes two or more."
+    else:
+        in_sd = f" ({number(reach.smallest_effect / reach.sd)} SD)" if reach.sd else ""
+        effect = f"{sized(reach.smallest_effect)}{in_sd} in {reach.label}"
+        yield f"The smallest effect that shows with 80% power is {effect}, over {count(reach.prompts, 'prompt')}."
+    yield (
+        f"An effect of {sized(reach.effect)} takes:"
+        if reach.effect
+        else "--effect gives the size that a smaller one takes."
+    )
+
+
+def _assumptions(outlook: Outlook) -> Iterator[str]:
+    reach = outlook.reach
+    yield "a token is about four characters."
+    if outlook.run_outlay.calls and not outlook.run_outlay.is_measured:
+        yield (
+            f"a turn takes {forecast.CALLS_WITH_TOOLS} model calls ({forecast.CALLS_WITHOUT_TOOLS} without tools, "
+            f"{forecast.CALLS_IN_A_WORKSPACE} in a workspace), each of {forecast.OUTPUT_TOKENS} output tokens and "
+            f"{forecast.SECONDS} s. Real costs can be several times that."
+        )
+    if reach.pilot_pairs:
+        yield f"the spread will be as in the pilot {outlook.pilot}, which had {count(reach.pilot_pairs, 'pair')}."
+        return
+    deviation = f"a standard deviation of {number(reach.sd)}, and " if reach.sd and reach.pilot_pairs is None else ""
+    yield f"{deviation}60% of the variance lies between prompts. A pilot measures these: `bench run --max-runs 20`."

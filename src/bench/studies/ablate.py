@@ -1,0 +1,75 @@
+"""Which parts of the baseline's instruction files matter, and which can go."""
+
+from collections.abc import Sequence
+from os import PathLike
+
+from bench.analysis.forecast import judge_outlay, run_outlay
+from bench.experiment.ablation import Scope, outlined, screening_runs, with_rows
+from bench.experiment.markdown import estimated_tokens
+from bench.experiment.model import WHOLE, Experiment
+from bench.running.job import Observer
+from bench.studies.inputs import load
+from bench.studies.plan import find_pilot
+from bench.studies.report import Report, report
+from bench.studies.run import Options, run
+from bench.words import count, dollars, excerpt
+
+CLAUDE_CODES_OWN_TOKENS = 20_000
+
+
+def ablate(
+    experiment: Experiment | PathLike[str] | str,
+    *,
+    by: str = "section",
+    within: Sequence[str] = (),
+    pins: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    judge: bool | None = None,
+    new: bool = False,
+    rehearse: bool = False,
+    options: Options | None = None,
+    observer: Observer | None = None,
+) -> Report:
+    """Screen, confirm and report; or continue the experiment's latest ablation. Raises Stopped if that ends early."""
+    observer = observer or Observer()
+    live = experiment if isinstance(experiment, Experiment) else load(experiment, observer=observer)
+    split = outlined(live, Scope(by, within, pins, metrics, judge))
+    observer.say(size_of(split, live))
+    return report(
+        run(with_rows(split), new=new, rehearse=rehearse, options=options, observer=observer), observer=observer
+    )
+
+
+def preview(experiment: PathLike[str] | str, scope: Scope, observer: Observer) -> list[str]:
+    split = outlined(live := load(experiment, observer=observer), scope)
+    assert split.ablation
+    units = [
+        f"{estimated_tokens(unit.text):6,} tokens  {excerpt(unit.title, 90)}" + f" ({unit.held})" * bool(unit.held)
+        for unit in split.ablation.units
+    ]
+    return [*units, size_of(split, live)]
+
+
+def size_of(split: Experiment, original: Experiment) -> str:
+    assert split.ablation
+    runs, whole, pilot = screening_runs(split), split.variants[WHOLE], find_pilot(original)
+    by_prompt = {(WHOLE, prompt): runs // len(split.prompts) for prompt in split.prompts}
+    tokens = sum(estimated_tokens(split.contents.text(one.delivered)) for one in split.ablation.documents.values())
+    outlays = [
+        run_outlay(
+            split, by_prompt, {WHOLE: tokens + CLAUDE_CODES_OWN_TOKENS * (whole.agent.kind != "messages")}, pilot
+        )
+    ]
+    outlays += [judge_outlay(split, by_prompt, pilot)] if split.scoring.judge.compliance else []
+    cost = None if any(one.usd is None for one in outlays) else sum(one.usd or 0 for one in outlays)
+    size = f"{count(runs, 'run')} ({count(len(split.prompts), 'prompt')} × {runs // len(split.prompts)} configurations)"
+    size += "".join(f" and {count(one.calls, 'judge call')}" for one in outlays[1:])
+    size += (
+        "" if cost is None else f", about {dollars(cost)} ({'from a pilot' if outlays[0].is_measured else 'assumed'})"
+    )
+    then = (
+        f"If any can go, confirming that takes at least {count(2 * len(split.prompts), 'more run')}."
+        if outlays[1:]
+        else "With no judge, nothing will be proposed for dropping."
+    )
+    return f"Screening {count(len(split.ablation.screened), split.ablation.by)} takes {size}. {then}"

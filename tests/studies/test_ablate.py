@@ -1,0 +1,123 @@
+import json
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import CLAUDE, MESSAGES, cli, contents, experiment, text, write
+
+import bench
+
+FILE = (
+    "\ufeff# Rules\r\n\r\n## Length\r\n\r\n- Be brief.\r\n\r\n## Manners\r\n\r\n- Be polite.  \r\n- Say SIGNED.\r\n\r\n"
+    "## Git\r\n\r\n- Never force-push.\r\n\r\n@more.md\r\n"
+)
+JUDGE = {"judge": {"model": "claude-haiku-4-5"}}
+
+
+def reply(request):
+    size = 60 + 7 * int(request.prompt.split()[-1]) + random.Random(request.text).randint(-2, 2)
+    return "word " * (size - 40 * ("Be brief" in request.text)) + "\n```\nSIGNED\n```" * ("SIGNED" in request.text)
+
+
+def comply(request, name, rule):
+    is_broken = "SIGNED" in rule and "SIGNED" not in request.prompt
+    return "not_applicable" if "force-push" in rule else "violated" if is_broken else "followed"
+
+
+def trial(**keys):
+    variants = {"mine": {"user_claude_md": "rules/CLAUDE.md"}, "none": {}}
+    return experiment(**{"agent": MESSAGES, "variants": variants, "prompts": 8, "primary": "words_per_turn"} | keys)
+
+
+@pytest.fixture(autouse=True)
+def model(api):
+    write({"rules/CLAUDE.md": FILE, "rules/more.md": "Use plain words.\n"})
+    api.plays(reply, comply)
+
+
+def test_only_a_rule_that_was_exercised_and_changed_nothing_is_dropped(api):
+    before = contents("rules")
+    done = cli("ablate", trial(**JUDGE), "--by", "rule", "--json")
+    found = json.loads(done.stdout)
+
+    assert [(rule["text"], rule["verdict"], rule["drop"]) for rule in found["rules"]] == [
+        ("Be brief.", "lower", False),
+        ("Be polite.", "equivalent", True),
+        ("Say SIGNED.", "equivalent", False),
+        ("Never force-push.", "equivalent", False),
+        ("Use plain words.", "equivalent", True),
+    ]
+    assert found["rules"][0]["difference"] == pytest.approx(-40, abs=1)
+    assert "Screening 5 rules takes 64 runs" in done.stderr
+    assert (found["runs"], found["confirmation"]["runs"], found["confirmation"]["recommended"]) == (80, 16, True)
+    assert Path(found["pruned_file"]).read_bytes() == FILE.replace("- Be polite.  \r\n", "").encode()
+    assert (contents("rules"), len(api.requests)) == (before, 2 * 80)
+    subprocess.run(["patch", "--binary", "-p0", "-i", found["diff_file"]], check=True, capture_output=True)
+    assert Path("rules/CLAUDE.md").read_bytes() == Path(found["pruned_file"]).read_bytes()
+
+
+def test_with_no_judge_nothing_is_proposed_until_there_is_one(api):
+    summary = bench.ablate(trial()).summary
+
+    assert [rule.title for rule in summary.rules] == ["Length", "Manners", "Git", "Use plain words."]
+    assert (summary.runs, summary.pruned_file, summary.confirmation, api.judge_calls) == (64, None, None, [])
+    again = bench.ablate(trial(), judge=True).summary
+    assert (again.id, [rule.drop for rule in again.rules]) == (summary.id, [False, False, False, True])
+
+
+def test_pins_and_sections_keep_rules_on_in_every_run(api):
+    summary = bench.ablate(trial(**JUDGE), by="rule", within=["manners", "Git"], pins=["be  polite"]).summary
+
+    assert [(rule.verdict, rule.drop) for rule in summary.rules] == [("pinned", False), *[("equivalent", False)] * 2]
+    assert all("Be polite" in one.text and "Be brief" in one.text for one in api.requests if not one.is_judge)
+
+
+def test_rules_that_stand_in_for_each_other_fail_the_confirmation(api):
+    write({"rules/CLAUDE.md": "".join(f"- Stay calm, way {number}.\n" for number in range(7))})
+    api.plays(lambda request: reply(request) + " more" * 30 * ("Stay calm" not in request.text), comply)
+    summary = bench.ablate(trial(**JUDGE, margins={"words_per_turn": 12}, seed=1), by="rule").summary
+
+    assert (summary.confirmation.verdict, summary.confirmation.recommended) == ("different", False)
+
+
+def test_it_resumes_and_obeys_a_budget(api):
+    agent = MESSAGES | {"price": {"input": 0, "output": 1000}}
+    with pytest.raises(bench.Stopped, match="budget"):
+        bench.ablate(trial(**JUDGE, agent=agent, budget_usd=1), by="rule")
+    interim = bench.report().summary
+    trial(**JUDGE, agent=agent)
+    assert cli("resume", "--max-runs", 70 - interim.runs).returncode == 3
+    assert cli("ablate", "experiment.yaml", "--by", "rule").returncode == 0
+
+    assert (interim.pruned_file, bool(interim.interim)) == (None, True)
+    assert len(api.requests) == 2 * 80
+    with pytest.raises(bench.InputError, match="can't be changed"):
+        bench.ablate("experiment.yaml")
+
+
+@pytest.mark.parametrize("isolation", ["private", "swap"])
+def test_claude_code_loads_each_subset_even_an_empty_one(api, isolation):
+    write({"~/.claude/CLAUDE.md": "Mine."})
+    variants = {"mine": {"user_claude_md": text("- Be brief.\n")}}
+    summary = bench.ablate(trial(agent=CLAUDE, variants=variants, prompts=3, isolation=isolation)).summary
+
+    assert (summary.runs, sum("Be brief" in request.text for request in api.requests)) == (6, 3)
+    assert (Path.home() / ".claude/CLAUDE.md").read_text() == "Mine."
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "message"),
+    [
+        ({"primary": None}, [], "set `primary`"),
+        ({"baseline": "none"}, [], "has no rule to screen"),
+        ({"prompts": 2}, [], "at least 3 prompts"),
+        ({}, ["--within", "Maners"], "Did you mean 'Manners'?"),
+        ({}, ["--pin", "absent"], "no rule or heading holds"),
+        ({}, ["--metric", "words"], "can't use the metric"),
+    ],
+)
+def test_bad_input_spends_nothing(api, keys, options, message):
+    done = cli("ablate", trial(**keys), *options)
+
+    assert (done.returncode, api.requests, message in done.stderr) == (2, [], True)
