@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
+from support import write
 from typer.main import get_command
 
 from bench.cli.commands import app
 from bench.experiment.catalogue import AXES, METRICS
+from bench.experiment.document import read_document
 from bench.experiment.schema import experiment as schema
 from bench.experiment.schema.judge import JudgeSpec, RubricSpec
 from bench.running.policy import POLICIES
@@ -39,5 +40,7 @@ def test_every_link_leads_somewhere():
 
 @pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL), ids=lambda text: text[:20])
 def test_every_example_fits_the_schema(example):
-    spec = schema.ExperimentSpec.model_validate({"variants": {"a": {}}, "prompts": ["x"]} | yaml.safe_load(example))
+    write({"example.yaml": example})
+    data = {"variants": {"a": {}}, "prompts": ["x"]} | read_document(Path("example.yaml"))[0]
+    spec = schema.ExperimentSpec.model_validate(data)
     assert all(schema.PromptSpec.model_validate(prompt).input for prompt in spec.prompts)
