@@ -13,7 +13,11 @@ install: .venv/installed
 demo: install
 	$(BIN)/bench demo
 
-test: install
+# The real ACP adapter. The tests give it the bundled Claude Code, and without npm they skip it.
+tests/node/node_modules: tests/node/package.json
+	-npm install --prefix tests/node --omit=optional --no-package-lock --no-audit --no-fund --loglevel=error && touch $@
+
+test: install tests/node/node_modules
 	$(BIN)/pytest -n auto
 
 lint: install

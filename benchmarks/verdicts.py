@@ -30,6 +30,7 @@ SHAPES = {
 }
 WHOLE = ("count", "1 to 5", "pass/fail")
 PROMPT, INTERACTION, NOISE = np.sqrt([0.6, 0.15, 0.25])
+WITHIN_A_PROMPT = np.hypot(INTERACTION, NOISE)
 
 
 def simulate(rng, effects, prompts, samples=1, shape="normal"):
@@ -64,14 +65,15 @@ def sequential(rng, effects, plan, samples=1, shape="normal"):
     return found, (sum(used) + max(used)) / (plan.sizes[-1] * (len(variants) + 1))
 
 
-def screening(rng, effects, prompts, shape="normal", synergy=0.0):
-    """Each rule that has an effect brings its own prompt × rule interaction. The first two may interact."""
-    effects, draws = np.array(effects), random.Random(int(rng.integers(1 << 60)))
+def screening(rng, effects, prompts, shape="normal", synergy=0.0, uneven=False):
+    """The first two rules may interact. The prompt × variant share is each configuration's own, or if `uneven` it is
+    all the first rule's, whose effect then differs between prompts. Leaving one out fares the same under both."""
+    draws = random.Random(int(rng.integers(1 << 60)))
     switches = np.concatenate([design(len(effects), draws) for _ in range(prompts)])
     codes = np.repeat(np.arange(prompts), len(switches) // prompts)
-    by_prompt = effects + np.sqrt(2) * INTERACTION * rng.normal(size=(prompts, len(effects))) * (effects != 0)
-    z = PROMPT * rng.normal(size=prompts)[codes] + ((switches - 0.5) * by_prompt[codes]).sum(axis=1)
-    z += synergy * (switches[:, 0] == switches[:, 1]) + np.hypot(INTERACTION, NOISE) * rng.normal(size=len(codes))
+    z = PROMPT * rng.normal(size=prompts)[codes] + (switches - 0.5) @ effects + NOISE * rng.normal(size=len(codes))
+    z += synergy * (switches[:, 0] == switches[:, 1])
+    z += INTERACTION * (rng.normal(size=(prompts, 2))[codes, 1 * switches[:, 0]] if uneven else rng.normal(size=len(z)))
     return screen(Scores(codes, SHAPES[shape](z)), switches, counted=shape in WHOLE)
 
 
@@ -128,11 +130,14 @@ def stopping(rng, trials, prompts, variants, size):
 
 
 def screening_runs(rng, trials, rules, effect):
-    """For 80% power on the one rule that has an effect: leaving one out at a time, and screening."""
-    effects = [effect] + [0] * (rules - 1)
+    """For 80% power on the one rule that has an effect: leaving one out at a time, and screening in both cases."""
+    effects = [effect * WITHIN_A_PROMPT] + [0] * (rules - 1)
     alone = fewest(trials, lambda prompts: fixed(rng, effects, prompts)[0])
-    together = fewest(trials, lambda prompts: screened(rng, effects, prompts)[0])
-    return alone * (rules + 1), together * rows_for(rules)
+    even, uneven = (
+        fewest(trials, lambda prompts, uneven=uneven: screened(rng, effects, prompts, uneven=uneven)[0])
+        for uneven in (False, True)
+    )
+    return alone * (rules + 1), even * rows_for(rules), uneven * rows_for(rules)
 
 
 def confirmed(rng, prompts):
@@ -140,7 +145,7 @@ def confirmed(rng, prompts):
     found = screening(rng, [0] * 7, prompts)
     samples, _ = samples_to_confirm(prompts, [(margin := 0.5 * found.sd, found.noise)])
     means, codes = PROMPT * rng.normal(size=prompts), np.repeat(np.arange(prompts), samples)
-    sides = (Scores(codes, means[codes] + np.hypot(INTERACTION, NOISE) * rng.normal(size=len(codes))) for _ in "ab")
+    sides = (Scores(codes, means[codes] + WITHIN_A_PROMPT * rng.normal(size=len(codes))) for _ in "ab")
     return decide([(estimate(*sides), margin)])[0].verdict == "equivalent"
 
 
@@ -211,8 +216,11 @@ def main():
         )
     print("\nRuns for 80% power among 20 rules: leaving one out, against screening")
     for effect in (1, 0.5):
-        alone, together = screening_runs(rng, trials // 4, 20, effect)
-        print(f"  {effect} SD: {alone:,} against {together:,}, ratio {alone / together:.1f}", flush=True)
+        alone, *screenings = screening_runs(rng, trials // 8, 20, effect)
+        even, uneven = (f"{runs:,}, ratio {alone / runs:.1f}" for runs in screenings)
+        print(
+            f"  {effect} SD of one prompt's runs: {alone:,} against {even}; with an uneven effect {uneven}", flush=True
+        )
     for prompts in (10, 20):
         print(
             f"A harmless pruning is confirmed, {prompts} prompts: {rate(trials, partial(confirmed, rng, prompts)):.0%}"

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bench.studies.ablate import ablate
     from bench.studies.calibrate import calibrate
     from bench.studies.check import check
+    from bench.studies.export import export
+    from bench.studies.importing import import_files
     from bench.studies.inputs import load
     from bench.studies.judge import judge
     from bench.studies.mine import mine_prompts, mine_setpoints
@@ -30,6 +32,8 @@ __all__ = [
     "ablate",
     "calibrate",
     "check",
+    "export",
+    "import_files",
     "judge",
     "load",
     "mine_prompts",
@@ -47,6 +51,8 @@ _HOMES = {
     "studies.ablate": ("ablate",),
     "studies.calibrate": ("calibrate",),
     "studies.check": ("check",),
+    "studies.export": ("export",),
+    "studies.importing": ("import_files",),
     "studies.inputs": ("load",),
     "studies.judge": ("judge",),
     "studies.mine": ("mine_prompts", "mine_setpoints"),

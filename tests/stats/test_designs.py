@@ -58,10 +58,10 @@ def test_a_design_is_balanced_and_orthogonal(rules, seed):
 
 
 def test_screening_takes_a_third_of_the_runs(rng):
-    effects = [1] + [0] * 19
+    effects = [verdicts.WITHIN_A_PROMPT] + [0] * 19
 
-    assert verdicts.rate(60, lambda: verdicts.screened(rng, effects, 10)[0]) >= 0.7  # 240 runs
-    assert verdicts.rate(60, lambda: verdicts.fixed(rng, effects, 11)[0]) <= 0.5  # 231 runs
+    assert verdicts.rate(80, lambda: verdicts.screened(rng, effects, 8)[0]) >= 0.8  # 192 runs
+    assert verdicts.rate(80, lambda: verdicts.fixed(rng, effects, 28)[0]) < 0.8  # 588 runs
 
 
 def test_the_confirmation_has_its_power(rng):

@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 from bench.errors import InputError
 from bench.experiment.files import user_config_folder
 from bench.experiment.model import Agent
+from bench.experiment.secrets import VARIABLE
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 NO_KEY = "sk-ant-none"
 PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")  # in Claude Code's order of preference
+OWN_KEYS = {"codex": ("CODEX_API_KEY", "OPENAI_API_KEY"), "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY")}
 ACCESS_VARIABLE = re.compile(
     r"ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL|CUSTOM_HEADERS|(BEDROCK|VERTEX|FOUNDRY)_.*|DEFAULT_\w+_MODEL)"
     r"|CLAUDE_CODE_(OAUTH_TOKEN|USE_(BEDROCK|VERTEX|FOUNDRY)|SKIP_\w+_AUTH)"
@@ -34,6 +36,8 @@ def has_api_key(agent: Agent) -> bool:
 
 
 def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
+    if agent.kind == "acp" and not agent.is_claude:
+        return _of_another_agent(agent, is_rehearsal=bool(rehearsal_url))
     if rehearsal_url:
         env = {"ANTHROPIC_BASE_URL": rehearsal_url, "ANTHROPIC_API_KEY": NO_KEY}
         return Access("no credential: a simulated endpoint answers, and nothing is spent", env)
@@ -43,7 +47,7 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
     env = {name: value for name, value in os.environ.items() if value and ACCESS_VARIABLE.fullmatch(name)}
     at = _at(env.get("ANTHROPIC_BASE_URL"))
     provider = next((name for name in PROVIDERS if env.get(name, "0") not in ("0", "false")), None)
-    if provider and agent.kind == "claude-code":
+    if provider and agent.kind != "messages":
         return Access(f"the cloud provider that {provider} selects (billed per token)", env)
     if key := next((name for name in KEYS if name in env), None):
         return Access(f"the API key in {key}{at} (billed per token, not to a subscription)", env)
@@ -51,6 +55,8 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
         raise InputError("the messages agent needs an API key. Set ANTHROPIC_API_KEY, or try it free with --rehearse.")
     if "CLAUDE_CODE_OAUTH_TOKEN" in env:
         return Access(f"the subscription token in CLAUDE_CODE_OAUTH_TOKEN{at}", env, is_subscription=True)
+    if agent.kind == "acp":
+        raise InputError("an ACP agent can't see your login. Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY.")
     if sys.platform != "darwin" and not (user_config_folder() / ".credentials.json").exists():
         raise InputError(
             "found no credential. Log in to Claude Code, or set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) "
@@ -59,6 +65,16 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
     # A private config folder would lose the login. Copying it would race with its refresh, so point at it instead.
     env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(user_config_folder()) if os.environ.get("CLAUDE_CONFIG_DIR") else ""
     return Access(f"your Claude Code login{at} (subscription)", env, is_subscription=True)
+
+
+def _of_another_agent(agent: Agent, *, is_rehearsal: bool) -> Access:
+    """Each gets its own maker's key, and no other."""
+    names = [name for word, own in OWN_KEYS.items() if agent.runs(word) for name in own if os.environ.get(name)]
+    env = {name: os.environ[name] for name in names}
+    if is_rehearsal:
+        return Access("no credential: the agent starts but isn't prompted, and nothing is spent", env)
+    given = [*names, *VARIABLE.findall(" ".join(agent.env.values())), *agent.login_files]
+    return Access(f"the agent's own credential ({', '.join(given) or 'none is passed on'})", env)
 
 
 def _named(agent: Agent) -> Access:

@@ -6,8 +6,23 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from bench.agents.protocol import Fault
 from bench.experiment.files import Contents, File
 from bench.experiment.secrets import Secrets
+
+# Agents look for these in every folder above the workspace. A repository would show its branch and files.
+INHERITED = ["CLAUDE.md", "AGENTS.md", "GEMINI.md", ".git", ".mcp.json"]
+INHERITED += [f".claude/{name}" for name in ("CLAUDE.md", "rules", "skills", "agents", "commands")]
+
+
+def check_ancestors(folder: Path) -> None:
+    for parent in folder.parents:
+        if name := next((name for name in INHERITED if os.access(f"{parent}/{name}", os.F_OK)), None):
+            raise Fault(
+                "wrong_load",
+                f"{parent / name} would leak into every run, since an agent loads what lies above a workspace. "
+                f"Set TMPDIR to a folder outside {parent}.",
+            )
 
 
 def content_of(file: File, contents: Contents, secrets: Secrets) -> bytes:

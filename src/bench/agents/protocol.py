@@ -23,6 +23,13 @@ FaultKind = Literal[
     "set_up",
 ]
 
+ERRORS: dict[str | None, FaultKind] = {  # by Claude Code's name for each
+    "authentication_failed": "credential",
+    "billing_error": "billing",
+    "model_not_found": "unknown_model",
+    "rate_limit": "rate_limit",
+}
+
 
 class Fault(Exception):
     """A call that gave no result. It is never stored or scored as an answer; running/policy.py says what follows."""

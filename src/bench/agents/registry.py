@@ -8,6 +8,10 @@ def make_agent(kind: str, surroundings: Surroundings) -> Agent:
         from bench.agents.messages import Messages
 
         return Messages(surroundings)
+    if kind == "acp":
+        from bench.agents.acp.agent import Acp
+
+        return Acp(surroundings)
     from bench.agents.claude_code.agent import ClaudeCode
 
     return ClaudeCode(surroundings)

@@ -1,5 +1,6 @@
 """What confining a shell command takes, for the agent and for checks alike."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,7 +9,11 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from bench.experiment.schema.experiment import Sandbox
+
 BUBBLEWRAP = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all", "--die-with-parent"]
+KEY_STORES = (".ssh", ".aws", ".azure", ".gnupg", ".config/gcloud", ".vault-token")  # Claude Code hides these too
+LONGEST_SOCKET_FOLDER = 60  # sandboxes make sockets in TMPDIR, and their paths end at about 104 bytes
 
 
 @cache
@@ -34,3 +39,35 @@ def toolchains_within(hidden: Sequence[Path]) -> list[Path]:
 def _toolchains(search_path: tuple[str, ...], hidden: tuple[Path, ...]) -> list[Path]:
     folders = [path for path in map(Path, search_path) if is_within(path, hidden) and path not in hidden]
     return [folder.parent if (folder.parent / "pyvenv.cfg").exists() else folder for folder in folders]
+
+
+def temporary_folder(folder: Path) -> str:
+    """Make a run's own, and return what TMPDIR should be."""
+    (folder / "tmp").mkdir()
+    return str(folder / "tmp") if len(bytes(folder)) <= LONGEST_SOCKET_FOLDER else "/tmp"
+
+
+def confinement(folder: Path, sandbox: Sandbox | bool, unreadable: Sequence[Path]) -> list[str]:
+    """The start of a command line that holds a program to a run's bounds."""
+    if not sandbox or why_no_sandbox():
+        return []
+    extra = sandbox if isinstance(sandbox, Sandbox) else Sandbox()
+    hidden = [*unreadable, *(path.resolve() for name in KEY_STORES if (path := Path.home() / name).exists())]
+    writable = [str(folder), *extra.write]
+    readable = [*map(str, toolchains_within(hidden)), *extra.read]
+    if sys.platform == "darwin":
+        rules = ["(version 1) (allow default) (deny file-write*)"]
+        for rule, paths in (
+            ("deny file-read-data", hidden),
+            ("allow file-read-data", readable + writable),
+            ("allow file-write*", ["/dev", *writable]),
+        ):
+            rules += [f"({rule} (subpath {json.dumps(str(path), ensure_ascii=False)}))" for path in paths]
+        if not extra.network:
+            rules.append('(deny network-outbound (remote ip)) (allow network* (remote ip "localhost:*"))')
+        return ["sandbox-exec", "-p", " ".join(rules)]
+    mounts = [("--tmpfs", path) if path.is_dir() else ("--ro-bind", "/dev/null", path) for path in hidden]
+    words = [str(word) for mount in mounts for word in mount]
+    for option, opened in (("--ro-bind-try", readable), ("--bind-try", writable)):
+        words += [word for path in opened for word in (option, path, path)]
+    return [*BUBBLEWRAP, "--cap-drop", "ALL", *words, *(["--share-net"] if extra.network else [])]

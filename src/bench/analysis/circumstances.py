@@ -23,6 +23,7 @@ class Tally:
     endings: Counter[str] = field(default_factory=Counter)
     denied: Counter[str] = field(default_factory=Counter)
     runs_with_denials: int = 0
+    is_verified: bool = True
     models: Counter[str] = field(default_factory=Counter)
     loaded: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     spend: Spend = field(default_factory=Spend)
@@ -49,6 +50,7 @@ class Circumstances:
         tally.denied.update(denied)
         tally.runs_with_denials += bool(denied)
         tally.models[run.model] += 1
+        tally.is_verified &= run.is_verified
         tally.spend.add(run.cost_usd)
         tally.started[run.prompt, run.sample] = run.started
         if denied or run.ending != "completed":
@@ -93,6 +95,7 @@ class Circumstances:
                     cost_usd=None if tally.spend.unpriced else tally.spend.usd,
                     models=list(tally.models),
                     loaded=LoadedSummary(**tally.loaded),
+                    is_verified=tally.is_verified,
                     left_out=variant.left_out,
                 )
             )
@@ -109,6 +112,8 @@ class Circumstances:
 
     def notes(self, baseline: str) -> Iterator[str]:
         yield from self._missing()
+        if unverified := [name for name, tally in self.tallies.items() if not tally.is_verified]:
+            yield f"What loaded is not verified for {listing(unverified)}: the agent can't show which files it read."
         for name in self.tallies:
             yield from self._about_variant(name, baseline)
         for agent in {version.split()[0] for version in self.versions if version}:

@@ -14,7 +14,8 @@ from bench.experiment.document import Place
 from bench.experiment.tables import Table, read_table
 from bench.words import count, listing
 
-LABELS = ("variant", "prompt", "sample", "turn", "simulated", "unnamed:_0")
+LABELS = ("variant", "prompt", "sample", "turn", "simulated", "ending", "unnamed:_0")
+METADATA = "metadata."  # as `bench export` names those columns
 IDENTIFIER = re.compile(r"(.*_)?(id|seed|index|idx)|#|row|run|trial|rep|repeat|replicate|epoch|date|timestamp")
 TOTAL = re.compile(r"(grand |sub)?totals?|sum|mean|average|overall", re.IGNORECASE)
 
@@ -30,7 +31,11 @@ def read_scores(path: Path) -> CsvScores:
     table = read_table(path, [("variant",), ("prompt", "prompt_id")])
     totals = _tidy_labels(table, path)
     is_long = {"metric", "value"} <= set(table.columns)
-    candidates = ["value"] if is_long else [name for name in table.columns if name not in LABELS]
+    candidates = (
+        ["value"]
+        if is_long
+        else [name for name in table.columns if name not in LABELS and not name.startswith(METADATA)]
+    )
     metrics = [name for name in candidates if not IDENTIFIER.fullmatch(name) and is_numeric(table, name)]
     if not metrics:
         raise Place(path).error("found no scores. Add a column of numbers for each metric, and a row for each run.")
@@ -66,7 +71,10 @@ def read_scores(path: Path) -> CsvScores:
     texts = [name for name in table.columns if name not in (*LABELS, *metrics, "metric", "prompt_id")]
     prompts = len({row["prompt"] for _, row in table.rows})
     facts = [name for name in texts if len({(row["prompt"], row.get(name)) for _, row in table.rows}) == prompts]
-    metadata = {row["prompt"]: {name: row[name] for name in facts if row.get(name)} for _, row in table.rows}
+    metadata = {
+        row["prompt"]: {name.removeprefix(METADATA): row[name] for name in facts if row.get(name)}
+        for _, row in table.rows
+    }
     ignored = [name for name in candidates if name not in metrics]
     notes = [f"Columns of text or identifiers aren't scores: {listing(ignored)}."] if ignored else []
     notes += [f"Left out {count(totals, 'row')} of totals."] if totals else []

@@ -95,7 +95,7 @@ class Opinions:
         if unusable := self.states["unusable"]:
             share = f"{unusable:,} of {count(self.states.total(), 'run')}"
             yield f"The judge gave no usable reply for {share}. Those scores are missing, not low."
-        if self.casebook.stored and (unjudged := self.states["unjudged"]):
+        if self.casebook.judges and (unjudged := self.states["unjudged"]):
             is_elsewhere = self.judge.pairwise and self.casebook.baseline != self.casebook.scoring.baseline
             fix = "Pairs are judged against the experiment's own `baseline`." if is_elsewhere else "Run `bench judge`."
             yield f"Judging isn't finished for {count(unjudged, 'run')}. {fix}"

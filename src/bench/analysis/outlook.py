@@ -27,6 +27,7 @@ class VariantPlan(Part):
     reused: int
     files: dict[str, int]  # the tokens of each instruction file that loaded
     others: dict[str, list[str]]  # the skills, subagents, plugins and servers that not every variant has
+    is_verified: bool  # if not, those are only what was delivered
     request_tokens: int  # all that the model is sent before the prompt
 
 

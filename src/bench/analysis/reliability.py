@@ -22,7 +22,7 @@ YOU = "you"
 
 def between_judges(casebook: Casebook, entries: Iterable[Entry]) -> list[Concord]:
     """On their independent answers to the questions as they now stand, those of earlier judges included."""
-    if len({one.judge for answers in casebook.stored.values() for one in answers.values()}) < 2:
+    if len(casebook.judges) < 2:
         return []
     ratings: dict[tuple[str, tuple[str, str]], list[tuple[float, float]]] = defaultdict(list)
     runs: dict[tuple[str, tuple[str, str]], set[str]] = defaultdict(set)

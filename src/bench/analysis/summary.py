@@ -46,6 +46,7 @@ class VariantSummary(Part):
     cost_usd: float | None = None
     models: list[str] = []
     loaded: LoadedSummary | None = None
+    is_verified: bool = True  # if not, `loaded` is only what was delivered
     left_out: list[str] = []
 
 

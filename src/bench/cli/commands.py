@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli import judging, mine, planning
+from bench.cli import exchange, judging, mine, planning
 from bench.cli.options import (
     BatchName,
     ExperimentFile,
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(planning.app)
 app.add_typer(judging.app)
+app.add_typer(exchange.app)
 app.add_typer(mine.app, name="mine")
 
 
@@ -74,12 +75,20 @@ def demo() -> None:
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:
-    """Start an experiment from your own CLAUDE.md."""
+def init(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+    suite: Annotated[
+        str | None, Option(metavar="NAME", help="Copy this starter suite instead; `list` names them.")
+    ] = None,
+) -> None:
+    """Start an experiment from your own CLAUDE.md, or from a starter suite."""
     display = begin()
     from bench.studies import starters
 
-    print(file := starters.init(folder, display))
+    if suite == "list":
+        print("\n".join(starters.suites()))
+        return
+    print(file := starters.copy_suite(suite, folder) if suite else starters.init(folder, display))
     display.say(f"Next: bench run {file} --rehearse")
 
 

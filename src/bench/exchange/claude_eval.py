@@ -1,5 +1,6 @@
 """claude-eval's files."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,15 +56,17 @@ class Eval:
                 break
         return found
 
-    def configuration(self) -> dict[str, Any]:
-        """As a variant. Naming the CLAUDE.md files has their imports gathered, which may lie outside the project."""
+    def configuration(self, beside: Path) -> dict[str, Any]:
+        """As a variant of an experiment in `beside`. Naming the files has their imports gathered, wherever they lie."""
         if not (projects := self.projects()):
             return {}
-        nearest, *above = projects
-        outer = [file for folder in reversed(above) if (file := folder / "CLAUDE.md").is_file()]
-        variant: dict[str, Any] = {"rules": {f"outer-{number}": str(file) for number, file in enumerate(outer, 1)}}
-        if (nearest / "CLAUDE.md").is_file():
-            variant["claude_md"] = str(nearest / "CLAUDE.md")
-            if (second := nearest / ".claude/CLAUDE.md").is_file():
-                variant["files"] = {".claude/CLAUDE.md": str(second)}
-        return variant
+
+        def named(folder: Path, name: str = "CLAUDE.md") -> str | None:
+            return os.path.relpath(folder / name, beside) if (folder / name).is_file() else None
+
+        outer = filter(None, map(named, reversed(projects[1:])))
+        variant: dict[str, Any] = {"rules": {f"outer-{number}": file for number, file in enumerate(outer, 1)}}
+        if own := named(projects[0]):
+            second = named(projects[0], ".claude/CLAUDE.md")
+            variant |= {"claude_md": own, "files": {".claude/CLAUDE.md": second} if second else {}}
+        return {key: value for key, value in variant.items() if value}

@@ -1,25 +1,42 @@
 """From a finished draft to a Variant: imports gathered, sections dropped, and files laid out."""
 
+import re
+
 from bench.experiment.document import Place
 from bench.experiment.draft import Draft
 from bench.experiment.factors import Cell
 from bench.experiment.files import Overlay, overlaid, user_config_folder
 from bench.experiment.instructions import Dropper, gather, survivors
-from bench.experiment.model import Agent, Variant
+from bench.experiment.model import AGENTS_OWN, Agent, Variant
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.sources import Sources
 from bench.words import suggestion
 
-NEEDS_CLAUDE_CODE = ("skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup")
+FOR_ACP = ("command", "env", "login_files")
+UNUSABLE = {
+    "claude-code": FOR_ACP,
+    "messages": (*FOR_ACP, "tools", "skills", "subagents", "plugins", "mcp_servers", "settings", "files", "setup"),
+    "acp": (
+        "system_prompt",
+        "append_system_prompt",
+        "plugins",
+        "settings",
+        "disallowed_tools",
+        "thinking",
+        "max_tokens",
+    ),
+}
 
 
 def assemble(name: str, cell: Cell, draft: Draft, spec: ExperimentSpec, root: Place, sources: Sources) -> Variant:
     place, contents = root / "factors" if cell.levels else root / "variants" / name, sources.contents
-    agent = _agent(draft, root, place)
+    agent = _agent(draft, spec, root, place)
     drop = Dropper(list(draft.drops))
     user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
     user |= {f"rules/{_neutral(key, draft, spec)}.md": rule for key, rule in draft.rules.items()}
     project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
+    for path, instruction in draft.named_instructions.items() if agent.kind == "acp" else ():
+        (user if path.startswith("~/") else project)[re.sub("^~", "home", path)] = instruction
     with place.blamed():
         scopes = {"config": gather(user, drop), "workspace": gather(project, drop)}
         system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
@@ -64,18 +81,24 @@ def assemble(name: str, cell: Cell, draft: Draft, spec: ExperimentSpec, root: Pl
     )
 
 
-def _agent(draft: Draft, root: Place, place: Place) -> Agent:
-    if not draft.agent.get("model"):
+def _agent(draft: Draft, spec: ExperimentSpec, root: Place, place: Place) -> Agent:
+    keys = {key: value for key, value in draft.agent.items() if value is not None}
+    if not keys.get("model") and keys.get("kind") != "acp":
         raise (root / "agent").error(
             "'model' is missing, and Claude Code's own default depends on the login. "
             "Add `agent: {model: claude-sonnet-5}`."
         )
-    agent = Agent(**{key: value for key, value in draft.agent.items() if value is not None})
-    if agent.kind == "messages":
-        if key := next((key for key in NEEDS_CLAUDE_CODE if getattr(draft, key)), None):
-            raise (place / key).error(f"the messages agent can't use `{key}`. Remove it, or use kind: claude-code.")
-        if agent.tools:
-            raise place.error("the messages agent has no tools. Remove `tools`, or use kind: claude-code.")
+    agent = Agent(**{"model": AGENTS_OWN} | keys)
+    given = {key for key in UNUSABLE[agent.kind] if getattr(draft, key, None) or key in draft.texts or keys.get(key)}
+    if agent.kind == "acp":
+        given |= {"tools"} & keys.keys()
+        given |= set() if agent.is_claude else {"base_url", "api_key_env"} & keys.keys()
+    for key in sorted(given):
+        raise (place / key).error(f"the {agent.kind} agent can't use `{key}`. Remove it, or use another `kind`.")
+    if agent.kind == "acp" and not agent.command:
+        raise (root / "agent").error("an ACP agent needs the `command` that starts it. Add one.")
+    if agent.kind == "acp" and spec.isolation == "swap":
+        raise (root / "isolation").error("only Claude Code's own configuration can be swapped. Remove `isolation`.")
     return agent
 
 
@@ -95,6 +118,15 @@ def _out_of_reach(draft: Draft, agent: Agent) -> list[str]:
         for key, tools in needs.items()
         if getattr(draft, key) and agent.tools is not None and tools.isdisjoint(agent.tools)
     ]
+    claudes = [
+        key
+        for key in ("user_claude_md", "claude_md", "rules", "skills", "subagents")
+        if key in draft.texts or getattr(draft, key, None)
+    ]
+    if agent.kind == "acp" and not agent.is_claude and claudes:
+        notes.append(
+            f"its agent may not read `{claudes[0]}`, which is Claude Code's. Deliver AGENTS.md through `files`"
+        )
     widening = "sandbox" in draft.settings or "additionalDirectories" in str(draft.settings.get("permissions"))
     if widening and agent.sandbox:
         notes.append("its settings' `sandbox` and `additionalDirectories` are ignored, since `agent.sandbox` decides")

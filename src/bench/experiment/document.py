@@ -96,6 +96,12 @@ def read_document(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> tuple[Any, Pla
     return (_Builder(path, text).build(node) if node else None), Place(path, node=node)
 
 
+def read_json_lines(path: Path) -> Iterator[tuple[Any, Place]]:
+    for number, line in enumerate(read_text(path, 8 * MAX_DOCUMENT_BYTES).split("\n"), 1):
+        if line.strip():
+            yield parse_json(line, place := Place(path, line=number)), place
+
+
 def _refuse_deep_nesting(text: str, path: Path) -> None:
     depth = 0  # libyaml composes recursively, and would overflow the stack
     for event in yaml.parse(text, Loader):

@@ -34,6 +34,7 @@ class Draft:
     plugins: dict[str, Tree] = field(default_factory=dict)
     other_config: Tree = field(default_factory=dict)
     files: Overlay = field(default_factory=dict)
+    named_instructions: dict[str, Instruction] = field(default_factory=dict)  # such as AGENTS.md, among the files
     elsewhere: Overlay = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     mcp_servers: dict[str, Any] = field(default_factory=dict)

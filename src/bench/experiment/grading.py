@@ -28,7 +28,11 @@ ADDRESS = ("base_url", "api_key_env")
 
 def resolve_judge(spec: ExperimentSpec, place: Place) -> Judge:
     wanted = spec.judge
-    defaults = {"model": DEFAULT_JUDGE_MODEL, "kind": spec.agent.kind or "claude-code", "max_tokens": JUDGE_MAX_TOKENS}
+    defaults = {
+        "model": DEFAULT_JUDGE_MODEL,
+        "kind": "messages" if spec.agent.kind == "messages" else "claude-code",
+        "max_tokens": JUDGE_MAX_TOKENS,
+    }
     defaults |= {key: getattr(spec.agent, key) for key in ADDRESS}  # transcripts go nowhere that the prompts didn't
     own = _member(wanted, Member(agent=Agent.model_validate(defaults)))
     panel = [_member(one, own) for one in wanted.panel]

@@ -1,5 +1,6 @@
 """An experiment with every path, import and `extends` resolved: what a batch freezes."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
@@ -10,14 +11,31 @@ from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, o
 from bench.experiment.markdown import has_body
 from bench.experiment.schema.experiment import AgentSpec, Condition, Limits
 
+AGENTS_OWN = "default"  # stands for the model where an ACP agent is left to choose
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
 
 
 class Agent(AgentSpec):
-    kind: Literal["claude-code", "messages"] = "claude-code"
+    kind: Literal["claude-code", "messages", "acp"] = "claude-code"
     model: str
+
+    @property
+    def names_model(self) -> bool:
+        return self.model != AGENTS_OWN
+
+    def runs(self, program: str) -> bool:
+        """Whether its command names that program or npm package, and not just a folder or model of that name."""
+        return any(
+            re.search(rf"(?:^|/){program}(?:-acp|-cli)?(?:@[^/]*)?(?:/dist/.*|/bin/.*)?$", word)
+            for word in self.command
+        )
+
+    @property
+    def is_claude(self) -> bool:
+        return self.runs("claude-(?:agent|code)")
 
 
 class Variant(Frozen):
@@ -49,7 +67,7 @@ class Variant(Frozen):
     def behaviour(self) -> dict[str, Any]:
         """Everything that can change a run. Defaults are left out, so that new fields keep old fingerprints."""
         described = {"name", "group", "instructions", "dropped", "left_out", "notes", "origins", "levels"}
-        exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price"}}
+        exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price", "login_files"}}
         return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
 
     @cached_property
@@ -91,6 +109,12 @@ class Check(Condition):
     @property
     def needs_workspace(self) -> bool:
         return bool(self.file_exists or self.file_contains or self.command)
+
+    @property
+    def description(self) -> str:
+        kind = next(key for key in Condition.model_fields if getattr(self, key))
+        value = f"{self.file_contains.path}: {self.file_contains.text}" if self.file_contains else getattr(self, kind)
+        return self.name or f"{kind.replace('_', ' ')} {value}"
 
     @cached_property
     def fingerprint(self) -> str:

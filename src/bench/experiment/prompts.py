@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.experiment.document import MAX_DOCUMENT_BYTES, Place, parse_json, read_document, validate
-from bench.experiment.files import fingerprint, read_text
+from bench.experiment.document import Place, parse_json, read_document, read_json_lines, validate
+from bench.experiment.files import fingerprint
 from bench.experiment.model import Prompt, Workspace
 from bench.experiment.revisions import Revisions
 from bench.experiment.schema.experiment import ExperimentSpec, Limits, PromptSpec
@@ -48,10 +48,7 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
 def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
     match path.suffix.lower():
         case ".jsonl" | ".ndjson":
-            for number, line in enumerate(read_text(path, 8 * MAX_DOCUMENT_BYTES).split("\n"), 1):
-                if line.strip():
-                    place = Place(path, line=number)
-                    yield parse_json(line, place), place
+            yield from read_json_lines(path)
         case ".csv" | ".tsv":
             table = read_table(path, [("input", "prompt")])
             if {"input", "prompt"} <= set(table.columns):

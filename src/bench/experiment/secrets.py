@@ -52,6 +52,21 @@ def conceal(value: Any, place: Place, found: dict[str, SecretSource], *, is_secr
     return placeholder
 
 
+def expanded(value: Any) -> Any:
+    """JSON values with each ${NAME} or ${NAME:-default} filled in from the environment, as Claude Code does."""
+
+    def fill(variable: re.Match[str]) -> str:
+        if variable[1] not in os.environ and ":-" not in variable[0]:
+            raise InputError(f"the experiment needs the variable {variable[1]}, which isn't set. Export it.")
+        return (
+            json.dumps(os.environ[variable[1]])[1:-1]
+            if variable[1] in os.environ
+            else variable[0].split(":-", 1)[1][:-1]
+        )
+
+    return json.loads(VARIABLE.sub(fill, json.dumps(value)))
+
+
 def is_secret_name(name: str, within: object = "env") -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return within not in ("mcpServers", "mcp_servers") and bool(SECRET_NAME.search(words))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,16 +14,17 @@ from bench.experiment.config_folder import add_config_folder, markdown_files
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.draft import Draft
 from bench.experiment.factors import Cell, cells_of
-from bench.experiment.files import Tree, inside_workspace, is_under
+from bench.experiment.files import Tree, inside_workspace, is_under, overlaid
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import Variant
 from bench.experiment.schema.experiment import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
-from bench.experiment.secrets import conceal
+from bench.experiment.secrets import VARIABLE, conceal, holds_secret
 from bench.experiment.sources import Sources
 from bench.words import suggestion
 
 T = TypeVar("T")
 TEXT_KEYS = ("user_claude_md", "claude_md", "system_prompt", "append_system_prompt")
+INSTRUCTION_FILE = re.compile(r"(?:~/\.[\w/.-]+/)?(?:AGENTS|GEMINI|QWEN|CLAUDE)\.md")
 
 
 class VariantResolver:
@@ -173,7 +175,18 @@ class VariantResolver:
 
     def _files(self, files: dict[str, Source | None], draft: Draft, place: Place) -> None:
         for name, source in files.items():
-            if self.spec.isolation == "swap" and name.startswith(("~/", "/")):
+            path = os.path.normpath(name)
+            draft.named_instructions = {
+                key: one for key, one in draft.named_instructions.items() if not is_under(key, path)
+            }
+            if source and INSTRUCTION_FILE.fullmatch(path):
+                self.sources.last_read = set()
+                draft.named_instructions[path] = self.sources.instruction(source, place / name)
+                self.sources.configuration |= self.sources.last_read if draft.agent.get("kind") == "acp" else set()
+            if draft.agent.get("kind") == "acp" and name.startswith("~/"):
+                tree = self.sources.overlay({f"home/{name[2:]}": source}, place)
+                draft.other_config = overlaid(draft.other_config, tree)
+            elif self.spec.isolation == "swap" and name.startswith(("~/", "/")):
                 target = str(place.path(name))
                 draft.elsewhere |= {target: None} if source is None else self.sources.tree(target, source, place / name)
             else:
@@ -189,6 +202,15 @@ def _agent_keys(spec: AgentSpec, place: Place) -> dict[str, Any]:
         for index, rule in enumerate(keys.get(key) or ()):
             with (place / "agent" / key / index).blamed():
                 require_tool(rule)
+    if spec.command:  # it starts in the workspace, where the experiment's files are not
+        program, *arguments = spec.command
+        keys["command"] = [_absolute_if_file(program, place) if "/" in program else program]
+        keys["command"] += [_absolute_if_file(word, place) for word in arguments]
+    for name, value in spec.env.items():
+        if holds_secret(name, value) and not VARIABLE.search(value):
+            raise (place / "agent" / "env" / name).error(
+                f"keys never go in this file. Export it, and write ${{{name}}}."
+            )
     if isinstance(wider := spec.sandbox, Sandbox):
         read, write = ([str(place.path(name)) for name in names] for names in (wider.read, wider.write))
         keys["sandbox"] = Sandbox(read=read, write=write, network=wider.network)

@@ -13,8 +13,8 @@ from bench.store.records import Run, Step
 MAX_TOOL_CHARACTERS, MAX_WRITTEN_CHARACTERS = 2_000, 20_000
 MAX_CHARACTERS = 200_000
 
-CONFIG_NAME = r"(?:CLAUDE|AGENTS|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
-TARGET_KEYS = ("file_path", "path", "pattern", "glob", "command")
+CONFIG_NAME = r"(?:CLAUDE|AGENTS|GEMINI|QWEN|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
+TARGET_KEYS = ("file_path", "absolute_path", "title", "path", "pattern", "glob", "command")
 PLAN_FILE = re.compile(r"/(?:config|\.claude)/plans/[^/]+$")
 CONFIG_TOOLS = ("Skill", "ToolSearch")
 FAMILY = "(?:opus|sonnet|haiku|fable)"
@@ -79,6 +79,8 @@ class Blinder:
             for step in (step for step in turn.steps if not step.in_subagent):
                 if step.kind == "text":
                     conversation.append({"assistant": blind(step.text)})
+                elif step.kind == "plan":
+                    conversation.append({"plan": blind(step.text)})
                 elif step.tool == "Skill" and _is_named(name := str((step.input or {}).get("skill")), asked):
                     conversation.append({"tool_call": "Skill", "input": name})
                 elif step.kind == "tool" and not self._is_about_config(step, run):

@@ -1,5 +1,6 @@
 """Where a batch's judging stands: the questions as they now are, and the stored answers to them."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -36,16 +37,25 @@ class Casebook(Questionnaire):
         super().__init__(batch.scoring, lambda: batch.experiment)
         self.batch = batch
         self.baseline = baseline or self.scoring.baseline
-        self.stored: dict[tuple[str, str | None], dict[str, Judgement]] = defaultdict(dict)
-        self.add(one for one in batch.judgements if one.is_usable or not forget_unusable)
         self.entries: dict[tuple[str, str, int], Entry] = {}
+        self.judges: set[str] = set()  # all that have answered, also in the past
+        # Only where each answer lies is held, since a large batch has millions.
+        self._offsets: dict[tuple[str, str | None], array[int]] = defaultdict(lambda: array("Q"))
+        self._read_up_to = -1
+        self.refresh(forget_unusable=forget_unusable)
 
-    def add(self, judgements: Iterable[Judgement]) -> None:
-        for judgement in judgements:
-            self.stored[judgement.run, judgement.opponent][judgement.question] = judgement
+    def refresh(self, *, forget_unusable: bool = False) -> None:
+        """Take in the answers that have been stored since."""
+        for offset, one in self.batch.judgements.with_offsets(self._read_up_to + 1):  # which skips that line's rest
+            self._read_up_to = offset
+            self.judges.add(one.judge)
+            if one.is_usable or not forget_unusable:
+                self._offsets[one.run, one.opponent].append(offset)
 
     def answers(self, case: Case) -> Mapping[str, Judgement]:
-        return self.stored.get((case[0].id, case[1].id if len(case) == 2 else None), {})
+        """By question, the latest."""
+        offsets = self._offsets.get((case[0].id, case[1].id if len(case) == 2 else None))
+        return {one.question: one for one in self.batch.judgements.at(offsets)} if offsets else {}
 
     def rulings(self, case: Case, judges: Sequence[Member] = ()) -> list[Ruling]:
         find, judges = self.answers(case).get, judges or self.judge.members

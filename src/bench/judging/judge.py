@@ -59,6 +59,7 @@ class Judging:
 
         The order is shuffled, so that a judge that drifts, or a stop, hits every variant alike.
         """
+        self.casebook.refresh()
         self.casebook.index(map(Entry.of, self.batch.runs()))
         jobs = [job for entry in self.casebook.entries.values() for job in self._jobs(*self.casebook.cases(entry))]
         random.Random(f"judge {self.sitting.experiment.seed}").shuffle(jobs)
@@ -122,7 +123,6 @@ class Judging:
             for need, reply in zip(needs, replies, strict=True)
         ]
         self.batch.judgements.append(*judgements)
-        self.casebook.add(judgements)
 
 
 def _anonymous(need: Need) -> dict[str, Judgement]:

@@ -10,8 +10,7 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import LoadedSummary, Summary
 from bench.experiment.changes import differences, parts
 from bench.experiment.files import Contents, File
-from bench.experiment.model import Check, Experiment, Prompt
-from bench.experiment.schema.experiment import Condition
+from bench.experiment.model import Experiment, Prompt
 from bench.judging.panel import Ruling
 from bench.judging.questions import RULES
 from bench.store.records import CheckResult, Run
@@ -98,7 +97,7 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
             size += sum(
                 min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
             )
-            checks = [(_describe(check), result) for check, result in scorer.checked(run)]
+            checks = [(check.description, result) for check, result in scorer.checked(run)]
             rulings = list(_titled(scorer, run))[:MOST_RULINGS]
             size += sum(300 + len(one.reason) for _, ruling in rulings for one in ruling.opinions)
             sides.append(Side(name, run, dict(scorer.scores(run).values), checks, rulings))
@@ -134,9 +133,3 @@ def shown_steps(steps: list[Any]) -> list[Any]:
 def clipped(text: str) -> str:
     left_out = len(text) - MOST_CHARACTERS
     return text if left_out <= 0 else f"{text[:MOST_CHARACTERS]}\n[{left_out:,} more characters in the run's file]"
-
-
-def _describe(check: Check) -> str:
-    kind = next(key for key in Condition.model_fields if getattr(check, key))
-    value = f"{check.file_contains.path}: {check.file_contains.text}" if check.file_contains else getattr(check, kind)
-    return check.name or f"{kind.replace('_', ' ')} {value}"

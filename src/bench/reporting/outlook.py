@@ -59,7 +59,7 @@ def show_outlook(outlook: Outlook, console: Console) -> None:
 def _loads(variant: VariantPlan) -> str:
     files = [f"{path} ({tokens:,})" for path, tokens in variant.files.items()]
     others = [f"{kind.replace('_', ' ')}: {listing(names)}" for kind, names in variant.others.items()]
-    return "; ".join([listing(files, 8) or "no instructions", *others])
+    return "; ".join([listing(files, 8) or "no instructions", *others, *["not verified"] * (not variant.is_verified)])
 
 
 def _outlay(outlay: Outlay, noun: str, concurrency: int) -> str:

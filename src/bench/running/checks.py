@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from bench.agents.delivery import write_tree
+from bench.agents.sandbox import confinement
 from bench.experiment.model import Check
 from bench.running import workspace
 from bench.running.job import Job, Result
-from bench.running.shell import Outcome, confinement, run_shell
+from bench.running.shell import Outcome, run_shell
 from bench.running.sitting import Sitting
 from bench.store.records import CheckResult
 

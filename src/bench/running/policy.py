@@ -23,11 +23,11 @@ POLICIES: dict[Ending | FaultKind, Policy] = {
     "refused": Policy("score", "the model refused"),
     "empty": Policy("score", "the model said nothing"),
     "rate_limit": Policy("retry", "the API is rate-limiting", attempts=6),
-    "outage": Policy("retry", "the API or Claude Code failed", attempts=4),
+    "outage": Policy("retry", "the API or the agent failed", attempts=4),
     "unusable_reply": Policy("retry", "the judge's reply was unusable", attempts=3),
     "rejected": Policy("skip", "the request was rejected"),
     "usage_limit": Policy("pause", "the subscription's limit was reached"),
-    "credential": Policy("stop", "the credential was refused", "Check the key, or log in to Claude Code again.", True),
+    "credential": Policy("stop", "the credential was refused", "Check the key, or log in again.", True),
     "billing": Policy(
         "stop", "the account has no credit", "Add credit, or unset the API key to use a subscription.", True
     ),

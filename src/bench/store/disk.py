@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -30,19 +30,25 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name to write to, which becomes `path` only if all goes well."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        with partial.open("xb") as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
+    with replacing(path) as partial, partial.open("xb") as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class Log(Generic[R]):
@@ -52,10 +58,21 @@ class Log(Generic[R]):
         self.path, self.record = path, record
 
     def __iter__(self) -> Iterator[R]:
+        return (record for _, record in self.with_offsets())
+
+    def with_offsets(self, start: int = 0) -> Iterator[tuple[int, R]]:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(start)
             for line in file:
                 with suppress(ValidationError):  # a line that a crash cut short
-                    yield self.record.model_validate_json(line)
+                    yield start, self.record.model_validate_json(line)
+                start += len(line)
+
+    def at(self, offsets: Iterable[int]) -> Iterator[R]:
+        with self.path.open("rb") as file:
+            for offset in offsets:
+                file.seek(offset)
+                yield self.record.model_validate_json(file.readline())
 
     def append(self, *records: R, sync: bool = True) -> None:
         lines = "".join(record.model_dump_json(exclude_none=False) + "\n" for record in records).encode()

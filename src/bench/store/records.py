@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bench.experiment.files import File, Overlay
+from bench.experiment.files import MB, File, Overlay
 
 FORMAT = 1
+MAX_TRANSCRIPT_BYTES = 64 * MB
 
 # Every ending but the first is a cap: the model's own doing, so the run is scored and never retried.
 Ending = Literal["completed", "turn_cap", "time_cap", "output_cap", "context_full", "refused", "empty"]
@@ -21,7 +22,7 @@ class Stored(Record):
 
 
 class Step(Record):
-    kind: Literal["text", "thinking", "tool"]
+    kind: Literal["text", "thinking", "plan", "tool"]
     at: float = 0  # seconds into the turn
     text: str = ""  # for a tool call, its result
     tool: str | None = None
@@ -69,6 +70,7 @@ class Transcript(Record):
     tokens: Tokens = Field(default_factory=Tokens)
     cost_usd: float | None = None
     loaded: Loaded = Field(default_factory=Loaded)
+    is_verified: bool = True  # if not, `loaded` is only what was delivered: the agent can't say what it read
 
     @property
     def text(self) -> str:

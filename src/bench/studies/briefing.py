@@ -50,7 +50,12 @@ def _cautions(experiment: Experiment) -> Iterator[str]:
         if twin := twins.get(variant.name):
             yield f"{variant.name} is identical to {twin}: an A/A test."
     agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
-    if any(not agent.sandbox for agent in agents):
+    others = [variant.agent for variant in variants if variant.agent.kind == "acp"]
+    if any(agent.sandbox for agent in others) and (reason := why_no_sandbox()):
+        yield f"The ACP agent will run unconfined, and be denied the commands that it asks to run: {reason}."
+    elif any("Bash" not in agent.allowed_tools for agent in others):
+        yield "The ACP agent is denied the commands that it asks to run, unless `allowed_tools` has Bash."
+    if any(not agent.sandbox for agent in (*agents, *others)):
         yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
     has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
     if any(agent.sandbox and agent.tools != [] for agent in agents) and (reason := why_no_sandbox()):
@@ -62,8 +67,8 @@ def _cautions(experiment: Experiment) -> Iterator[str]:
     if experiment.isolation == "swap":
         paths = {short_path(path) for variant in variants for path in files_of(variant)}
         yield f"Swapping {listing(sorted(paths)) or 'no files'}. The originals are backed up under ~/.claude/backups."
-        if others := _claude_code_processes():
-            yield f"Claude Code is already running (process {listing(others)}), and may load the variants too."
+        if running := _claude_code_processes():
+            yield f"Claude Code is already running (process {listing(running)}), and may load the variants too."
 
 
 def _claude_code_processes() -> Sequence[int]:

@@ -1,6 +1,5 @@
 """Passing or failing claude-eval files against the project that holds them."""
 
-import glob
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,17 +7,16 @@ from os import PathLike
 from pathlib import Path
 
 from bench.analysis.criteria import Suite, Tested, suites_of
-from bench.errors import InputError, Interrupted, Stopped
+from bench.errors import Interrupted, Stopped
 from bench.exchange.claude_eval import Eval
 from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL, DEFAULT_MODEL
 from bench.experiment.document import Place
-from bench.experiment.files import locate
 from bench.experiment.load import resolve
 from bench.experiment.model import Experiment
 from bench.running.job import Observer
 from bench.running.swap import swapped_paths
 from bench.store.results import find_batch, latest_of
-from bench.studies.inputs import recover
+from bench.studies.inputs import expanded_files, recover
 from bench.studies.run import Options, run
 from bench.words import short_path
 
@@ -47,7 +45,7 @@ def check(
     """Each project's files are one fresh batch. All are read before anything is spent."""
     recover(observer := observer or Observer())
     by_project: dict[Path | None, list[Eval]] = defaultdict(list)
-    for one in map(Eval.read, _expanded(files)):
+    for one in map(Eval.read, expanded_files(files, (".yaml", ".yml"))):
         by_project[next(iter(one.projects()), None)].append(one)
     if None in by_project:
         observer.say(f"{short_path(by_project[None][0].file)} is in no project, so it runs with no configuration.")
@@ -74,27 +72,11 @@ def check(
     return checked
 
 
-def _expanded(names: Sequence[PathLike[str] | str]) -> list[Path]:
-    """A folder stands for the YAML files in it. A pattern in quotes is expanded here."""
-    files = []
-    for name in map(str, names):
-        path = locate(name, Path.cwd())
-        if path.is_dir():
-            found = sorted(file for file in path.rglob("*") if file.suffix.lower() in (".yaml", ".yml"))
-        else:
-            matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path's takes no absolute pattern)
-            found = [path] if path.exists() else [locate(one, Path.cwd()) for one in sorted(matches)]
-        if not found:
-            raise InputError(f"{name} names no eval file. Check the path.")
-        files += found
-    return list(dict.fromkeys(files))
-
-
 def _experiment(project: Path | None, evals: list[Eval], settings: dict[str, object]) -> Experiment:
     workspace = {"workspace": str(project)} if project else {}
     data = {
         "name": f"check-{project.name}" if project else "check",
-        "variants": {"project": evals[0].configuration()},
+        "variants": {"project": evals[0].configuration(project or Path())},
         "prompts": [one.as_prompt(short_path(one.file)) | workspace for one in evals],
     }
     # The agent mustn't read the criteria, nor those of the files beside these, which the next check may name.

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.agents.access import find_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import BenchError, Interrupted, Stopped
+from bench.experiment.assembly import FOR_ACP
 from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL
 from bench.experiment.model import Agent
 from bench.experiment.schema.fields import Endpoint
@@ -40,12 +41,14 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
         return
 
     tools = ["Bash"] if agent.kind == "claude-code" else []  # so that the sandbox starts
+    is_acp, keys = agent.kind == "acp", ("system_prompt", "user_claude_md", "claude_md")
+    connection = agent.model_dump(include={*Endpoint.model_fields, *FOR_ACP}, exclude_none=True)
     trial = {
-        "agent": agent.model_dump(include=set(Endpoint.model_fields), exclude_none=True) | {"tools": tools},
+        "agent": connection if is_acp else connection | {"tools": tools},
         "limits": {"max_turns": 1, "minutes": 1},
         "max_wait": "0s",
         "stall_after": "60s",
-        "variants": {"trial": {key: {"text": "Be brief."} for key in ("system_prompt", "user_claude_md", "claude_md")}},
+        "variants": {"trial": {key: {"text": "Be brief."} for key in keys if not is_acp}},
         "prompts": ["Reply with the one word: ready"],
     }
     with tempfile.TemporaryDirectory() as name:
@@ -60,4 +63,7 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
     yield Finding(
         "call", True, f"{result.model} answered through {result.agent_version} for {dollars(result.cost_usd)}"
     )
-    yield Finding("isolation", True, f"only the trial's own files loaded: {listing(result.loaded.instructions)}")
+    proof = f"only the trial's own files loaded: {listing(result.loaded.instructions)}"
+    yield Finding(
+        "isolation", True, proof if result.is_verified else "it had an empty home; what loaded is not verified"
+    )

@@ -1,10 +1,14 @@
 """Getting an experiment or a batch ready to work on."""
 
+import glob
 import os
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+from bench.errors import InputError
 from bench.experiment import load as loading
+from bench.experiment.files import locate
 from bench.experiment.model import Experiment
 from bench.running import swap
 from bench.running.job import Observer
@@ -39,3 +43,19 @@ def follow_file(batch: Batch) -> None:
 def is_table(path: Path) -> bool:
     suffix = path.suffix.lower()
     return suffix in (".csv", ".tsv") or (path.is_file() and suffix not in (".yaml", ".yml", ".json"))
+
+
+def expanded_files(names: Sequence[PathLike[str] | str], suffixes: Sequence[str]) -> list[Path]:
+    """A folder stands for the files in it that end so. A pattern in quotes is expanded here."""
+    files = []
+    for name in map(str, names):
+        path = locate(name, Path.cwd())
+        if path.is_dir():
+            found = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes)
+        else:
+            matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path's takes no absolute pattern)
+            found = [path] if path.exists() else [locate(one, Path.cwd()) for one in sorted(matches)]
+        if not found:
+            raise InputError(f"{name} names no file that bench can use. Check the path.")
+        files += found
+    return list(dict.fromkeys(files))

@@ -76,6 +76,7 @@ def unjudged(sitting: Sitting, failed: list[Job]) -> Stopped:
 
 
 def _say_what_is_missing(casebook: Casebook, observer: Observer) -> None:
+    casebook.refresh()
     states = Counter(map(casebook.state, casebook.entries.values()))
     observer.say(f"{count(states['scored'], 'run')} scored{' by a simulated judge' * casebook.batch.header.simulated}.")
     if states["unusable"]:

@@ -9,11 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from bench.errors import InputError
 from bench.exchange.mining import prompts as mining
 from bench.exchange.mining.history import Filter, History
+from bench.exchange.yaml_text import as_yaml
 from bench.experiment.files import locate, user_config_folder
 from bench.metrics.measure import Meter
 from bench.store.disk import write_atomically
@@ -145,6 +144,6 @@ def _write(file: Path, data: Any) -> None:
         case ".json":
             text = json.dumps(data, ensure_ascii=False, indent=2) + "\n"
         case _:
-            text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+            text = as_yaml(data)
     file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, text.encode(errors="replace"), 0o600)  # as private as the history

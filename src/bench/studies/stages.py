@@ -74,7 +74,7 @@ def _look(batch: Batch, missing: list[str], observer: Observer) -> bool:
     assert scoring.primary
     scorer = Scorer(batch)
     columns = Columns(score_table(scores for _, scores in scorer), scoring.baseline, Aims.of(scoring))
-    if needs_judge(batch.experiment) and scoring.primary not in columns.metrics and scorer.casebook.stored:
+    if needs_judge(batch.experiment) and scoring.primary not in columns.metrics and scorer.casebook.judges:
         raise Stopped(
             f"no run has a score for {scoring.primary}, so there is nothing to look at. Choose a judge that works."
         )

@@ -5,20 +5,21 @@ import os
 import re
 import site
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bench.errors import InputError
 from bench.experiment import markdown
-from bench.experiment.files import read_text, user_config_folder
+from bench.experiment.files import LITTER, read_text, user_config_folder
+from bench.experiment.model import Experiment
 from bench.running import swap
 from bench.running.job import Observer
 from bench.store.batch import Batch
 from bench.studies.inputs import load
 from bench.studies.judge import judge
 from bench.studies.run import run
-from bench.words import short_path, slug
+from bench.words import short_path, slug, suggestion
 
 BUNDLED = Path(__file__).parent.with_name("bundled")
 STYLE_ABLATION = (BUNDLED / "experiments/style-ablation").resolve()
@@ -73,8 +74,6 @@ def _as_a_stranger() -> Iterator[None]:
 
 
 def init(folder: Path, observer: Observer) -> Path:
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a folder.")
     if swap.swapped_paths():
         raise InputError("a running batch has swapped your files. Wait for it, or stop it with Ctrl+C.")
     config = user_config_folder()
@@ -97,13 +96,49 @@ def init(folder: Path, observer: Observer) -> Path:
     if title := _largest_section(texts):
         ablation = f"  no-{slug(title).lower()}:\n    extends: current\n    drop_sections: [{_quoted(title)}]\n"
     files["experiment.yaml"] = TEMPLATE.format(current=current, ablation=ablation)
-    if taken := next((folder / name for name in reversed(files) if os.path.lexists(folder / name)), None):
-        raise InputError(f"{taken} exists, and is left as it is. Name another folder: bench init DIR.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    load(folder / "experiment.yaml")
+    write_experiment(folder, files)
     return folder / "experiment.yaml"
+
+
+def suites() -> list[str]:
+    return sorted(file.parent.name for file in BUNDLED.glob("experiments/*/experiment.yaml"))
+
+
+def copy_suite(name: str, folder: Path) -> Path:
+    if name not in suites():
+        raise InputError(f"--suite: there is no {name!r}. {suggestion(name, suites())}")
+    source = BUNDLED / "experiments" / name
+    paths = (
+        path
+        for path in sorted(source.rglob("*"))
+        if path.is_file() and LITTER.isdisjoint(path.relative_to(source).parts)
+    )
+    files = {path.relative_to(source).as_posix(): read_text(path) for path in paths}
+    for shared in re.findall(r"\.\./\.\./(setpoints/\S+)", files["experiment.yaml"]):
+        files |= {
+            shared: read_text(BUNDLED / shared),
+            "experiment.yaml": files["experiment.yaml"].replace("../../", ""),
+        }
+    write_experiment(folder, files)
+    return folder / "experiment.yaml"
+
+
+def write_experiment(folder: Path, files: Mapping[str, str]) -> Experiment:
+    """All or nothing: it replaces no file, and leaves none unless the experiment loads."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder.")
+    if taken := next((folder / name for name in reversed(list(files)) if os.path.lexists(folder / name)), None):
+        raise InputError(f"{taken} exists, and is left as it is. Name another folder.")
+    with ExitStack() as undo:
+        for name, text in files.items():
+            for parent in (parent for parent in reversed((folder / name).parents) if not parent.exists()):
+                parent.mkdir()
+                undo.callback(parent.rmdir)
+            undo.callback((folder / name).unlink, missing_ok=True)
+            (folder / name).write_bytes(text.encode(errors="replace"))
+        experiment = load(folder / "experiment.yaml")
+        undo.pop_all()
+    return experiment
 
 
 def _reference(path: Path, folder: Path) -> str:

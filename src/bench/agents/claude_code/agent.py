@@ -13,9 +13,10 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, R
 from bench.agents.access import find_access
 from bench.agents.claude_code import launch
 from bench.agents.claude_code.guard import Guard
-from bench.agents.claude_code.proof import Proof, check_ancestors
+from bench.agents.claude_code.proof import Proof
 from bench.agents.claude_code.recorder import Recorder, TooLarge
 from bench.agents.clock import TurnClock
+from bench.agents.delivery import check_ancestors
 from bench.agents.processes import end_processes
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.store.records import Transcript

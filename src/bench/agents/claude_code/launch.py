@@ -18,6 +18,7 @@ from bench.agents.claude_code.bounds import Bounds, without_wider_rights
 from bench.agents.delivery import write_tree
 from bench.agents.processes import MARK
 from bench.agents.protocol import Fault, Question, Surroundings, Task
+from bench.agents.sandbox import temporary_folder
 from bench.experiment.draft import CONFIG_FOLDER, CREDENTIAL_VARIABLES, patched
 from bench.experiment.files import MB
 from bench.experiment.model import Agent
@@ -28,7 +29,6 @@ KEPT = re.compile(
     r"CLAUDE_CODE_(CLIENT_\w+|CERT_STORE|DISABLE_NONESSENTIAL_TRAFFIC|ENTRYPOINT|SDK_READS_SESSION_STATE)"
     r"|CLAUDE_AGENT_SDK_VERSION"
 )
-LONGEST_SOCKET_FOLDER = 60  # the sandbox makes sockets in TMPDIR, and their paths end at about 104 bytes
 THINKING: dict[object, Any] = {None: None, "adaptive": {"type": "adaptive"}, "off": {"type": "disabled"}}
 
 
@@ -44,11 +44,10 @@ def _options(
     settings: Agent, access: Access, folder: Path, surroundings: Surroundings, *, in_own_config: bool = False
 ) -> ClaudeAgentOptions:
     stall_ms = str(round(surroundings.experiment.pacing.stall_after * 1000))
-    (folder / "tmp").mkdir()
     env = access.env | {
         MARK: str(folder),
         "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
-        "TMPDIR": str(folder / "tmp") if len(bytes(folder)) <= LONGEST_SOCKET_FOLDER else "/tmp",
+        "TMPDIR": temporary_folder(folder),
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         "DISABLE_AUTOUPDATER": "1",

@@ -1,6 +1,5 @@
 """Proof of what a run loaded: Claude Code's own account, checked against the variant."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,6 @@ from bench.agents.protocol import Fault, Surroundings, Task
 from bench.experiment import markdown
 from bench.experiment.files import File, digest_of, user_config_folder
 from bench.store.records import Loaded
-
-# Claude Code looks for these in every folder above the workspace. A repository would show its branch and files.
-INHERITED = ["CLAUDE.md", "AGENTS.md", ".git", ".mcp.json"]
-INHERITED += [f".claude/{name}" for name in ("CLAUDE.md", "rules", "skills", "agents", "commands")]
-
-
-def check_ancestors(folder: Path) -> None:
-    for parent in folder.parents:
-        if name := next((name for name in INHERITED if os.access(f"{parent}/{name}", os.F_OK)), None):
-            raise Fault(
-                "wrong_load",
-                f"{parent / name} would leak into every run, since Claude Code loads what lies above a workspace. "
-                f"Set TMPDIR to a folder outside {parent}.",
-            )
 
 
 class Proof:

@@ -21,20 +21,12 @@ from claude_agent_sdk import (
 from bench.agents.claude_code.proof import Proof
 from bench.agents.clock import TurnClock
 from bench.agents.prices import cost_of
-from bench.agents.protocol import Fault, FaultKind, Surroundings, Usage, fault_kind
-from bench.experiment.files import MB
+from bench.agents.protocol import ERRORS, Fault, Surroundings, Usage, fault_kind
 from bench.experiment.model import Agent
-from bench.store.records import Step, Tokens, Transcript, Turn, Window
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn, Window
 
-MAX_TRANSCRIPT_BYTES = 64 * MB
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
 SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\nbwrap: ")
-ERRORS: dict[str | None, FaultKind] = {
-    "authentication_failed": "credential",
-    "billing_error": "billing",
-    "model_not_found": "unknown_model",
-    "rate_limit": "rate_limit",
-}
 
 
 class TooLarge(Exception):

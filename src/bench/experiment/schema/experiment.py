@@ -1,8 +1,9 @@
 """The experiment file, with its variants and prompts."""
 
+import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from bench.experiment.schema.fields import (
     Duration,
@@ -55,7 +56,23 @@ class Sandbox(Spec):
     network: Many[Words] = []
 
 
+def _words(command: Any) -> Any:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+def _passed_on(env: Any) -> Any:
+    return (
+        {name: f"${{{name}}}" for name in env}
+        if isinstance(env, list) and all(isinstance(one, str) for one in env)
+        else env
+    )
+
+
 class AgentSpec(Endpoint):
+    kind: Literal["claude-code", "messages", "acp"] | None = None  # type: ignore[assignment]
+    command: Annotated[list[Text], BeforeValidator(_words)] = []
+    env: Annotated[dict[str, Text], BeforeValidator(_passed_on)] = {}
+    login_files: Many[Words] = []
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     thinking: Annotated[int, Field(strict=True, ge=1024)] | Literal["adaptive", "off"] | None = None
     tools: Many[Name] | None = None

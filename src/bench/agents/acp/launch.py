@@ -1,0 +1,99 @@
+"""The command line and environment of one ACP agent, in a home folder of its own."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, SseMcpServer
+
+from bench.agents.access import find_access
+from bench.agents.delivery import write_tree
+from bench.agents.processes import MARK
+from bench.agents.protocol import Fault, Surroundings, Task
+from bench.agents.sandbox import confinement, temporary_folder
+from bench.experiment.files import locate
+from bench.experiment.schema.experiment import Sandbox
+from bench.experiment.secrets import expanded
+
+# These would lead an agent back to the user's own configuration, or apply to every variant unseen.
+CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
+KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_\w+|CERT_STORE)")
+OTHER_AGENTS = (".codex", ".gemini")
+TOKEN = re.compile(r"[\w.~+/-]{24,}")
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    servers: list[Any]
+    is_confined: bool
+
+
+def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
+    variant, agent, secrets = task.variant, task.variant.agent, surroundings.secrets
+    write_tree(variant.config, folder / "config", surroundings.experiment.contents, secrets)
+    (home := folder / "config/home").mkdir(exist_ok=True)
+    logins = [locate(name, Path.home()) for name in agent.login_files]
+    for login in logins:  # linked, since a copy would go stale when the agent refreshes it
+        if not login.is_file() or not login.is_relative_to(Path.home()):
+            raise Fault("set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first")
+        secrets.add(TOKEN.findall(login.read_text(errors="replace")))
+        (link := home / login.relative_to(Path.home())).parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(login)
+
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in secrets.variables and (KEPT.fullmatch(name) or not CONFIGURING.fullmatch(name))
+    }
+    env |= expanded(agent.env) | find_access(agent, surroundings.rehearsal_url).env
+    env |= {MARK: str(folder), "HOME": str(home), "TMPDIR": temporary_folder(folder)}
+    if agent.is_claude:
+        env |= {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder / "tmp")}
+        env |= {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1", "DISABLE_AUTOUPDATER": "1"}
+        env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
+        if surroundings.rehearsal_url:
+            env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+
+    servers = [_server(name, one) for name, one in expanded(secrets.reveal(variant.mcp_servers)).items()]
+    command = [_program(agent.command[0]), *agent.command[1:]]
+    words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
+    words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
+    own = agent.sandbox if isinstance(agent.sandbox, Sandbox) else Sandbox()
+    rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
+    hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
+    prefix = confinement(folder, agent.sandbox and rights, hidden)
+    return Launch([*prefix, *command], env, servers, bool(prefix))
+
+
+def _program(name: str) -> str:
+    if not (found := shutil.which(name)):
+        raise Fault("set_up", f"there is no program {name!r}. Install it, or correct `command`")
+    return found
+
+
+def _code_of(words: list[str]) -> list[str]:
+    """What must stay readable for these programs to start, even if it lies in the experiment's folder."""
+    needed = []
+    for named in (Path(word) for word in words if word.startswith("/") and os.path.isfile(word)):  # noqa: PTH113
+        for path in {named, named.resolve()}:
+            packages = (
+                up for up in reversed(path.parents) if up.name == "node_modules" or (up / "pyvenv.cfg").exists()
+            )
+            if (package := next(packages, None)) or not path.is_symlink():
+                needed.append(str(package or path))
+    return needed
+
+
+def _server(name: str, config: dict[str, Any]) -> Any:
+    if "command" in config:
+        env = [EnvVariable(name=key, value=value) for key, value in config.get("env", {}).items()]
+        return McpServerStdio(name=name, command=_program(config["command"]), args=config.get("args", []), env=env)
+    headers = [HttpHeader(name=key, value=value) for key, value in config.get("headers", {}).items()]
+    if config["type"] == "sse":
+        return SseMcpServer(type="sse", name=name, url=config["url"], headers=headers)
+    return HttpMcpServer(type="http", name=name, url=config["url"], headers=headers)

@@ -1,0 +1,132 @@
+"""An agent's updates, turned into a transcript."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from acp.connection import StreamDirection, StreamEvent
+
+from bench.agents.clock import TurnClock
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
+
+# Checks and metrics know tools by Claude Code's names. An agent that gives no name of its own gets these.
+NAMES = {"read": "Read", "edit": "Edit", "search": "Grep", "execute": "Bash", "fetch": "WebFetch"}
+CHUNKS = {"agent_message_chunk": "text", "agent_thought_chunk": "thinking"}
+
+
+@dataclass
+class ToolCall:
+    step: Step
+    kind: str = "other"
+    title: str = ""
+    name: str | None = None
+    paths: list[str] = field(default_factory=list)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.transcript = Transcript(is_verified=False)
+        self.turn, self.clock = Turn(prompt=""), TurnClock(0, 0)  # what comes before the first prompt is no reply
+        self.rounds = 0  # of tool calls, which is as near as the protocol comes to counting model calls
+        self.heard_at = 0.0
+        self.malformed: str | None = None
+        self._size = 0
+        self._calls: dict[str, ToolCall] = {}
+        self._message: object = None
+
+    def begin(self, prompt: str, clock: TurnClock) -> None:
+        self.turn, self.clock, self.rounds, self.heard_at, self._calls = Turn(prompt=prompt), clock, 0, 0, {}
+        self.transcript.turns.append(self.turn)
+
+    @property
+    def is_too_large(self) -> bool:
+        return self._size > MAX_TRANSCRIPT_BYTES
+
+    @property
+    def is_using_a_tool(self) -> bool:
+        return any(call.step.seconds is None and not call.step.denied for call in self._calls.values())
+
+    def observe(self, event: StreamEvent) -> None:
+        if event.direction is not StreamDirection.INCOMING:
+            return
+        try:
+            if event.message.get("method") == "session/update":
+                self._update(event.message["params"]["update"])
+            elif isinstance(result := event.message.get("result"), dict) and "stopReason" in result:
+                self._count(result.get("usage") or {})
+        except (LookupError, TypeError, AttributeError, ValueError):
+            self.malformed = json.dumps(event.message)[:200]
+
+    def _update(self, update: dict[str, Any]) -> None:
+        kind, self.heard_at = update["sessionUpdate"], self.clock.spent
+        if kind in CHUNKS:
+            self._chunk(CHUNKS[kind], update)
+        elif kind in ("tool_call", "tool_call_update"):
+            self.tool_call(update)
+        elif kind == "plan":
+            lines = (
+                f"- [{'x' if one['status'] == 'completed' else ' '}] {one['content']}" for one in update["entries"]
+            )
+            self._add(Step(kind="plan", text="\n".join(lines)), update)
+        elif kind == "usage_update":
+            self.transcript.model = (update.get("_meta") or {}).get("_claude/model") or self.transcript.model
+            if (cost := update.get("cost")) and cost["currency"] == "USD":  # a running total for the session
+                self.transcript.cost_usd = float(cost["amount"])
+
+    def _add(self, step: Step, update: dict[str, Any]) -> Step:
+        step.at, step.in_subagent = self.clock.spent, bool(_claudes(update).get("parentToolUseId"))
+        self._size += len(step.text) + 100
+        self.turn.steps.append(step)
+        return step
+
+    def _chunk(self, kind: Any, update: dict[str, Any]) -> None:
+        text, message = _text(update["content"]), (update.get("messageId"), _claudes(update).get("parentToolUseId"))
+        if not (self.turn.steps and self.turn.steps[-1].kind == kind and message == self._message):
+            self._add(Step(kind=kind), update)
+        self.turn.steps[-1].text += text
+        self._size, self._message = self._size + len(text), message
+
+    def tool_call(self, update: dict[str, Any]) -> ToolCall:
+        """Each update holds only the fields that changed."""
+        if (call := self._calls.get(update["toolCallId"])) is None:
+            self.rounds += not self.is_using_a_tool and not _claudes(update).get("parentToolUseId")
+            call = self._calls[update["toolCallId"]] = ToolCall(self._add(Step(kind="tool", input={}), update))
+        step, content = call.step, update.get("content") or []
+        call.kind, call.title = update.get("kind") or call.kind, update.get("title") or call.title
+        call.name = update.get("name") or _claudes(update).get("toolName") or call.name
+        call.paths += [one["path"] for one in (*(update.get("locations") or ()), *content) if one.get("path")]
+        step.tool = str(call.name or NAMES.get(call.kind) or call.title or call.kind)
+        if (given := update.get("rawInput")) is not None:
+            step.input = given if isinstance(given, dict) else {"input": given}
+        for diff in (one for one in content if one["type"] == "diff" and not step.input):
+            step.input = {"file_path": diff["path"], "content": diff["newText"]}
+        said = "\n".join(_text(one["content"]) for one in content if one["type"] == "content")
+        if isinstance(output := update.get("rawOutput"), str) or said or output is not None:
+            step.text = output if isinstance(output, str) else said or json.dumps(output, ensure_ascii=False)
+            self._size += len(step.text)
+        if update.get("status") in ("completed", "failed"):
+            step.failed, step.seconds = update["status"] == "failed", self.clock.spent - step.at
+            step.input = step.input or {"title": call.title}
+        return call
+
+    def denied(self, tool: str, path: str) -> None:
+        """A file request that was refused, which belongs to the tool call under way if there is one."""
+        under_way = (call.step for call in reversed(self._calls.values()) if call.step.seconds is None)
+        step = next(under_way, None) or self._add(Step(kind="tool", tool=tool, input={"file_path": path}), {})
+        step.denied = True
+
+    def _count(self, usage: dict[str, int]) -> None:
+        """Agents differ on whether `inputTokens` holds the cached ones. The total holds everything."""
+        output, read, written = (usage.get(f"{key}Tokens") or 0 for key in ("output", "cachedRead", "cachedWrite"))
+        tokens, total = self.transcript.tokens, usage.get("totalTokens") or 0
+        tokens.input += max(total - output - read - written, 0)
+        tokens.output, tokens.cache_read = tokens.output + output, tokens.cache_read + read
+        tokens.cache_write += written
+
+
+def _text(block: dict[str, Any]) -> str:
+    return "" + block["text"] if block["type"] == "text" else f"[{block['type']}]"
+
+
+def _claudes(update: dict[str, Any]) -> dict[str, Any]:
+    return (update.get("_meta") or {}).get("claudeCode") or {}

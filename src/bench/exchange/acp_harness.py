@@ -1,0 +1,127 @@
+"""A batch's runs in acp-harness's formats."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bench.analysis.batch_scores import Scorer
+from bench.experiment.plan import Slot
+from bench.store.records import Run, Step
+
+Record = dict[str, Any]
+TYPES = {"text": "message", "thinking": "thought", "plan": "plan", "tool": "tool_call"}
+HEAD_LINES, TAIL_LINES, LONGEST_LINE = 8, 4, 300
+
+
+def records(scorer: Scorer, variant: str | None) -> Iterator[Record]:
+    """The full records, one at a time. A run whose calls failed is there too, with the status `error`."""
+    batch, experiment = scorer.batch, scorer.batch.experiment
+    slots = [slot for slot in batch.plan if variant in (None, slot.variant)]
+    is_one_each = len({slot.prompt for slot in slots}) == len(slots)
+    errors = {one.key: one for one in batch.attempt_log if one.kind == "run" and one.gave_up}
+    for slot in slots:
+        if (run := batch.read_run(slot.key)) is None and slot.key not in errors:
+            continue
+        prompt, rubric = experiment.prompts[slot.prompt], experiment.scoring.rubrics.get(slot.prompt)
+        name = slot.prompt if is_one_each else f"{slot.prompt}.{slot.variant}.{slot.sample}"
+        record: Record = {"id": name, "input": prompt.turns if len(prompt.turns) > 1 else prompt.turns[0], "output": ""}
+        record |= {"expected": rubric.expected} if rubric and rubric.expected else {}
+        record |= {"trajectory": [], "metadata": prompt.metadata | _labels(slot, scorer)}
+        if run:
+            yield record | _of_run(name, run, scorer)
+        else:
+            at = _milliseconds(errors[slot.key].at)
+            yield record | {"timing": {"start": at, "end": at}, "status": "error", "errors": [errors[slot.key].error]}
+
+
+def _labels(slot: Slot, scorer: Scorer) -> Record:
+    labels = {"variant": slot.variant, "prompt": slot.prompt, "sample": slot.sample}
+    return labels | ({"simulated": True} if scorer.batch.header.simulated else {})
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(1000 * seconds)
+
+
+def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
+    trajectory: list[Record] = []
+    elapsed = 0.0
+    for turn in run.turns:
+        for step in (step for step in turn.steps if step.kind == "tool" or not step.in_subagent):
+            place = {"timestamp": _milliseconds(elapsed + step.at), "stepId": f"{name}-step-{len(trajectory) + 1}"}
+            trajectory.append({"type": TYPES[step.kind], **_content(step), **place})
+        elapsed += turn.seconds
+    timing = {"start": _milliseconds(run.started), "end": _milliseconds(run.started) + _milliseconds(elapsed)}
+    timing |= {"firstResponse": trajectory[0]["timestamp"]} if trajectory else {}
+    errors = [f"the run ended early: {run.ending.replace('_', ' ')}"] * (run.ending != "completed")
+    errors += [f"failed: {check.description}" for check, result in scorer.checked(run) if result and not result.passed]
+    status = "timeout" if run.ending == "time_cap" else "failed" if errors else "passed"
+    record = {"output": run.text, "trajectory": trajectory, "timing": timing, "status": status}
+    return record | ({"errors": errors} if errors else {})
+
+
+def _content(step: Step) -> Record:
+    if step.kind != "tool":
+        return {"content": step.text}
+    status = "failed" if step.failed or step.denied else "pending" if step.seconds is None else "completed"
+    call = {"name": step.tool, "status": status, "input": step.input, "output": step.text}
+    return call | {"duration": _milliseconds(step.seconds or 0)}
+
+
+def summary_of(record: Record) -> Record:
+    tools = [step["name"] for step in record["trajectory"] if step["type"] == "tool_call"]
+    labels = {
+        key: value for key, value in record["metadata"].items() if key in ("variant", "prompt", "sample", "simulated")
+    }
+    summary = {key: record[key] for key in ("id", "input", "output")}
+    return summary | {"toolCalls": tools, "status": record["status"], "duration": _duration(record)} | labels
+
+
+def _duration(record: Record) -> int:
+    return int(record["timing"]["end"] - record["timing"]["start"])
+
+
+def markdown_of(record: Record) -> str:
+    """All text is in code blocks or spans, so that none of it can pass for a heading or another record."""
+    turns = record["input"] if isinstance(record["input"], list) else [record["input"]]
+    lines = [f"## Record {_span(record['id'])}", "", "**Input:**", *map(_block, turns), "**Trajectory:**", ""]
+    for number, step in enumerate(record["trajectory"], 1):
+        label = f"{number}. [{step['type'].upper()}]"
+        if step["type"] == "tool_call":
+            label += f" {_span(step['name'])} {step['status']} in {step['duration']} ms"
+            texts = ["\n".join(f"{key}: {_shortened(str(value))}" for key, value in (step["input"] or {}).items())]
+            texts.append(_shortened(step["output"]))
+        else:
+            texts = [_shortened(step["content"])]
+        lines += [
+            f"{label} → {_span(step['stepId'])}",
+            *(_block(text, " " * (len(str(number)) + 2)) for text in texts if text),
+        ]
+    lines += ["", "**Output:**", _block(record["output"])]
+    lines += [f"**Metadata:** {_span(json.dumps(record['metadata'], ensure_ascii=False))}", ""]
+    return "\n".join(
+        [*lines, f"**Status:** {record['status']}", "", f"**Duration:** {_duration(record)} ms", "", "---", "", ""]
+    )
+
+
+def _shortened(text: str) -> str:
+    lines = text.split("\n")
+    if (left_out := len(lines) - HEAD_LINES - TAIL_LINES) > 1:
+        lines[HEAD_LINES:-TAIL_LINES] = [f"[{left_out:,} lines left out]"]
+    half = LONGEST_LINE // 2
+    return "\n".join(line if len(line) <= LONGEST_LINE else f"{line[:half]} […] {line[-half:]}" for line in lines)
+
+
+def _ticks(text: str, fewest: int) -> str:
+    return "`" * max(fewest, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _span(text: str) -> str:
+    text, ticks = " ".join(text.split()), _ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _block(text: str, indent: str = "") -> str:
+    fence = _ticks(text, 3)
+    return "\n" + "".join(f"{indent}{line}\n" for line in (fence, *re.split(r"\r\n?|\n", text), fence))

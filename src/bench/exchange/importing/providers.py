@@ -1,0 +1,82 @@
+"""claude-test-bench's providers. Their secrets are never read into a record."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from bench.agents.access import ANTHROPIC_URL
+from bench.exchange.importing.conversion import Conversion, Foreign, unused
+from bench.experiment.document import Place, validate
+from bench.experiment.secrets import SECRET_VALUE
+from bench.words import slug
+
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+
+class Connection(Foreign):
+    kind: str = "api"
+    model: str
+    base_url: str | None = None
+
+
+class Thinking(Foreign):
+    kind: str
+    budget_tokens: int = 1024
+
+
+class Provider(Foreign):
+    name: str | None = None
+    provider: Connection
+    thinking: Thinking | None = None
+    effort: str | None = None
+    timeout_seconds: float | None = Field(None, gt=0)
+
+
+def read_provider(data: dict[str, Any], place: Place) -> tuple[Provider, Place]:
+    connection = data["provider"] if isinstance(data["provider"], dict) else {}
+    public = {key: connection[key] for key in ("kind", "model", "baseUrl") if key in connection}
+    return validate(Provider, data | {"provider": public}, place), place
+
+
+def add_providers(providers: Sequence[tuple[Provider, Place]], into: Conversion) -> None:
+    """Several become a factor, so that each variant runs on each."""
+    levels: dict[str, dict[str, Any]] = {}
+    for provider, place in providers:
+        name = unused(slug(provider.name or place.file.stem).lower(), levels)
+        levels[name] = {"agent": _agent(provider, name, place.file.name, into)}
+        into.note_unknown(place.file.name, provider, ("id", "description", "createdAt", "updatedAt"))
+    if timeouts := {provider.timeout_seconds for provider, _ in providers if provider.timeout_seconds}:
+        into.keys["limits"] = {"minutes": round(max(timeouts) / 60, 3)}
+        into.notes += ["The providers' timeouts differ. All get the longest."] * (len(timeouts) > 1)
+    if len(levels) > 1:
+        into.keys["factors"] = {"provider": levels}
+    elif levels:
+        into.agent |= (agent := levels.popitem()[1]["agent"])
+        if "base_url" in agent:  # the default judge may not exist there
+            into.keys["judge"] = {"model": agent["model"]}
+
+
+def _agent(provider: Provider, name: str, file: str, into: Conversion) -> dict[str, Any]:
+    connection, thinking = provider.provider, provider.thinking
+    agent: dict[str, Any] = {"model": connection.model}
+    variable = "CLAUDE_CODE_OAUTH_TOKEN" if connection.kind == "oauth" else "ANTHROPIC_API_KEY"
+    url = urlsplit(connection.base_url or ANTHROPIC_URL)
+    path = "" if SECRET_VALUE.search(url.path) else url.path.rstrip("/")
+    if (address := f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}") != ANTHROPIC_URL:
+        variable = re.sub(r"\W|^(?=\d)", "_", name).upper() + "_API_KEY"
+        agent |= {"base_url": address, "api_key_env": variable}
+        if address != (connection.base_url or "").rstrip("/"):
+            into.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
+    into.notes.append(f"{file}: the secret wasn't copied. Export it as {variable}.")
+    if provider.effort in EFFORTS:
+        agent["effort"] = provider.effort
+    elif provider.effort not in (None, "none"):
+        into.notes.append(f"{file}: bench has no such effort.")
+    if thinking:
+        agent["thinking"] = {"enabled": max(thinking.budget_tokens, 1024), "disabled": "off"}.get(
+            thinking.kind, "adaptive"
+        )
+    return agent

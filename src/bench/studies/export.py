@@ -1,0 +1,76 @@
+"""A batch in formats that other tools read."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from bench.analysis.summarise import chosen
+from bench.errors import InputError
+from bench.exchange import acp_harness, score_tables
+from bench.running.job import Observer
+from bench.store.disk import replacing
+from bench.store.results import find_batch
+from bench.studies.inputs import BatchName
+from bench.studies.report import scorer_of
+
+Format = Literal["csv", "jsonl", "summary", "judge"]
+
+
+def export(
+    batch: BatchName = None,
+    format: Format = "csv",
+    output: PathLike[str] | str | None = None,
+    *,
+    variant: str | None = None,
+    force: bool = False,
+    observer: Observer | None = None,
+) -> list[Path]:
+    """Returns the files written. Without `output`, one-file formats go to standard output."""
+    scorer = scorer_of(found := find_batch(batch), observer or Observer())
+    variant = chosen("variant", variant, found.experiment.variant_names)
+    if not found.finished_keys():
+        raise InputError(f"{found.id} has no finished runs. Make some with `bench resume`.")
+    files = [Path(output)] if output else []
+    if format == "judge":
+        stem = (
+            str(output or Path("reports", found.id, "judge"))
+            .removesuffix(".md")
+            .removesuffix(".jsonl")
+            .removesuffix(".full")
+        )
+        files = [Path(f"{stem}.md"), Path(f"{stem}.full.jsonl")]
+    if output and not force and (taken := next((file for file in files if file.exists()), None)):
+        raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
+    if files and not output:
+        files[0].parent.mkdir(parents=True, exist_ok=True)
+        files[0].with_name(".gitignore").write_text("*\n")
+
+    with ExitStack() as stack:
+        outs = [stack.enter_context(_opened(file)) for file in files] or [sys.stdout]
+        if format == "csv":
+            score_tables.write_csv(score_tables.rows(scorer, variant), outs[0])
+        elif format == "jsonl":
+            outs[0].writelines(map(_line, score_tables.rows(scorer, variant)))
+        elif format == "summary":
+            outs[0].writelines(_line(acp_harness.summary_of(one)) for one in acp_harness.records(scorer, variant))
+        else:
+            outs[0].write("> Simulated: no model wrote these replies.\n\n" * found.header.simulated)
+            for record in acp_harness.records(scorer, variant):
+                outs[0].write(acp_harness.markdown_of(record))
+                outs[1].write(_line(record))
+    return files
+
+
+def _line(record: dict[str, Any]) -> str:
+    return json.dumps(record) + "\n"  # in ASCII, so that no reader takes a character in it for a line's end
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[TextIO]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as partial, partial.open("x", encoding="utf-8", errors="replace", newline="") as out:
+        yield out

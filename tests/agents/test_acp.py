@@ -1,0 +1,199 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from support import KEY, alive, cli, error, experiment, need, need_sandbox, text, tool, write
+
+import bench
+from bench.agents.claude_code.launch import executable
+
+TESTS = Path(__file__).parents[1]
+ADAPTER = TESTS / "node/node_modules/.bin/claude-agent-acp"
+
+
+@pytest.fixture
+def adapter(api, monkeypatch):
+    need(None if ADAPTER.exists() else "the ACP adapter isn't installed; `make test` does that with npm")
+    monkeypatch.setenv("CLAUDE_CODE_EXECUTABLE", executable())
+    return {"kind": "acp", "command": str(ADAPTER), "model": "claude-sonnet-5"}
+
+
+def test_the_real_adapter_gives_an_ordinary_run(api, adapter):
+    write({"~/.claude/CLAUDE.md": "USERS-OWN-RULE", "~/private.txt": "PRIVATE"})
+    calls = [
+        [{"type": "thinking", "thinking": "Hmm.", "signature": "s"}, tool("Write", file_path="new.txt", content="x")],
+        tool("mcp__echo__ping"),
+        tool("Read", file_path=str(Path.home() / "private.txt")),
+        tool("Bash", command="touch by-shell"),
+    ]
+    api.script = lambda r: calls[n] if r.get("tools") and (n := len(r.tool_results)) < len(calls) else "Two words"
+    server = {"command": sys.executable, "args": [str(TESTS / "mcp_server.py"), "stdio"]}
+    variant = {"files": {"AGENTS.md": text("VARIANTS-RULE")}, "mcp_servers": {"echo": server}}
+    agent = adapter | {"allowed_tools": "mcp__echo"}
+    [run] = bench.run(experiment(agent=agent, variants={"v": variant}, prompts=[{"input": ["one", "two"]}])).runs()
+
+    sent = next(request for request in api.requests if request.get("tools"))
+    assert (sent["model"], "VARIANTS-RULE" in sent.text, "USERS-OWN-RULE" in sent.text) == (
+        "claude-sonnet-5",
+        True,
+        False,
+    )
+    assert [turn.texts for turn in run.turns] == [["Two words"]] * 2
+    assert (run.turns[0].steps[0].kind, run.turns[0].steps[0].text) == ("thinking", "Hmm.")
+    assert [(step.tool, step.denied) for step in run.tool_calls] == [
+        ("Write", False),
+        ("mcp__echo__ping", False),
+        ("Read", True),
+        ("Bash", True),
+    ]
+    assert ("pong" in run.tool_calls[1].text, list(run.changes)) == (True, ["new.txt"])
+    assert (run.cost_usd > 0, run.tokens.output > 0, run.model) == (True, True, "claude-sonnet-5")
+    assert "not verified" in cli("report").stdout
+
+
+def test_an_error_that_the_adapter_streams_as_text_is_no_answer(api, adapter):
+    api.script = lambda request: error(400, "no good")
+    with pytest.raises(bench.Stopped, match=r"rejected.*no good"):
+        bench.run(experiment(agent=adapter))
+
+    assert list(Path("results").glob("*/runs/*")) == []
+
+
+def test_the_adapter_rehearses_against_the_simulated_endpoint(api, adapter):
+    [run] = bench.run(experiment(agent=adapter), rehearse=True).runs()
+
+    assert (run.text.startswith("Simulated reply."), api.requests) == (True, [])
+
+
+def scripted(*turns, start="", agent=None, **keys):
+    shutil.copy(TESTS / "acp_agent.py", "agent.py")  # in the experiment's folder, which the sandbox hides
+    agent = {"kind": "acp", "command": f"{sys.executable} agent.py {start}"} | (agent or {})
+    return experiment(agent=agent, prompts=[{"input": [json.dumps(steps) for steps in turns]}], **keys)
+
+
+def run_of(*turns, **keys):
+    [run] = bench.run(scripted(*turns, **keys)).runs()
+    return run
+
+
+def test_chunks_plans_and_tool_calls_become_steps_whatever_junk_lies_between():
+    entries = [{"content": "Look", "status": "completed", "priority": "high"}]
+    result = [{"type": "content", "content": {"type": "text", "text": "found"}}]
+    steps = [
+        ["print", "Loading extensions..."],
+        ["update", "plan", {"entries": entries}],
+        ["update", "tool_call", {"toolCallId": "1", "title": "Searching", "kind": "search", "rawInput": {"q": "x"}}],
+        ["update", "tool_call_update", {"toolCallId": "1", "status": "completed", "content": result}],
+        ["say", "Hel"],
+        ["print", "{ not JSON"],
+        ["update", "something_new"],
+        ["say", "lo"],
+    ]
+    run = run_of(steps, [["reply", {"result": {"stopReason": "refusal"}}]], [])
+
+    assert [(step.kind, step.tool, step.text) for step in run.turns[0].steps] == [
+        ("plan", None, "- [x] Look"),
+        ("tool", "Grep", "found"),
+        ("text", None, "Hello"),
+    ]
+    assert ([turn.ending for turn in run.turns], run.cost_usd) == (["completed", "refused", "empty"], None)
+
+
+def test_requests_are_held_to_the_workspace():
+    write({"~/private.txt": "PRIVATE"})
+    outside = str(Path.home() / "private.txt")
+    steps = [
+        ["shell", f"ln -s {outside} link; printf 'a\\nb\\nc' > lines"],
+        *(["read", path] for path in (outside, "$PWD/link")),
+        ["read", "$PWD/lines", {"line": 3, "limit": 1}],
+        *(["write", path] for path in (outside, "$PWD/link", "$PWD/sub/new.txt")),
+        ["permit", "edit", "t", "$PWD/a"],
+        ["permit", "delete", "t", "$PWD/../../a"],
+        *(["permit", kind] for kind in ("execute", "fetch", "other")),
+    ]
+    run = run_of(steps)
+
+    answers = "refused refused c refused refused written allow_once" + " reject_once" * 4
+    assert run.text.split() == answers.split()
+    assert (Path(outside).read_text(), "sub/new.txt" in run.changes) == ("PRIVATE", True)
+
+
+def test_an_agent_that_never_asks_is_confined_and_has_only_its_own_keys(monkeypatch):
+    need_sandbox()
+    for name in ("ANTHROPIC_API_KEY", "OTHER_TOKEN", "MY_API_KEY"):
+        monkeypatch.setenv(name, f"{KEY}-{name}")
+    write({"~/.codex/AGENTS.md": "USERS-OWN", "~/.codex/auth.json": '{"token": "login-0123456789-0123456789"}'})
+    home = Path.home()
+    commands = (
+        f"touch {home}/escaped; cat {home}/.codex/AGENTS.md {Path.cwd()}/experiment.yaml ~/.codex/*; env | grep sk-ant"
+    )
+    agent = {"env": ["MY_API_KEY"], "login_files": "~/.codex/auth.json", "allowed_tools": "Bash"}
+    variant = {"files": {"~/.codex/AGENTS.md": text("VARIANTS\n")}}
+    run = run_of([["shell", commands], ["permit", "execute"]], agent=agent, variants={"v": variant})
+
+    assert run.text.split() == ["VARIANTS", '{"token":', '"[secret]"}MY_API_KEY=[secret]', "allow_once"]
+    assert (list(run.loaded.instructions), (home / "escaped").exists()) == (["config/home/.codex/AGENTS.md"], False)
+
+
+@pytest.mark.parametrize(
+    ("keys", "steps", "message"),
+    [
+        ({"start": "crash"}, [], "couldn't be set up.*it crashed"),
+        ({"start": "hang", "stall_after": "1s"}, [], "didn't answer"),
+        ({"start": "flood", "stall_after": "1s"}, [], "didn't answer: junk junk"),
+        ({"agent": {"command": "no-such-agent"}}, [], "no program 'no-such-agent'"),
+        ({"agent": {"model": "x"}}, [], "can't be told its model"),
+        ({}, [["say", "half a reply"], ["crash"]], "1 run failed.*it crashed"),
+        ({"stall_after": "0.7s"}, [["say", "half"], ["hang"]], "fell silent"),
+        ({}, [["update", "agent_message_chunk", {"content": 7}]], "can't be read"),
+        ({}, [["reply", {"result": {"stopReason": 7}}]], "broke the protocol"),
+        ({}, [["reply", {"error": {"code": -32000, "message": "Log in"}}]], "credential was refused"),
+    ],
+)
+def test_a_broken_agent_is_missing_data_and_leaves_no_process(quick_backoff, keys, steps, message):
+    with pytest.raises(bench.Stopped, match=message):
+        run_of(steps, **keys)
+
+    assert list(Path("results").glob("*/runs/*")) == []
+    assert alive(psutil.Process().children(recursive=True)) == []
+
+
+def test_an_agent_that_works_past_its_time_is_capped_and_scored(monkeypatch):
+    monkeypatch.setattr("bench.agents.acp.agent.WIND_DOWN_SECONDS", 0.1)
+    run = run_of([["say", "so far"], ["hang"]], [["say", "never"]], limits={"minutes": 0.01})
+
+    assert (run.text, run.ending) == ("so far", "time_cap")
+
+
+def test_a_rehearsal_never_prompts_an_agent_that_could_spend():
+    [run] = bench.run(scripted([["crash"]]), rehearse=True).runs()
+
+    assert run.text.startswith("Simulated reply.")
+
+
+def test_agents_md_is_an_instruction_file_like_any_other():
+    variants = {
+        "a": {"files": {"AGENTS.md": text("# One\nx\n# Two\ny\n")}},
+        "b": {"extends": "a", "drop_sections": "One"},
+    }
+    loaded = bench.load(scripted([], variants=variants))
+
+    assert loaded.contents.text(loaded.variants["b"].file("workspace/AGENTS.md")) == "# Two\ny\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"agent": {"command": []}}, "needs the `command`"),
+        ({"agent": {"tools": []}}, "can't use `tools`"),
+        ({"agent": {"env": {"GEMINI_API_KEY": "abc"}}}, "keys never go in this file"),
+        ({"variants": {"v": {"system_prompt": text("x")}}}, "can't use `system_prompt`"),
+        ({"isolation": "swap"}, "can be swapped"),
+    ],
+)
+def test_what_an_acp_agent_cant_be_given_is_refused(keys, message):
+    with pytest.raises(bench.InputError, match=message):
+        bench.load(scripted([], **keys))
