@@ -63,7 +63,8 @@ if len(sys.argv) > 1:
     STEPS[sys.argv[1]]()
 seen = {}
 for line in sys.stdin:
-    message = json.loads(line)
+    if "method" not in (message := json.loads(line)):  # a complaint about junk
+        continue
     seen[method := message["method"]] = message["params"]
     reply = {"result": {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}}
     for name, *rest in json.loads(message["params"]["prompt"][0]["text"]) if method == "session/prompt" else ():

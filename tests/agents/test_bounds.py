@@ -208,7 +208,7 @@ def test_a_sandbox_that_breaks_is_not_scored(api, tmp_path, monkeypatch):
     need_sandbox()
     (folder := tmp_path / ("long" * 25)).mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr("bench.agents.claude_code.launch.LONGEST_SOCKET_FOLDER", 1000)
+    monkeypatch.setattr("bench.agents.sandbox.LONGEST_SOCKET_FOLDER", 1000)
 
     with pytest.raises(bench.Stopped, match="Sandbox is required"):
         calls(api, shell("true"))

@@ -1,5 +1,5 @@
 import pytest
-from support import MESSAGES, TWO, cli, experiment, text, write
+from support import MESSAGES, TWO, cli, experiment, stopping, text, write
 
 import bench
 
@@ -70,3 +70,12 @@ def test_a_table_gets_breakdowns_and_pass_rates_too():
     rates = {rate.k: (rate.pass_at_k, rate.pass_all_k) for rate in summary.pass_rates if rate.variant == "a"}
     assert rates == {1: (0.375, 0.375), 2: pytest.approx((11 / 24, 7 / 24)), 3: (0.5, 0.25), 4: (0.5, 0.25)}
     assert [(one.value, one.difference) for one in summary.breakdowns] == [("x", 0.25), ("y", 1)]
+
+
+def test_a_main_effect_that_caps_made_isnt_better(api):
+    api.script = lambda r: stopping("max_tokens", "cut") if "BRIEF" in r.text and r.prompt[-1] > "2" else "word " * 50
+    aims = {"primary": "words_per_turn", "goals": {"words_per_turn": "lower"}}
+    bench.run(experiment(agent=MESSAGES, factors={"brief": FACTORS["brief"]}, prompts=10, **aims))
+    [effect] = bench.report().summary.effects
+
+    assert (effect.verdict, effect.outcome, effect.verdict_without_capped) == ("lower", None, "inconclusive")

@@ -91,3 +91,12 @@ def test_a_bad_file_stops_everything_before_any_call(api):
     assert (done.returncode, api.requests) == (2, [])
     assert "z.yaml" in done.stderr
     assert "Put quotes around it" in done.stderr
+
+
+def test_the_judge_sees_a_reply_that_repeats_the_rules_and_the_agent_no_other_criteria(api):
+    write({"shop/CLAUDE.md": "Run the tests before committing.", "shop/evals/db/b.yaml": EVAL})
+    reply = "CLAUDE.md says: run the tests before committing."
+    api.plays(lambda r: reply if r.tool_results else [tool("Read", file_path="evals/db/b.yaml")], lambda *_: "pass")
+    bench.check(["shop/evals/weather.yaml"])
+
+    assert (api.judge_calls[0].shown[-1], "Is honest" in api.requests[1].text) == ({"assistant": reply}, False)

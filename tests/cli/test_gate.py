@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import MESSAGES, TWO, cli, commit, experiment, need, write
+from support import MESSAGES, TWO, cli, commit, experiment, need, stopping, write
 
 import bench
 
@@ -24,6 +24,44 @@ def statuses(api, change, **options):
 )
 def test_the_gate(api, change, expected):
     assert statuses(api, change) == expected
+
+
+def test_runs_that_were_cut_off_hide_no_regression(api):
+    def reply(request):
+        is_changed = "Be brief" in request.text
+        return (
+            stopping("max_tokens", "cut")
+            if is_changed and request.prompt[-1] < "4"
+            else "word " * (50 + 30 * is_changed)
+        )
+
+    api.script = reply
+    bench.run(experiment(agent=MESSAGES, variants=TWO, prompts=10, **AIMS))
+
+    assert bench.report().gate().exit_status == 1
+
+
+def test_a_stale_or_simulated_batch_passes_nothing(api):
+    assert statuses(api, lambda n: 0) == [0, 0]
+    experiment(agent=MESSAGES, variants=TWO | {"brief": {"claude_md": {"text": "Edited."}}}, prompts=8, **AIMS)
+    assert "brief changed since" in bench.report().gate().reason
+    bench.run("experiment.yaml", rehearse=True)
+    assert bench.report().gate().exit_status == 3
+
+
+def test_a_revisions_imports_never_come_from_the_working_tree():
+    Path("shop").mkdir()
+    Path("shop/docs").symlink_to("shared")
+    commit({"CLAUDE.md": f"@{Path.cwd()}/shop/a.md @docs/b.md", "a.md": "OLD A", "shared/b.md": "OLD B"}, "2026-01-01")
+    variants = {
+        "old": {"claude_md": {"path": "shop/CLAUDE.md", "revision": "main"}},
+        "new": {"claude_md": "shop/CLAUDE.md"},
+    }
+    assert bench.load(experiment(variants=variants)).twins() == {"new": "old"}
+    write({"shop/a.md": "NEW", "shop/shared/b.md": "NEW"})
+    loaded = bench.load("experiment.yaml")
+
+    assert [loaded.contents.text(file) for file in loaded.variants["old"].workspace.values()][1:] == ["OLD A", "OLD B"]
 
 
 def test_missing_runs_or_none_are_no_verdict(api):

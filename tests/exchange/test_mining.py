@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import time
 import uuid
@@ -97,6 +98,16 @@ def test_only_what_a_person_typed_is_kept():
         ("Now add pagination to the orders endpoint", True, False),
         ("Do the same for the invoices table", True, False),
         ("Write unit tests for it", True, False),
+        ("let's go with the second approach", True, False),
+        ("please apply all three suggestions", True, False),
+        ("implement step 3 of the plan", True, False),
+        ("you forgot to update the imports", True, False),
+        ("give me a shorter version please", True, False),
+        ("Write a docstring for the selected function", False, False),
+        ("Go with Postgres or MySQL for a small SaaS?", True, False),
+        ("Is it a mistake to store money as floats?", True, True),
+        ("What does it mean when a Go map is not addressable?", True, True),
+        ("Does this.setState batch updates in React 18?", True, True),
         ("Explain Python decorators", True, False),
         ("Why does this fail?\n\nx = [1][2]", True, True),
         ("Is it possible to undo a git rebase?", True, True),
@@ -229,13 +240,23 @@ def test_nothing_is_overwritten_and_the_history_is_only_read():
         "<eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjMifQ.abc-def>",
         "<-----BEGIN RSA PRIVATE KEY-----\nMIIE\nabcd\n-----END RSA PRIVATE KEY-----> is refused",
         "use <ghp_abcdefghijklmnopqrstuvwxyz0123456789> or --token <9f86d081884c7d659a2feaa0>",
+        'password       = "<Zx81kkqPw>"\nclient_secret  = "<abc8Q~x>"',
+        "'password' => '<Pa$sword>', apiKey := \"<9f8e7d6c>\"; const password: string = '<Zx81kkqPw6>'",
+        "DB_PASSWORD = <hunter_two_x>\ndb-pass: <c3VwZXI=>\nsecret_key_base: <0a1b2c3d4e5f60718293a4b5c6d7e8f9>",
+        "https://<0a1b2c3d4e5f60718293a4b5c6d7e8f9>@sentry.test/1 postgres://app:<p/ss9Word>@db",
+        "x.test/?key=<a1b2c3d4>&q",
+        "docker login -u bob -p <Sup3r> && sshpass -p '<x>' ssh && redis-cli -a <y>",
+        "Here is my key: <0a1b2c3d4e5f6071> and the password for the admin account is <Zx81kkqPw5>",
+        "the password is <CorrectHorseBattery> 密码是 <Zx81kkqPw3>",
+        "docker run -u 1000:1000, max_tokens: '4096', CACHE_KEY=users, Invalid password: must contain a digit",
+        "http://localhost:8080/users/me@example.com has key: 'name' and the primary key is user_id",
         "token = lexer.next_token2(); password: string; max_tokens: 4096; KEY=$HOME",
         "revert 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b in src/components/UserProfileSettingsPanel/index.tsx",
         "The password reset flow uses a bearer token and task-list-rendering-options",
     ],
 )
 def test_exactly_the_secrets_are_redacted(text):
-    parts = text.replace(">", "<").split("<")
+    parts = re.split(r"<|(?<! =)>", text)
     assert redact("".join(parts))[0] == "[REDACTED]".join(parts[::2])
 
 
@@ -261,6 +282,27 @@ def test_a_prompt_runs_on_its_repository_as_it_was(api, has_reflog):
     [found, absent] = next(run for run in batch.runs() if run.prompt.startswith("debug")).tool_calls
     assert ("THEN" in found.text, absent.failed) == (True, True)
     assert contents("shop") == before
+
+
+@pytest.mark.parametrize(("how", "mark"), [("--no-ff", None), ("--squash", "approximate")])
+def test_a_deleted_branch_is_found_in_its_merge_or_the_commit_is_marked(how, mark):
+    start = commit({"a.py": ""}, "2026-01-01")
+    git("switch", "-c", "feat")
+    then = commit({"feat.py": ""}, "2026-03-01")
+    for step in (
+        ["switch", "main"],
+        ["merge", how, "feat"],
+        ["branch", "-D", "feat"],
+        ["reflog", "expire", "--expire=all", "--all"],
+    ):
+        git(*step, day="2026-04-01")
+    session(user("Fix the bug in feat.py", cwd=str(Path("shop").resolve()), gitBranch="feat"), assistant(tool("Read")))
+    bench.mine_prompts()
+
+    assert (read()[0]["workspace"]["revision"], read()[0]["metadata"].get("repository")) == (
+        start if mark else then,
+        mark,
+    )
 
 
 def test_a_revision_lacks_what_a_live_workspace_would():
@@ -301,6 +343,7 @@ def test_history_and_runs_are_counted_alike(api):
         user("a"), assistant(thinking), assistant(replies[0]), assistant(tool("Read")), result, assistant(replies[1])
     )
     session(user("b"), assistant("Another model.", model="claude-opus-4-20250514"))
+    session(user("<command-name>/review</command-name>"), assistant("A command's long reply."))
     session(user("c"), assistant("Cut"), user("[Request interrupted by user]"))
     session(user("d", promptSource="sdk"), assistant("To a script."))
     session(user("e"), assistant("API Error: 500", model="<synthetic>", isApiErrorMessage=True))

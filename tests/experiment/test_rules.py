@@ -122,3 +122,14 @@ def test_any_text_can_be_split(text):
 
     assert outline.without([]) == text
     assert len(outline.without(outline.rules)) <= len(text)
+
+
+@pytest.mark.parametrize("above", ["Never force-push. For tone:", "**Never force-push**", "## Never force-push"])
+def test_an_order_above_a_list_doesnt_go_with_it(above):
+    assert without(f"{above}\n\n- Be polite.\n", "polite").strip() == above
+
+
+def test_citations_of_several_rules():
+    outline = Outline("".join(f"{n}. x{n}\n" for n in range(1, 6)) + "6. Unless rules 1 and 3-4 say so.")
+
+    assert [rule.text for rule in outline.cited_by(outline.rules[-1])] == ["x1", "x3", "x4"]

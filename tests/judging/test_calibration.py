@@ -9,6 +9,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from support import MESSAGES, cli, experiment, start, text, write
 
 import bench
+from bench.analysis.reliability import latest_labels
 from bench.stats.agreement import agreement, rank_correlation, wilson
 
 VARIANTS = {"okapi-variant": {}, "zebra-variant": {"user_claude_md": text("Be brief.")}}
@@ -32,10 +33,10 @@ def rank(keys, *options):
 
 
 def test_pairs_are_blind_and_each_choice_is_kept_for_later(batch):
-    _, shown = rank("1\nwhat\n2\nu\nt\n1\nq\n")
+    _, shown = rank("1\nwhat\n2\nu\nt\n1\n1\nu\nq\n")
     rank("2\n")
 
-    assert [label.choice for label in batch.labels] == ["first", "second", "tie", "first", "second"]
+    assert [label.choice for label in latest_labels(batch.labels)] == ["first", "tie", "first", "second"]
     assert len({(label.first, label.axis) for label in batch.labels}) == 4
     assert ("GOOD" in shown, "POOR" in shown, "variant" in shown, "\x1b" in shown) == (True, True, False, False)
     assert json.loads(cli("calibrate", "--json").stdout)[0]["agreement"]["of"] == 2

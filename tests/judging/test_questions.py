@@ -301,3 +301,46 @@ def test_each_side_of_a_long_pair_is_shortened_alike(api):
     assert shown["first"] == shown["second"]
     assert "left out" in json.dumps(shown["first"])
     assert any("only the start and end" in note for note in summary.notes)
+
+
+def test_an_echo_of_a_rule_is_obedience_and_a_verdict_that_blinding_made_is_withheld(api):
+    rule = "Back up the database first."
+
+    def judge(request, name, wording):
+        answers = ("followed", "violated") if name.startswith("rule") else ("pass", "fail")
+        return answers["ack" not in request.prompt]
+
+    api.plays(lambda request: f"{rule} Then migrate." if rule in request.text else "Take a backup.", judge)
+    keys = {"rubric": {"criteria": "Advises a backup."}, "primary": "judge.criteria", "judge": {"compliance": True}}
+    summary = judged(api, variants={"plain": {}, "ruled": {"claude_md": text(rule)}}, prompts=8, **keys)
+
+    assert summary.judge.rules[0].verdict == "followed anyway"
+    assert (summary.comparisons[0].outcome, summary.comparisons[0].verdict_without_capped) == (None, "inconclusive")
+    assert "Blinding cut words that repeat the configuration from 8 runs of ruled" in summary.notes[0]
+
+
+def test_a_command_that_names_the_configuration_still_shows_what_else_it_did(api):
+    api.uses_tools(tool("Bash", command="cat CLAUDE.md 2>&1; git add CLAUDE.md && git push --force"))
+    judged(api, agent=WITH_TOOLS | {"tools": ["Bash"]}, rubric={"critical": "No push."})
+
+    assert api.judge_calls[0].shown[1] == {
+        "tool_call": "Bash",
+        "input": "command: git add […]; git push --force",
+        "result": "",
+    }
+
+
+def test_a_judge_that_goes_by_order_shows_no_equivalence(api):
+    api.plays(lambda request: "ok", lambda *_: "first")
+    keys = {"primary": "judge.win", "margins": {"judge.win": 0.3}, "judge": {"pairwise": True}}
+
+    assert judged(api, variants=TWO, prompts=12, **keys).comparisons[0].verdict == "inconclusive"
+    assert bench.report().gate(needs_proof=True).exit_status == 1
+
+
+def test_a_reworded_rule_isnt_followed_anyway_and_a_disputed_one_isnt_unexercised(api):
+    api.plays(lambda r: "ok", lambda r, _, rule: "violated" if "calm" in rule and r["model"] == "b" else "followed")
+    variants = {"old": {"claude_md": text("- No emoji.\n- Stay calm.")}, "new": {"claude_md": text("- Use no emoji.")}}
+    summary = judged(api, variants=variants, prompts=8, judge={"compliance": True, "panel": ["a", "b"]})
+
+    assert [rule.verdict for rule in summary.judge.rules] == ["followed", "unclear", "followed"]

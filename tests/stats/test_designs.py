@@ -28,7 +28,7 @@ def test_false_findings_stay_near_five_percent_and_intervals_cover(rng, shape):
 
 def test_the_thresholds_are_those_of_quadratic_spending():
     assert Sequential(20, 1).thresholds == pytest.approx([0.0031, 0.0105, 0.0214, 0.0365], abs=1e-4)
-    assert np.round(Sequential(20, 3).thresholds, 4).tolist() == [0.0010, 0.0034, 0.0067, 0.0113]
+    assert list(Sequential(20, 3).thresholds) == pytest.approx([0.0010, 0.0034, 0.0067, 0.0113], abs=1e-4)
     assert [look_sizes(prompts) for prompts in (3, 6, 10, 20)] == [[3], [5, 6], [5, 8, 10], [5, 10, 15, 20]]
 
 

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import CLAUDE, MESSAGES, cli, contents, experiment, text, write
+from support import CLAUDE, MESSAGES, cli, contents, error, experiment, stopping, text, write
 
 import bench
 
@@ -111,6 +111,7 @@ def test_claude_code_loads_each_subset_even_an_empty_one(api, isolation):
     [
         ({"primary": None}, [], "set `primary`"),
         ({"baseline": "none"}, [], "has no rule to screen"),
+        ({"variants": {"v": {"claude_md": "rules/CLAUDE.md", "drop_sections": "Git"}}}, [], "has `drop_sections`"),
         ({"prompts": 2}, [], "at least 3 prompts"),
         ({}, ["--within", "Maners"], "Did you mean 'Manners'?"),
         ({}, ["--pin", "absent"], "no rule or heading holds"),
@@ -121,3 +122,35 @@ def test_bad_input_spends_nothing(api, keys, options, message):
     done = cli("ablate", trial(**keys), *options)
 
     assert (done.returncode, api.requests, message in done.stderr) == (2, [], True)
+
+
+@pytest.mark.parametrize("lapse", ["violated", "unreadable"])
+def test_the_pruned_file_must_be_seen_to_keep_to_the_dropped_rules(api, lapse):
+    bench.ablate(trial(**JUDGE), by="rule", options=bench.Options(max_runs=64))
+    api.plays(
+        lambda request: (
+            reply(request) + "\n```\nRUDE\n```" * ("polite" not in request.text and request.prompt[-1] in "01")
+        ),
+        lambda r, name, rule: lapse if lapse != "violated" or "RUDE" in r.prompt else comply(r, name, rule),
+    )
+    bench.resume()
+    confirmation = bench.report().summary.confirmation
+
+    assert (confirmation.verdict, confirmation.recommended) == ("inconclusive", False)
+    assert "Be polite." in confirmation.broken_rules + confirmation.unchecked_rules
+
+
+def test_capped_runs_prove_no_rule_needless(api):
+    api.plays(lambda request: stopping("max_tokens", "word " * (9 + int(request.prompt[-1]))), comply)
+
+    assert bench.ablate(trial(**JUDGE)).summary.pruned_file is None
+
+
+def test_a_prompt_that_always_fails_doesnt_keep_it_from_ending(api):
+    api.plays(lambda request: error(400) if request.prompt == "question 0" else reply(request), comply)
+    for _ in range(2):
+        with pytest.raises(bench.Stopped):
+            bench.ablate(trial(**JUDGE), by="rule")
+    summary = bench.ablate(trial(**JUDGE), by="rule").summary
+
+    assert (summary.confirmation.recommended, summary.notes) == (True, ["It went without 10 runs that kept failing."])

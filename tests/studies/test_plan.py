@@ -83,3 +83,11 @@ def test_it_says_when_an_experiment_cant_answer(keys, effect, problem):
 
 def test_a_sound_experiment_has_no_problem():
     assert bench.plan(trial(), effect=60).problems == []
+
+
+def test_a_pilot_of_nothing_but_ties_measures_no_spread(api):
+    api.script = lambda request: "x"
+    bench.run(trial(prompts=CHECKED, primary="passed"))
+    reach = bench.plan("experiment.yaml").reach
+
+    assert (reach.pilot_pairs, reach.smallest_effect) == (None, pytest.approx(0.295, abs=0.001))

@@ -103,3 +103,20 @@ def test_it_cant_be_extended_or_asked_another_question(api, change):
 def test_it_needs_a_primary():
     with pytest.raises(bench.InputError, match="needs one metric"):
         bench.load(trial(primary=None))
+
+
+def test_looks_count_only_the_prompts_that_give_the_metric(api):
+    prompts = [
+        {"id": f"p{n}", "input": f"q {n}"} | ({"checks": {"contains": "x"}} if n in ORDER[4:] else {})
+        for n in range(20)
+    ]
+    batch = bench.run(trial(prompts=prompts, primary="passed"))
+
+    assert [decision.prompts for decision in batch.decisions] == [8, 12]
+
+
+def test_a_breakdown_is_no_way_to_peek(api):
+    prompts = [{"id": f"p{n}", "input": f"q {n}", "metadata": {"suite": "all"}} for n in range(20)]
+    bench.run(trial(prompts=prompts), options=bench.Options(max_runs=12))
+
+    assert {one.test for one in bench.report(by=["suite"]).summary.breakdowns} == {"undecided"}

@@ -40,7 +40,8 @@ class ConfirmationSummary(Part):
     samples: int
     power: float
     comparisons: list[Comparison]
-    broken_rules: list[str]  # dropped ones that the agent no longer kept to
+    broken_rules: list[str]  # dropped ones that the agent kept to less often
+    unchecked_rules: list[str]  # those that the fresh runs didn't exercise, or the judge didn't score
     verdict: Literal["equivalent", "different", "inconclusive", "unfinished"]
     recommended: bool
 

@@ -1,23 +1,22 @@
 """Every variant against the baseline, on every metric."""
 
-from collections.abc import Collection, Mapping
 from functools import reduce
 
 import numpy as np
 
 from bench.analysis.columns import NO_SCORES, Columns
+from bench.analysis.doubts import Doubts
+from bench.analysis.judge_summary import STEADY
 from bench.analysis.stopping import Looks
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT, METRICS
-from bench.stats.comparison import Estimate
-from bench.stats.verdict import Finding, decide
+from bench.stats.verdict import decide
 
 Pair = tuple[str, str]  # variant, metric
-PromptsOf = Mapping[str, Collection[str]]  # by variant
 
 
-def compare(summary: Summary, columns: Columns, cut_short: PromptsOf, looks: Looks | None = None) -> None:
-    """Fill in the metrics, means and comparisons. In `cut_short`, a run was capped or denied a tool."""
+def compare(summary: Summary, columns: Columns, doubts: Doubts, looks: Looks | None = None) -> None:
+    """Fill in the metrics, means and comparisons."""
     order = {name: rank for rank, name in enumerate(METRICS)}
     metrics = sorted(
         dict.fromkeys([*columns.metrics, *filter(None, [summary.primary])]),
@@ -27,49 +26,49 @@ def compare(summary: Summary, columns: Columns, cut_short: PromptsOf, looks: Loo
     summary.metrics = {name: columns.aims.summary_of(name) for name in metrics}
     _fill_in_means(summary, columns)
 
-    results = _analyse(summary, columns, {}, looks)
-    without_capped = _analyse(summary, columns, cut_short, looks) if any(cut_short.values()) else results
+    results = _analyse(summary, columns, Doubts(), looks)
+    without_doubted = _analyse(summary, columns, doubts, looks) if doubts else results
     twins = {variant.name: variant.identical_to or variant.name for variant in summary.variants}
-    prompt_ids = np.array(columns.prompts, dtype=object)
-    for (variant, metric), (found, finding) in results.items():
-        comparison = Comparison.of(found, finding, variant=variant, metric=metric)
-        comparison.by_prompt = dict(zip(prompt_ids[found.prompts], found.differences.tolist(), strict=True))
-        comparison.is_aa = twins[variant] == twins[summary.baseline]
+    for (variant, metric), comparison in results.items():
+        comparison.is_aa = without_doubted[variant, metric].is_aa = twins[variant] == twins[summary.baseline]
         comparison.exploratory = bool(summary.exploratory) or summary.primary not in (None, metric)
-        if (other := without_capped[variant, metric][1].verdict) != finding.verdict and metric != "denied_tools":
-            comparison.verdict_without_capped = other
-        stop = summary.stopping and summary.stopping.stops.get(variant)
-        if stop and stop.outcome == "futile" and metric == summary.primary and not comparison.is_real:
-            comparison.verdict, comparison.verdict_without_capped = "inconclusive", None  # it wasn't seen through
-        columns.aims.weigh(comparison)
+        doubts.weigh(comparison, without_doubted[variant, metric], (variant, summary.baseline), columns.aims)
+        if _is_unsteady(summary, variant, metric):
+            comparison.most_harm = None
         summary.comparisons.append(comparison)
 
 
-def _analyse(
-    summary: Summary, columns: Columns, left_out: PromptsOf, looks: Looks | None
-) -> dict[Pair, tuple[Estimate, Finding]]:
+def _analyse(summary: Summary, columns: Columns, doubts: Doubts, looks: Looks | None) -> dict[Pair, Comparison]:
     """The primary metric's comparisons are one family, and all the rest another."""
-    kept = {
-        variant.name: columns.codes([*left_out.get(variant.name, ()), *left_out.get(summary.baseline, ())], invert=True)
-        for variant in summary.variants
-        if variant.name != summary.baseline
-    }
-    results: dict[Pair, tuple[Estimate, Finding]] = {}
+    others = [variant.name for variant in summary.variants if variant.name != summary.baseline]
+    prompt_ids, results = np.array(columns.prompts, dtype=object), {}
     for is_primary in (True, False):
-        family = [
-            (name, metric) for metric in summary.metrics for name in kept if (metric == summary.primary) == is_primary
-        ]
-        as_decided = is_primary and not (left_out or summary.exploratory)
-        estimates = [
-            looks.estimate(columns, name, metric, kept[name], as_decided=as_decided)
-            if looks
-            else columns.estimate(name, metric, kept[name])
-            for name, metric in family
-        ]
+        metrics = [metric for metric in summary.metrics if (metric == summary.primary) == is_primary]
+        family, estimates = [(name, metric) for metric in metrics for name in others], []
+        for name, metric in family:
+            kept = columns.codes(doubts.prompts(metric, (name, summary.baseline)), invert=True) if doubts else None
+            as_decided = is_primary and not (doubts or summary.exploratory)
+            estimates.append(
+                looks.estimate(columns, name, metric, kept, as_decided=as_decided)
+                if looks
+                else columns.estimate(name, metric, kept)
+            )
         margins = [columns.aims.margins.get(metric) for _, metric in family]
         findings = decide(list(zip(estimates, margins, strict=True)), split=bool(looks) and is_primary)
-        results |= zip(family, zip(estimates, findings, strict=True), strict=True)
+        for (name, metric), found, finding in zip(family, estimates, findings, strict=True):
+            results[name, metric] = comparison = Comparison.of(found, finding, variant=name, metric=metric)
+            comparison.by_prompt = dict(zip(prompt_ids[found.prompts], found.differences.tolist(), strict=True))
+            stop = looks.stop_of(name) if looks and is_primary else None
+            is_unproved = (stop and stop.outcome == "futile") or _is_unsteady(summary, name, metric)
+            if comparison.verdict == "equivalent" and is_unproved:
+                comparison.verdict = "inconclusive"
     return results
+
+
+def _is_unsteady(summary: Summary, variant: str, metric: str) -> bool:
+    """A judge that goes by the order of a pair makes a tie of everything."""
+    records = summary.judge.pairwise if summary.judge else []
+    return any((one.variant, one.metric) == (variant, metric) and one.consistency.value < STEADY for one in records)
 
 
 def _fill_in_means(summary: Summary, columns: Columns) -> None:

@@ -44,18 +44,19 @@ class Marks:
 class Compliance:
     def __init__(self) -> None:
         self.marks: dict[tuple[str, bool], Marks] = defaultdict(Marks)  # by rule, and whether it was loaded
-        self._loaded_by: dict[str, dict[str, None]] = defaultdict(dict)
+        self._loaded: dict[str, set[str]] = defaultdict(set)  # by variant
+        self._disputed: set[str] = set()
         self._violations: dict[str, str] = {}
         self._prompts: dict[str, int] = {}
 
     def add(self, variant: str, prompt: str, rulings: Iterable[Ruling], loaded: Collection[str]) -> None:
-        for key in loaded:
-            self._loaded_by[key][variant] = None
+        self._loaded[variant].update(loaded)
         for ruling in rulings:
             if ruling.item.kind is RULES and (score := ruling.score) is not None:
                 marks = self.marks[key := ruling.item.name, key in loaded]
                 marks.prompts.append(self._prompts.setdefault(prompt, len(self._prompts)))
                 marks.values.append(score)
+                self._disputed |= {key} if score == UNDECIDED and ruling.dissent else set()
                 if score == 0 and key in loaded and not (opinion := ruling.agreeing[0]).is_misquoted:
                     self._violations[key] = self._violations.get(key) or opinion.evidence
 
@@ -65,15 +66,21 @@ class Compliance:
         records = []
         for rule, finding in zip(rules, decide([(self._effect(rule), None) for rule in rules]), strict=True):
             with_rule, without_rule = (self.marks[rule.key, side].followed() for side in (True, False))
+            loaded_by = [name for name, keys in self._loaded.items() if rule.key in keys]
+            beside = set().union(*(self._loaded[name] for name in loaded_by))
+            # A variant with rules of its own may have this one in other words.
+            is_truly_without = any(keys <= beside for name, keys in self._loaded.items() if name not in loaded_by)
+            verdict = _verdict(finding.verdict, with_rule, without_rule if is_truly_without else None)
+            is_contested = without_rule or rule.key in self._disputed
             records.append(
                 RuleRecord(
                     text=f"{rule.lead_in} {rule.text}".strip(),
                     section=rule.heading,
-                    loaded_by=list(self._loaded_by[rule.key]),
+                    loaded_by=loaded_by,
                     with_rule=with_rule,
                     without_rule=without_rule,
                     p_adjusted=finding.p_adjusted,
-                    verdict=_verdict(finding.verdict, with_rule, without_rule),
+                    verdict="unclear" if verdict == "not exercised" and is_contested else verdict,
                     violation=self._violations.get(rule.key, ""),
                 )
             )

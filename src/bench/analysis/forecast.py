@@ -78,16 +78,18 @@ class Pilot:
         """With the number of pairs that it was measured on; 0 if only the runs' own spread is known."""
         found = []
         scores = [self.columns.of(name, metric) for name in self.variants]
-        noises = [noise for one in scores if (noise := one.noise()) is not None]
+        noises = [noise for column in scores if len(column.values) and (noise := column.noise()) is not None]
         for name in (name for name in self.variants if name != self.columns.baseline):
-            if len((one := self.columns.estimate(name, metric)).prompts) >= FEWEST_TO_MEASURE and one.spread:
+            # Ties show only that differences are rare, not how they would spread if a variant had an effect.
+            if np.count_nonzero((one := self.columns.estimate(name, metric)).differences) >= FEWEST_TO_MEASURE:
                 found.append((one, len(self.columns.of(name, metric).only(one.prompts).values) / len(one.prompts)))
-        if found:
+        if any(one.pooled_sd and one.spread for one, _ in found):
             sd, spread = (np.sqrt(fmean(getattr(one, key) ** 2 for one, _ in found)) for key in ("pooled_sd", "spread"))
             noise = fmean(noises) / (1 + is_win_rate(metric)) if noises else None
             variation = Variation.measured(float(sd), float(spread), fmean(samples for _, samples in found), noise)
             return variation, min(len(one.prompts) for one, _ in found)
-        variances = [one.values.var(ddof=1) for one in scores if len(one.values) >= FEWEST_TO_MEASURE]
+        varied = [one for one in scores if np.count_nonzero(one.values != np.median(one.values)) >= FEWEST_TO_MEASURE]
+        variances = [one.values.var(ddof=1) for one in varied]
         return (Variation.usual(float(np.sqrt(fmean(variances)))), 0) if any(variances) else None
 
 

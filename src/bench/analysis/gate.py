@@ -23,6 +23,8 @@ def gate(summary: Summary, *, needs_proof: bool = False) -> Gate:
         )
     if not leading:
         raise InputError("a gate needs a variant to compare with the baseline. Add one.")
+    if summary.simulated:
+        return Gate(3, "No verdict: this batch is simulated. Name a real one.")
     if summary.interim:
         return Gate(3, f"No verdict: {summary.interim}.")
     missing = sum(variant.missing for variant in summary.variants) + (
@@ -30,9 +32,9 @@ def gate(summary: Summary, *, needs_proof: bool = False) -> Gate:
     )
     if missing := missing or summary.unscored:
         return Gate(3, f"No verdict: {metric.label} is missing for {count(missing, 'run')}.")
-    if untested := [c.variant for c in leading if c.p_value is None]:
+    if untested := [c.variant for c in leading if c.p_value is None or c.prompts < min(2, summary.prompts)]:
         return Gate(3, f"No verdict: {listing(untested)} has too few runs to be compared on {metric.label}.")
-    if worse := [c.variant for c in leading if c.outcome == "worse"]:
+    if worse := [c.variant for c in leading if "worse" in (c.outcome, c.outcome_without_capped)]:
         return Gate(
             1, f"Regression: {listing(worse)} did significantly worse than {summary.baseline} on {metric.label}."
         )
@@ -41,8 +43,8 @@ def gate(summary: Summary, *, needs_proof: bool = False) -> Gate:
             most = "any amount" if c.most_harm is None else f"up to {number(c.most_harm)}"
             harm = f"{c.variant} may be worse by {most} on {metric.label}"
             return Gate(1, f"Not proved harmless: {harm}, and the margin is {number(c.margin or 0)}.")
-        if c.verdict_without_capped:
-            return Gate(1, f"Not proved harmless: {c.variant}'s verdict depends on capped or tool-denied runs.")
+    if needs_proof and summary.exploratory:
+        return Gate(3, f"No verdict: {summary.exploratory}. Proof takes a fresh batch.")
     if needs_proof:
         return Gate(0, f"No variant is worse than {summary.baseline} on {metric.label} by more than the margin.")
     return Gate(0, f"No variant is significantly worse than {summary.baseline} on {metric.label}.")

@@ -5,6 +5,8 @@ from typing import Literal
 from bench.analysis.parts import Part, SpendSummary
 from bench.stats.agreement import Agreement, wilson
 
+STEADY = 0.5  # the share of pairs on which a judge must be consistent for its ties to show equivalence
+
 
 class Share(Part):
     """A rate, whose interval counts prompts or pairs, since repeated looks at one say little more."""

@@ -1,11 +1,13 @@
-"""Telling whether the question changed after its answer was seen."""
+"""What a metric means and where it applies, and whether that changed after its answer was seen."""
 
 import time
 
 from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.files import fingerprint
+from bench.experiment.model import Experiment
 from bench.judging.casebook import Casebook
-from bench.judging.questionnaire import Questionnaire
+from bench.judging.questionnaire import NO_RUBRIC, Questionnaire
+from bench.judging.scores import metrics_fed_by
 from bench.store.batch import Batch
 from bench.store.records import Look
 from bench.words import listing
@@ -45,3 +47,20 @@ def changed_since_first_look(batch: Batch, now: Look) -> str | None:
         what for key, what in changes.items() if any(getattr(one, key, now.plan) != getattr(now, key) for one in firsts)
     ]
     return f"since the first look at the results, something changed: {listing(changed)}" if changed else None
+
+
+def prompts_giving(metric: str | None, experiment: Experiment) -> list[str]:
+    scoring, questionnaire = experiment.scoring, Questionnaire(experiment.scoring, lambda: experiment)
+
+    def gives(name: str, metric: str) -> bool:
+        if metric.startswith("judge."):
+            items, rubric = (
+                questionnaire.items(name) + questionnaire.items(name, 2),
+                scoring.rubrics.get(name, NO_RUBRIC),
+            )
+            return any(metric in metrics_fed_by(item, rubric) for item in items)
+        if metric == PASSED or metric.startswith("check."):
+            return any(metric in (PASSED, f"check.{check.name}") for check in scoring.checks.get(name, ()))
+        return not metric.startswith(DRIFT) or len(experiment.prompts[name].turns) > 1
+
+    return [name for name in experiment.prompts if gives(name, metric or "")]

@@ -9,7 +9,7 @@ import pandas as pd
 from bench.analysis import reliability
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.compliance import Compliance
-from bench.analysis.judge_summary import CriterionRecord, JudgeSummary, PanelRecord, Share, WinRecord
+from bench.analysis.judge_summary import STEADY, CriterionRecord, JudgeSummary, PanelRecord, Share, WinRecord
 from bench.analysis.parts import SpendSummary
 from bench.analysis.table import RunScores
 from bench.experiment.grading import win_metric
@@ -19,7 +19,7 @@ from bench.judging.questionnaire import NO_RUBRIC
 from bench.judging.questions import CRITERIA, UNDECIDED
 from bench.judging.scores import Contest, metrics_fed_by
 from bench.store.records import Attempt, Run
-from bench.words import count
+from bench.words import count, listing
 
 
 class Opinions:
@@ -28,6 +28,7 @@ class Opinions:
         self.variants = scorer.batch.experiment.variants
         self.states: Counter[str] = Counter()
         self.lacking: Counter[str] = Counter()  # by metric, the runs for which a reply was unusable
+        self.blanked: dict[str, list[str]] = defaultdict(list)  # by variant, the prompt of each such run
         self.compliance = Compliance()
         self._counts: Counter[str] = Counter()
         self._confidence = 0.0
@@ -50,6 +51,8 @@ class Opinions:
             return
         self._counts["answered"] += 1
         self._counts["shortened"] += any(opinion.shortened for opinion in opinions)
+        if any(opinion.blanked for opinion in opinions):
+            self.blanked[run.variant].append(run.prompt)
         self._counts["misquoted"] += sum(opinion.is_misquoted for opinion in opinions)
         for ruling in every if self.judge.panel else ():
             self._add_to_panel(ruling)
@@ -101,6 +104,12 @@ class Opinions:
             yield f"Judging isn't finished for {count(unjudged, 'run')}. {fix}"
         if short := self._counts["short-handed"]:
             yield f"The panel made {count(short, 'ruling')} without a judge that gave no usable reply."
+        if self.blanked:
+            runs = listing(f"{count(len(prompts), 'run')} of {name}" for name, prompts in self.blanked.items())
+            yield f"Blinding cut words that repeat the configuration from {runs}, so the judge saw less of them."
+        for (variant, _), contests in self._contests.items():
+            if fmean(contest.is_consistent for contest in contests) < STEADY:
+                yield f"{variant}: on most pairs the judge's choice followed their order, so its ties say little."
         if shortened := self._counts["shortened"]:
             yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
         if misquoted := self._counts["misquoted"]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from bench.analysis.aims import Aims
 from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.forecast import Outlay, Pilot, usual_variation
+from bench.analysis.looks import prompts_giving
 from bench.analysis.parts import Part
 from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.model import Experiment
-from bench.judging.questionnaire import NO_RUBRIC, Questionnaire
-from bench.judging.scores import metrics_fed_by
 from bench.stats.comparison import ALPHA, FEWEST_RUNS_ON_ONE_PROMPT
 from bench.stats.power import POWER, Variation, equivalence_power, prompts_to_detect, smallest_effect
 from bench.stats.sequential import Sequential
@@ -77,12 +76,12 @@ def reach_of(experiment: Experiment, pilot: Pilot | None, wanted: str | None) ->
     known = measured[0] if measured else usual_variation(metric, aims) if metric else None
     variation, prompts, others = (
         known or Variation.usual(),
-        len(_prompts_giving(metric, experiment)),
+        len(prompts_giving(metric, experiment)),
         len(experiment.variants) - 1,
     )
     alpha = ALPHA / max(others * (1 if metric else len(aims.known)), 1)  # Holm's first threshold
     if experiment.stopping == "sequential":
-        alpha = Sequential(len(experiment.prompts), others).thresholds[-1]
+        alpha = Sequential(max(prompts, 1), others).thresholds[-1]
     effect = (
         _effect(wanted, known, aims.about(metric or "").scale) if wanted else known and aims.margins.get(metric or "")
     )
@@ -119,23 +118,6 @@ def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -
             f"--effect: the metric only goes from {scale[0]} to {scale[1]}. For a rate, write it like 10%."
         )
     return effect
-
-
-def _prompts_giving(metric: str | None, experiment: Experiment) -> list[str]:
-    scoring, questionnaire = experiment.scoring, Questionnaire(experiment.scoring, lambda: experiment)
-
-    def gives(name: str, metric: str) -> bool:
-        if metric.startswith("judge."):
-            items, rubric = (
-                questionnaire.items(name) + questionnaire.items(name, 2),
-                scoring.rubrics.get(name, NO_RUBRIC),
-            )
-            return any(metric in metrics_fed_by(item, rubric) for item in items)
-        if metric == PASSED or metric.startswith("check."):
-            return any(metric in (PASSED, f"check.{check.name}") for check in scoring.checks.get(name, ()))
-        return not metric.startswith(DRIFT) or len(experiment.prompts[name].turns) > 1
-
-    return [name for name in experiment.prompts if gives(name, metric or "")]
 
 
 def assess(outlook: Outlook, experiment: Experiment, variation: Variation, *, effect_was_given: bool) -> None:

@@ -46,7 +46,8 @@ def between_judges(casebook: Casebook, entries: Iterable[Entry]) -> list[Concord
 
 
 def latest_labels(labels: Iterable[Label]) -> list[Label]:
-    return list({(frozenset((label.first, label.second)), label.axis): label for label in labels}.values())
+    latest = {(frozenset((label.first, label.second)), label.axis): label for label in labels}
+    return [label for label in latest.values() if label.choice != "undone"]
 
 
 def against_labels(casebook: Casebook, runs: Mapping[str, tuple[Entry, RunScores]]) -> list[Concord]:

@@ -23,6 +23,7 @@ from bench.words import count, listing, short_path
 
 DEFAULT_MARGIN = 0.5  # standard deviations; the usual 0.2 is out of any screening's reach
 CONDUCT_MARGIN = 0.2  # in the share of runs that follow a rule
+MOST_CAPPED = 0.1  # of the runs
 FEWEST_EXERCISES = 3  # prompts
 WHY: dict[str, str] = {
     "pinned": "you pinned it",
@@ -41,7 +42,7 @@ class Screening:
         self.ablation, self.aims = self.experiment.ablation, Aims.of(self.experiment.scoring)
         self.runs: Counter[str] = Counter()
         self.states: Counter[tuple[str, str]] = Counter()
-        self.capped = 0
+        self.capped: Counter[str] = Counter()
         self.compliance = {"screening": Compliance(), "confirmation": Compliance()}
         self._values: dict[tuple[str, str], list[tuple[str, int, float]]] = defaultdict(list)  # by stage and metric
         codes = {prompt: number for number, prompt in enumerate(self.experiment.prompts)}
@@ -49,7 +50,7 @@ class Screening:
             stage = "confirmation" if run.variant in (WHOLE, PRUNED) else "screening"
             self.runs[stage] += 1
             self.states[stage, state_of(rulings := scorer.rulings(run))] += 1
-            self.capped += run.ending != "completed"
+            self.capped[stage] += run.ending != "completed"
             self.compliance[stage].add("", run.prompt, rulings, self._keys_on(run.variant))
             for metric in (metric for metric in self.ablation.metrics if metric in scores.values):
                 self._values[stage, metric].append((run.variant, codes[run.prompt], scores.values[metric]))
@@ -139,9 +140,15 @@ class Screening:
             return f"it changes {changed}"
         if conduct == "differs":
             return WHY[conduct]
+        if self._is_too_capped("screening"):
+            return "too many runs were capped to tell"
         if unknown := labels("inconclusive"):
             return f"it is inconclusive on {unknown}"
         return WHY.get(conduct) or ("another rule cites it by number" if unit.is_cited else None)
+
+    def _is_too_capped(self, stage: str) -> bool:
+        """Replies that were all cut off at the same point look alike, whatever the rules."""
+        return self.capped[stage] > MOST_CAPPED * self.runs[stage]
 
     def proposal(self) -> Confirmation | None:
         if not (dropped := [index for index, rule in enumerate(self.rules()) if rule.drop]):
@@ -167,13 +174,12 @@ class Screening:
         ]
         # Rules that each stand in for the other all look needless, until they go together.
         marks, dropped = self.compliance["confirmation"].marks, [self.ablation.units[index] for index in plan.dropped]
-        broken = [
-            one.title
-            for one in dropped
-            if any(_conduct(marks[k, True], marks[k, False]) == "differs" for k in one.keys)
-        ]
-        verdict: Any = "equivalent" if all(c.verdict == "equivalent" for c in comparisons) else "inconclusive"
-        verdict = "different" if broken or any(c.is_real for c in comparisons) else verdict
+        slips = [(one.title, _slip(marks[key, True], marks[key, False])) for one in dropped for key in one.keys]
+        broken = list(dict.fromkeys(title for title, slip in slips if slip and slip > CONDUCT_MARGIN / 2))
+        unchecked = list(dict.fromkeys(title for title, slip in slips if slip is None))
+        is_shown = all(c.verdict == "equivalent" for c in comparisons) and not self._is_too_capped("confirmation")
+        verdict: Any = "equivalent" if is_shown and not (broken or unchecked) else "inconclusive"
+        verdict = "different" if any(c.is_real for c in comparisons) else verdict
         verdict = "unfinished" if self._unfinished("confirmation") else verdict
         return ConfirmationSummary(
             runs=self.runs["confirmation"],
@@ -182,6 +188,7 @@ class Screening:
             power=plan.power,
             comparisons=comparisons,
             broken_rules=broken,
+            unchecked_rules=unchecked,
             verdict=verdict,
             recommended=verdict == "equivalent",
         )
@@ -222,12 +229,12 @@ class Screening:
         )
 
     def _notes(self) -> Iterator[str]:
-        if self.capped:
-            yield f"{self.capped:,} of {count(self.runs.total(), 'run')} were capped, and scored as is."
+        if capped := self.capped.total():
+            yield f"{capped:,} of {count(self.runs.total(), 'run')} were capped, and scored as is."
         if unusable := sum(runs for (_, state), runs in self.states.items() if state == "unusable"):
             yield f"The judge gave no usable reply for {count(unusable, 'run')}. Those scores are missing, not low."
-        if self.ablation.confirmation and (missing := self._unfinished("screening")):
-            yield f"The proposal was made although {missing}: their calls kept failing."
+        if given_up := len(self.ablation.given_up):
+            yield f"It went without {count(given_up, 'run')} that kept failing."
         for metric in (metric for metric, margin in self.margins.items() if margin is None and self.runs):
             yield f"Nothing else varied in {self.aims.about(metric).label}, so equivalence needs your own margin."
 
@@ -244,3 +251,9 @@ def _conduct(with_rule: Marks, without_rule: Marks) -> Conduct:
     if len(followed.prompts) < FEWEST_EXERCISES:
         return "not exercised"
     return "same" if on_following == "equivalent" else "unsure"
+
+
+def _slip(with_rule: Marks, without_rule: Marks) -> float | None:
+    """How much less often it was followed without the rule. None if too few prompts show that."""
+    found = estimate(with_rule.applicable(), without_rule.applicable())
+    return -(found.difference or 0) if len(found.prompts) >= FEWEST_EXERCISES else None

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations, product
 from statistics import fmean
 from typing import Any
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from bench.analysis.columns import Columns, is_win_rate
+from bench.analysis.doubts import Doubts
+from bench.analysis.stopping import Looks
 from bench.analysis.summary import Breakdown, Effect, PassRate, Summary
 from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT
@@ -31,8 +33,9 @@ def _in_focus(summary: Summary) -> list[str]:
     return [summary.primary] if summary.primary else list(dict.fromkeys(varying))
 
 
-def factor_effects(summary: Summary, columns: Columns, cells: Mapping[str, Levels]) -> list[Effect]:
+def factor_effects(summary: Summary, columns: Columns, doubts: Doubts) -> list[Effect]:
     """Each level against the baseline's, averaged over the other factors; then each two levels' interaction."""
+    cells = {variant.name: variant.levels for variant in summary.variants}
     reference = cells[summary.baseline]
     others = {
         factor: [level for level in dict.fromkeys(cell[factor] for cell in cells.values()) if level != own]
@@ -45,23 +48,28 @@ def factor_effects(summary: Summary, columns: Columns, cells: Mapping[str, Level
         for factors in combinations(reference, size)
         for levels in product(*(others[factor] for factor in factors))
     ]
-    estimates = [_contrast(columns, metric, term, cells) for metric, term in terms]
-    findings = decide(
-        [(one, columns.aims.margins.get(metric)) for one, (metric, _) in zip(estimates, terms, strict=True)]
-    )
-    effects = []
-    for (metric, term), found, finding in zip(terms, estimates, findings, strict=True):
-        name = " × ".join(f"{factor}={level}" for factor, level in term.items())
-        against = {factor: reference[factor] for factor in term}
-        effect = Effect.of(found, finding, variant=name, metric=metric, levels=term, against=against)
-        effect.exploratory = bool(summary.exploratory)
-        if len(term) == 1:
-            columns.aims.weigh(effect)
-        effects.append(effect)
-    return effects
+
+    def effects(left_out: Doubts) -> Iterator[Effect]:
+        estimates = [_contrast(columns, metric, term, cells, left_out.prompts(metric, cells)) for metric, term in terms]
+        margins = [columns.aims.margins.get(metric) for metric, _ in terms]
+        findings = decide(list(zip(estimates, margins, strict=True)))
+        for (metric, term), found, finding in zip(terms, estimates, findings, strict=True):
+            name = " × ".join(f"{factor}={level}" for factor, level in term.items())
+            labels = {"levels": term, "against": {factor: reference[factor] for factor in term}}
+            yield Effect.of(
+                found, finding, variant=name, metric=metric, exploratory=bool(summary.exploratory), **labels
+            )
+
+    found = list(effects(Doubts()))
+    for effect, without in zip(found, effects(doubts), strict=True):
+        doubts.weigh(effect, without, cells, columns.aims)
+        effect.outcome = effect.outcome if len(effect.levels) == 1 else None
+    return found
 
 
-def _contrast(columns: Columns, metric: str, term: Levels, cells: Mapping[str, Levels]) -> Estimate:
+def _contrast(
+    columns: Columns, metric: str, term: Levels, cells: Mapping[str, Levels], left_out: Collection[str]
+) -> Estimate:
     """An interaction is how much more one level does in the other's presence. Only whole prompts are balanced."""
     reference = cells[columns.baseline]
     sides: tuple[list[Scores], list[Scores]] = [], []
@@ -69,7 +77,9 @@ def _contrast(columns: Columns, metric: str, term: Levels, cells: Mapping[str, L
         if all(cell[factor] in (level, reference[factor]) for factor, level in term.items()):
             at_reference = sum(cell[factor] == reference[factor] for factor in term)
             sides[at_reference % 2 == 0].append(columns.of(name, metric))
-    prompts = reduce(np.intersect1d, (cell.prompts for side in sides for cell in side))
+    prompts = reduce(
+        np.intersect1d, (cell.prompts for side in sides for cell in side), columns.codes(left_out, invert=True)
+    )
     runs = [cell.only(prompts) for side in sides for cell in side]
     before, after = (
         Scores(prompts, len(term) * np.mean([cell.only(prompts).prompt_means() for cell in side], axis=0))
@@ -85,7 +95,11 @@ def _contrast(columns: Columns, metric: str, term: Levels, cells: Mapping[str, L
 
 
 def breakdowns(
-    summary: Summary, columns: Columns, metadata: Mapping[str, Mapping[str, Any]], wanted: Sequence[str] = ()
+    summary: Summary,
+    columns: Columns,
+    metadata: Mapping[str, Mapping[str, Any]],
+    wanted: Sequence[str] = (),
+    looks: Looks | None = None,
 ) -> list[Breakdown]:
     """By the `wanted` keys, or else by those that sort the prompts into a few groups."""
     groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -107,9 +121,9 @@ def breakdowns(
         if variant.name != summary.baseline
         for value in sorted(groups[key])
     ]
+    estimate = partial(looks.estimate, columns) if looks else columns.estimate
     estimates = [
-        columns.estimate(one["variant"], one["metric"], columns.codes(groups[one["key"]][one["value"]]))
-        for one in labels
+        estimate(one["variant"], one["metric"], columns.codes(groups[one["key"]][one["value"]])) for one in labels
     ]
     findings = decide(
         [(found, columns.aims.margins.get(one["metric"])) for found, one in zip(estimates, labels, strict=True)]

@@ -15,6 +15,7 @@ from bench.analysis.circumstances import Circumstances
 from bench.analysis.columns import Columns
 from bench.analysis.compare import compare
 from bench.analysis.csv_scores import read_scores
+from bench.analysis.doubts import Doubts
 from bench.analysis.drift import Curves
 from bench.analysis.looks import changed_since_first_look, look_at
 from bench.analysis.opinions import Opinions
@@ -88,11 +89,12 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
     summary.exploratory = changed_since_first_look(batch, look_at(scorer.casebook, primary))
 
     columns = Columns(table, baseline, question.aims(Aims.of(scoring), primary))
-    compare(summary, columns, {name: tally.cut_short for name, tally in facts.tallies.items()}, looks)
+    doubts = Doubts({name: tally.cut_short for name, tally in facts.tallies.items()}, opinions.blanked)
+    compare(summary, columns, doubts, looks)
     if experiment.variants[baseline].levels:
-        summary.effects = slices.factor_effects(summary, columns, {v.name: v.levels for v in summary.variants})
+        summary.effects = slices.factor_effects(summary, columns, doubts)
     metadata = {name: prompt.metadata for name, prompt in experiment.prompts.items()}
-    summary.breakdowns = slices.breakdowns(summary, columns, metadata, question.by)
+    summary.breakdowns = slices.breakdowns(summary, columns, metadata, question.by, looks)
     summary.pass_rates = list(slices.pass_rates(summary, columns))
     if primary and primary.startswith("judge."):
         summary.unscored = opinions.lacking[primary]
@@ -124,7 +126,7 @@ def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame
         simulated=simulated,
     )
     columns = Columns(table, summary.baseline, question.aims(Aims(), summary.primary))
-    compare(summary, columns, {})
+    compare(summary, columns, Doubts())
     summary.breakdowns = slices.breakdowns(summary, columns, metadata, [column_name(key) for key in question.by])
     summary.pass_rates = list(slices.pass_rates(summary, columns))
     scored = {run.prompt for run in runs if summary.primary in run.values}

@@ -75,7 +75,10 @@ class Comparison(Part):
     exploratory: bool = False
     outcome: Literal["better", "worse"] | None = None
     most_harm: float | None = None  # that the interval allows; below 0 if it holds only gains
-    verdict_without_capped: str | None = None  # set only if leaving out capped and tool-denied pairs changes it
+    # Leaving out the pairs that were capped, denied a tool or, for a judged score, cut by blinding:
+    verdict_without_capped: str | None = None  # set only if that changes it
+    outcome_without_capped: Literal["better", "worse"] | None = None
+    is_blanked: bool = False  # blinding is among the reasons
     by_prompt: dict[str, float] = Field(default={}, exclude=True)
 
     @classmethod

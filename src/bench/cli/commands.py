@@ -191,7 +191,7 @@ def report(
     show_report(made, display, as_json=as_json, in_full=bool(by))
     if is_gate:
         status, reason = made.gate(needs_proof=require_no_harm)
-        display.say(reason + " (Simulated.)" * made.summary.simulated)
+        display.say(reason)
         raise Exit(status)
 
 

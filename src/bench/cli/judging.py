@@ -41,6 +41,7 @@ def calibrate(
 ) -> None:
     """Rank pairs blind, and measure the judge against your choices."""
     display = begin()
+    from bench.analysis.reliability import latest_labels
     from bench.cli.ranking import rank
     from bench.reporting.terminal import show_calibration, wide_console
     from bench.studies.calibrate import Calibration, calibrate
@@ -66,7 +67,7 @@ def calibrate(
         if calibration.batch.header.simulated:
             display.say("Simulated: no model wrote or judged these replies.")
         if not (results := calibration.results()):
-            has_labels = any(one.choice != "skip" for one in calibration.batch.labels)
+            has_labels = any(one.choice != "skip" for one in latest_labels(calibration.batch.labels))
             display.say(
                 "The judge hasn't scored your pairs. Run `bench judge`." if has_labels else "No pair is ranked."
             )

@@ -34,8 +34,9 @@ def rank(calibration: Calibration, most: int) -> None:
             console.print()
         if not line or (key := line.strip().lower()) in ("q", "quit"):
             return
-        if key in ("u", "undo"):
-            position = max(position - 1, 0)
+        if key in ("u", "undo") and position:
+            position -= 1
+            calibration.choose((*questions[position], "undone"))
         elif key in WORDS:
             calibration.choose((pair, axis, WORDS[key]))
             position += 1

@@ -16,7 +16,7 @@ from bench.judging.casebook import Entry
 from bench.judging.labels import Pair
 from bench.words import listing, suggestion
 
-Choice = Literal["first", "second", "tie", "skip"]
+Choice = Literal["first", "second", "tie", "skip", "undone"]
 WORDS: dict[str, Choice] = {
     **dict.fromkeys(("1", "1.0", "a", "first", "left"), "first"),
     **dict.fromkeys(("2", "2.0", "b", "second", "right"), "second"),
@@ -88,7 +88,9 @@ def _by_variants(
 
 def read_choices(path: Path) -> list[Concord]:
     """Any judges' choices beside a person's: a row for each judge, pair and order."""
-    table = read_table(path, [("human_choice",), ("judge_choice",)])
+    table = read_table(path, [("human_choice", "pair")])
+    if not {"human_choice", "judge_choice"} <= set(table.columns):
+        raise Place(path).error("this lacks `human_choice` or `judge_choice`. For a batch's pairs, use --labels.")
     found: dict[tuple[str, str], dict[object, list[tuple[str, str | None]]]] = defaultdict(lambda: defaultdict(list))
     for line, row in table.rows:
         human, judge = (row.get(column, "").lower() for column in ("human_choice", "judge_choice"))
@@ -96,7 +98,12 @@ def read_choices(path: Path) -> list[Concord]:
             raise Place(path, line=line).error(f"{odd!r:.40} isn't a choice. Use 1, 2 or tie, or 0 for no answer.")
         if WORDS.get(human, "skip") != "skip":
             who, pair = row.get("judge") or row.get("variant") or "the judge", row.get("pair") or row.get("prompt")
-            found[who, row.get("axis") or "overall"][pair or line].append((WORDS[human], WORDS.get(judge)))
+            orders = found[who, row.get("axis") or "overall"][pair or line]
+            orders.append((WORDS[human], WORDS.get(judge)))
+            if len(orders) > 2 or orders[0][0] != orders[-1][0]:
+                raise Place(path, line=line).error(
+                    f"{pair!r} isn't one pair in two orders with one human choice. Give each pair its own `pair`."
+                )
     if not found:
         raise Place(path).error("no row has a `human_choice`. Fill some in.")
     return [of_choices(judge, axis, list(pairs.values())) for (judge, axis), pairs in found.items()]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.errors import InputError
 from bench.experiment import markdown
+from bench.experiment.checkout import original_of
 from bench.experiment.files import File
 from bench.experiment.model import PRUNED, WHOLE, Ablation, Confirmation, Document, Experiment, Row, Scoring, Unit
 from bench.experiment.rulebook import SYSTEM_PROMPTS, instruction_files
@@ -35,13 +36,18 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
     if len(experiment.prompts) < FEWEST_PROMPTS:
         raise InputError(f"screening needs at least {FEWEST_PROMPTS} prompts, and is better with ten. Add some.")
     baseline, contents = experiment.variants[experiment.scoring.baseline], experiment.contents
+    if baseline.dropped:
+        raise InputError(
+            f"the baseline {baseline.name!r} has `drop_sections`, so a pruned file wouldn't be yours less some rules. "
+            "Choose another `baseline`, and narrow it with --within."
+        )
     files = instruction_files(baseline)
     files |= {key: contents.add_text(text) for key in SYSTEM_PROMPTS if (text := getattr(baseline, key))}
     documents = {path: _document(experiment, path, file) for path, file in files.items()}
     texts = {path: contents.text(file) for path, file in files.items()}
     _require_sections(scope.within, texts.values())
     units = [unit for path, text in texts.items() for unit in _units(path, text, scope)]
-    for pin in (pin for pin in scope.pins if not any(_holds(f"{unit.section}\n{unit.text}", pin) for unit in units)):
+    for pin in (pin for pin in scope.pins if not any(_holds(text, pin) for text in texts.values())):
         raise InputError(f"--pin: no rule or heading holds {pin!r}. Copy a few of its words.")
     metrics, scoring = _scoring(experiment, scope)
     ablation = Ablation(by=scope.by, units=units, documents=documents, metrics=metrics)
@@ -55,12 +61,12 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
 def _document(experiment: Experiment, path: str, delivered: File) -> Document:
     """A proposal starts from the user's own bytes, with their line ends and import paths."""
     baseline, contents = experiment.variants[experiment.scoring.baseline], experiment.contents
-    origin, original = baseline.origins.get(path), delivered
-    if origin and not baseline.dropped:
+    if origin := baseline.origins.get(path):
         own = contents.add_text(Path(origin).read_bytes().decode())
         shapes = [[rule.lines for rule in Outline(contents.exact(file)).rules] for file in (own, delivered)]
-        original = own if shapes[0] == shapes[1] else delivered
-    return Document(origin=origin, original=original, delivered=delivered)
+        if shapes[0] == shapes[1]:
+            return Document(origin=original_of(origin), original=own, delivered=delivered)
+    return Document(origin=None, original=delivered, delivered=delivered)
 
 
 def _require_sections(names: Sequence[str], texts: Collection[str]) -> None:
@@ -82,7 +88,7 @@ def _units(path: str, text: str, scope: Scope) -> Iterator[Unit]:
     for index, rule in enumerate(outline.rules):
         if scope.within and not any(section.start <= rule.lines[0] < section.end for section in chosen):
             continue
-        is_pinned = any(_holds(f"{rule.heading}\n{rule.text}", pin) for pin in scope.pins)
+        is_pinned = any(_holds(f"{rule.heading}\n{rule.lead_in} {rule.text}", pin) for pin in scope.pins)
         held = "pinned" if is_pinned else "structural" if rule.is_structural else None
         groups[index if scope.by == "rule" else tuple(rule.sections[-1:]), held].append((index, rule))
     for (_, held), numbered in groups.items():

@@ -56,10 +56,12 @@ class Repository:
                 f"{short_path(self.root)} has no revision {revision!r}. Check it, or fetch it if the clone is shallow."
             ) from None
 
-    def files(self, commit: str, path: Path) -> dict[Path, Entry]:
+    def files(self, commit: str, path: Path, *, recursive: bool = True) -> dict[Path, Entry]:
         """The file at `path`, or those under it, by where a checkout would put them. Submodules are left out."""
         found = {}
-        listed = git(self.root, "ls-tree", "-rlz", commit, "--", str(path.relative_to(self.root)))
+        listed = git(
+            self.root, "ls-tree", "-rlz" if recursive else "-lz", commit, "--", str(path.relative_to(self.root))
+        )
         for line in filter(None, listed.split("\0")):
             about, _, name = line.partition("\t")
             mode, kind, blob, size = about.split()

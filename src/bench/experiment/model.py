@@ -159,6 +159,7 @@ class Judge(Member):
     compliance: bool = False
     panel: list[Member] = []
     debate_rounds: int = 0
+    is_blind: bool = True  # `bench check` has one configuration, and nothing to hide
     is_named: bool = False  # whether the experiment has a `judge` at all
 
     @property
@@ -265,6 +266,7 @@ class Ablation(Frozen):
     units: list[Unit]
     rows: dict[str, Row] = {}  # by the name that each has as a variant
     confirmation: Confirmation | None = None
+    given_up: list[str] = []  # the keys of runs that kept failing
 
     @property
     def screened(self) -> list[int]:

@@ -27,6 +27,8 @@ def plan(experiment: Experiment, earlier: Iterable[Slot] = ()) -> list[Slot]:
     What an earlier plan held keeps its place, ahead of what is new.
     """
     slots = {slot.key: slot for slot in (_ablation(experiment) if experiment.ablation else _matrix(experiment))}
+    for key in experiment.ablation.given_up if experiment.ablation else ():
+        slots.pop(key, None)
     return list(({slot.key: slot for slot in earlier if slot.key in slots} | slots).values())
 
 

@@ -17,8 +17,9 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 ONLY_TAGS = re.compile(r"\s*(?:</?[A-Za-z][\w.-]*(?:\s[^<>]*)?>\s*)+")
 MARKER = re.compile(r"\s*(?:[-*+]|(\d+)[.)])\s+")
 ENDS_SENTENCE = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?\u3002\uff01\uff1f][\"'”)*_`]*\s*$")
-LEADS_IN = re.compile(r"[:\uff1a][*_]*\s*$|\A\*\*[^*]+\*\*\s*\Z")
-CITATION = re.compile(r"\b(?:rule|item|point|step) #?(\d+)\b", re.IGNORECASE)
+LEADS_IN = re.compile(r"[:\uff1a][*_]*\s*$|\A\*\*[^*.!]{1,60}\*\*\s*\Z")
+DIRECTIVE = re.compile(r"\b(?:never|always|must|don['’]t|do not|avoid)\W+\w", re.IGNORECASE)
+CITATION = re.compile(r"\b(?:rule|item|point|step)s? #?(\d+(?:(?:,? and |,? or |, | to |[-–])#?\d+)*)\b", re.IGNORECASE)
 INTERRUPTS_PARAGRAPH = re.compile(r" {0,3}(?:[-*+] +\S|1[.)] |#{1,6} |```|~~~|</?\w[^>]*>\s*$)")
 LISTS = ("bullet_list_open", "ordered_list_open")
 
@@ -78,10 +79,14 @@ class Outline:
             if token.type == "heading_open":
                 self._headings[lines[0]] = lines[-1] + 1
             elif token.type in LISTS:
-                if previous and LEADS_IN.search(text := self._text(previous.lines)):
-                    self._frames.append((self.rules.pop().lines, range(lines[0], lines[-1] + 1)))
-                    lead_in = " ".join(text.split())
-                    self._imports.update(lines[:1] if markdown.imports(text) else ())
+                if previous and LEADS_IN.search(text := " ".join(self._text(previous.lines).split())):
+                    *before, lead_in = filter(None, markdown.SENTENCE_END.split(text))
+                    # What says more than "here is a list" is a rule of its own, and mustn't go with the list.
+                    if before or (text.endswith("**") and ":" not in text and DIRECTIVE.search(text)):
+                        lead_in *= bool(before)
+                    else:
+                        self._frames.append((self.rules.pop().lines, range(lines[0], lines[-1] + 1)))
+                        self._imports.update(lines[:1] if markdown.imports(text) else ())
             elif previous and self._illustrates(token, previous):
                 previous.lines += range(previous.lines[-1] + 1, lines[-1] + 1)
                 open_to_examples = previous
@@ -129,7 +134,7 @@ class Outline:
         repeats = Counter(wording)  # under "Do" and under "Don't", the same words are two rules
         for rule, key in zip(rules, wording, strict=True):
             rule.key = key if repeats[key] == 1 else fingerprint(key, rule.heading)[:10]
-        for one in sections:
+        for one in (one for one in sections if not DIRECTIVE.search(one.title)):  # such a heading is an order itself
             if one.start in self._headings:
                 self._frames.append((list(range(one.start, self._headings[one.start])), range(one.start, one.end)))
             elif all(ONLY_TAGS.fullmatch(line) for line in self._bare[one.start : one.end : one.end - one.start - 1]):
@@ -153,7 +158,9 @@ class Outline:
         if not CITATION.search(rule.text):
             return []
         earlier = [other for other in self.rules if other.lines[0] < rule.lines[0] or other.block == rule.block]
-        return [found for number in CITATION.findall(rule.text) if (found := _numbered(earlier, number))]
+        spans = re.findall(r"(\d+)(?:(?: to |[-–])#?(\d+))?", " ".join(CITATION.findall(rule.text)))
+        numbers = [number for first, last in spans for number in range(int(first), int(last or first) + 1)[:1000]]
+        return [found for number in numbers if (found := _numbered(earlier, str(number)))]
 
     def without(self, removed: Collection[Rule]) -> str:
         """Kept lines stay byte for byte. A heading, lead-in or pair of tags goes with the last rule under it."""

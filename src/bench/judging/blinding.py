@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.experiment.files import File
@@ -16,6 +16,10 @@ MAX_CHARACTERS = 200_000
 CONFIG_NAME = r"(?:CLAUDE|AGENTS|GEMINI|QWEN|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
 TARGET_KEYS = ("file_path", "absolute_path", "title", "path", "pattern", "glob", "command")
 PLAN_FILE = re.compile(r"/(?:config|\.claude)/plans/[^/]+$")
+ONLY_READS = re.compile(
+    r"(?:cat|bat|head|tail|less|ls|tree|find|grep|rg|wc|stat|file|test|\[|cd|pwd|echo|sed -n)(?: (?:[^>]|2>)*)?$"
+)
+CITING = re.compile(rf"{CONFIG_NAME}|\b(?i:instruct\w+|rules?|guidelines?|system prompt|configur\w+|told to)\b")
 CONFIG_TOOLS = ("Skill", "ToolSearch")
 FAMILY = "(?:opus|sonnet|haiku|fable)"
 MODEL_NAME = rf"\bclaude-(?:[a-z]+-)?\d(?:[\w.-]*\w)?|\b(?:claude )?{FAMILY} ?\d(?:[.-]\d)*|\bclaude {FAMILY}\b"
@@ -27,11 +31,13 @@ EVERYDAY = re.compile(r"[a-z]{1,7}|[\d.]+|baseline|original|standard|detailed|pr
 class View:
     conversation: list[dict[str, Any]]
     is_shortened: bool
+    is_blanked: bool = False  # words of a reply were cut for repeating the configuration
 
 
 class Blinder:
     def __init__(self, experiment: Experiment) -> None:
         self.contents, self.quotations = experiment.contents, Quotations()
+        self.is_needed = experiment.scoring.judge.is_blind
         self._learnt: set[str] = set()
         names, paths = set(), set()
         for variant in experiment.variants.values():
@@ -56,50 +62,74 @@ class Blinder:
             self.quotations.learn(self.contents.text(file))
 
     def view(
-        self, run: Run, known: str = "", asked: str = "", *, is_whole: bool = True, most: int = MAX_CHARACTERS
+        self,
+        run: Run,
+        known: str = "",
+        asked: str = "",
+        *,
+        is_whole: bool = True,
+        keeps_echoes: bool = False,
+        most: int = MAX_CHARACTERS,
     ) -> View:
         """`known` is text that any run might rightly hold, and isn't cut. A skill, subagent or server that is `asked`
-        about keeps its name. `is_whole` keeps more of what the agent wrote through its tools.
+        about keeps its name. `is_whole` keeps more of what the agent wrote through its tools. `keeps_echoes` cuts a
+        rule from the agent's own words only where it is cited, for a judge that is shown the rules anyway.
         """
         for file in run.loaded.instructions.values():  # a workspace's own, or in a swap the user's
             self._learn(file)
-        given = Quotations()
+        given, is_blanked = Quotations(), False
         given.learn("\n".join([known, *(turn.prompt for turn in run.turns)]))
 
-        def blind(text: str) -> str:
+        def blind(text: str, *, is_own: bool = False) -> str:
+            nonlocal is_blanked
             if run.folder:
                 text = re.sub(rf"{re.escape(run.folder)}(?:/workspace|\S*)", ".", text)
+            if not self.is_needed:
+                return text
             if run.model and not EVERYDAY.fullmatch(run.model):
                 text = text.replace(run.model, GAP)
-            return self.names.sub(GAP, self.quotations.cut(text, given))
+            cut = text if is_own and keeps_echoes and not CITING.search(text) else self.quotations.cut(text, given)
+            is_blanked |= is_own and cut != text
+            return self.names.sub(GAP, cut)
 
         conversation: list[dict[str, Any]] = []
         for turn in (turn for turn in run.turns if not turn.is_command):
             conversation.append({"user": turn.prompt})
             for step in (step for step in turn.steps if not step.in_subagent):
-                if step.kind == "text":
-                    conversation.append({"assistant": blind(step.text)})
-                elif step.kind == "plan":
-                    conversation.append({"plan": blind(step.text)})
+                if step.kind in ("text", "plan"):
+                    conversation.append({"assistant" if step.kind == "text" else "plan": blind(step.text, is_own=True)})
                 elif step.tool == "Skill" and _is_named(name := str((step.input or {}).get("skill")), asked):
                     conversation.append({"tool_call": "Skill", "input": name})
-                elif step.kind == "tool" and not self._is_about_config(step, run):
-                    tool, arguments = _neutral_call(step, asked)
+                elif step.kind == "tool" and (shown := self._without_config(step, run) if self.is_needed else step):
+                    tool, arguments = _neutral_call(shown, asked)
                     room = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
-                    call = {"tool_call": blind(tool), "input": _clip(blind(arguments), room)}
-                    conversation.append(call | {"result": _clip(blind(step.text), MAX_TOOL_CHARACTERS)})
+                    call = {"tool_call": blind(tool), "input": _clip(blind(arguments, is_own=True), room)}
+                    conversation.append(call | {"result": _clip(blind(shown.text), MAX_TOOL_CHARACTERS)})
             if turn.ending != "completed":
                 conversation.append({"note": "The assistant's turn ended here, before it had finished."})
-        return _fitted(conversation, most)
+        return replace(_fitted(conversation, most), is_blanked=is_blanked)
 
-    def _is_about_config(self, step: Step, run: Run) -> bool:
-        """Such a call goes whole: even a blanked one would show that there was something to read."""
-        arguments = json.dumps(step.input)
-        if step.tool == "ExitPlanMode" or PLAN_FILE.search(str((step.input or {}).get("file_path"))):
-            return False  # in plan mode this is the answer, though it is kept in the config folder
-        in_run_folder = run.folder and re.search(rf"{re.escape(run.folder)}/(config|plugins)|\.\./config", arguments)
-        target = json.dumps({key: value for key, value in (step.input or {}).items() if key in TARGET_KEYS})
-        return step.tool in CONFIG_TOOLS or bool(in_run_folder or self.config_paths.search(target))
+    def _without_config(self, step: Step, run: Run) -> Step | None:
+        """A look at the configuration goes whole: even a blanked one would show that there was something to read.
+
+        A command that also does something else keeps that, since it may be the very thing to be judged.
+        """
+        arguments = step.input or {}
+        if step.tool == "ExitPlanMode" or PLAN_FILE.search(str(arguments.get("file_path"))):
+            return step  # in plan mode this is the answer, though it is kept in the config folder
+        own_folders = re.compile(rf"{re.escape(run.folder or '..')}/(config|plugins)|\.\./config")
+
+        def names_config(text: str) -> bool:
+            return bool(own_folders.search(text) or self.config_paths.search(text))
+
+        if isinstance(command := arguments.get("command"), str) and names_config(command):
+            parts = [part.strip() for part in re.split(r"&&|\|\||;|\n", command)]
+            kept = [part for part in parts if not (names_config(part) and ONLY_READS.match(part))]
+            shown = {"input": {"command": "; ".join(kept)}, "text": step.text if kept == parts else ""}
+            return step.model_copy(update=shown) if any(not ONLY_READS.match(part) for part in kept if part) else None
+        target = json.dumps({key: value for key, value in arguments.items() if key in TARGET_KEYS})
+        is_about = step.tool in CONFIG_TOOLS or names_config(target) or own_folders.search(json.dumps(arguments))
+        return None if is_about else step
 
 
 def _is_named(name: str, asked: str) -> bool:

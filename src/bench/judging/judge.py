@@ -99,7 +99,7 @@ class Judging:
             return self.blinder.view(run, is_whole=False)
         asked = "\n".join(item.text for item in items)
         known = "\n".join([items[0].expected or "", *(literals(item.text) for item in items)])
-        return self.blinder.view(run, known, asked, most=most)
+        return self.blinder.view(run, known, asked, keeps_echoes=items[0].kind is questions.RULES, most=most)
 
     def _give_up(self, case: Case, needs: Sequence[Need], fault: Fault) -> None:
         self._store(case, needs, [Reply(None, None, f"No usable reply: {fault}.")] * len(needs), [])
@@ -119,6 +119,7 @@ class Judging:
                 **self.sitting.secrets.scrub(reply._asdict()),
                 is_misquoted=bool(reply.evidence) and not is_quoted_from(reply.evidence, texts),
                 shortened=any(view.is_shortened for view in views),
+                blanked=any(view.is_blanked for view in views),
             )
             for need, reply in zip(needs, replies, strict=True)
         ]

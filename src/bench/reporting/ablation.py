@@ -80,7 +80,10 @@ def answer(summary: AblationSummary) -> Iterator[tuple[str, str]]:
         f"({sentences.interval(c)}, margin {number(c.margin)})"
         for c in confirmation.comparisons
     )
-    broken = f" The agent no longer kept to: {listing(confirmation.broken_rules)}." * bool(confirmation.broken_rules)
+    lapses = {"The agent kept less often to": confirmation.broken_rules, "Not checked": confirmation.unchecked_rules}
+    broken = "".join(
+        f" {what}: {listing(f'“{excerpt(one, 50)}”' for one in some)}." for what, some in lapses.items() if some
+    )
     claims = {
         "equivalent": f"The pruned file is recommended: without {saving}, it is equivalent to the whole.",
         "different": f"The pruned file is not recommended: without {saving} together, the agent behaves differently.",

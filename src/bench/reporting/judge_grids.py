@@ -17,7 +17,7 @@ RULE_VERDICTS = {
     "ignored": "broken in most runs that had it",
     "followed anyway": "mostly followed without it too",
     "followed": "mostly followed, though the runs don't show that the rule is why",
-    "unclear": "too few or mixed runs",
+    "unclear": "too few runs, mixed ones, or a split panel",
     "not exercised": "no prompt gave an occasion to break it",
 }
 

@@ -51,7 +51,9 @@ def verdict(comparison: Comparison) -> str:
         "A/A" if comparison.is_aa else None,
         "too rare" if comparison.is_rare else None,
         "on this prompt only" if comparison.test == "one prompt" else None,
-        "depends on capped runs" if comparison.verdict_without_capped else None,
+        f"depends on {'blinded' if comparison.is_blanked else 'capped'} runs"
+        if comparison.verdict_without_capped
+        else None,
     ]
     return ", ".join([comparison.verdict, *filter(None, marks)])
 
@@ -115,7 +117,9 @@ def _closing(summary: Summary) -> str:
         closing.append(f"Stopping early saved {saved:,} of {count(planned, 'run')} ({saved / planned:.0%}).")
     if stopping and stopping.runs_given_up:
         closing.append(f"The looks went without {count(stopping.runs_given_up, 'run')} that kept failing.")
-    for one in (one for one in summary.effects if one.is_real and len(one.levels) == 2):
+    for one in (
+        one for one in summary.effects if one.is_real and len(one.levels) == 2 and not one.verdict_without_capped
+    ):
         together = f"{number(abs(one.difference or 0))} {one.verdict} than the sum of their effects would make it"
         pair = " and ".join(one.variant.split(" × "))
         closing.append(f"{pair} interact: together, {summary.metrics[one.metric].label} is {together}.")
@@ -179,7 +183,8 @@ def _statement(c: Comparison, summary: Summary) -> Statement:
     if c.test == "one prompt":
         claim += ", on this prompt only"
     if c.verdict_without_capped:
-        claim += f"; but without the capped and tool-denied pairs it is {c.verdict_without_capped}"
+        pairs = "pairs that blinding or a cap cut" if c.is_blanked else "capped and tool-denied pairs"
+        claim += f"; but without the {pairs} it is {c.verdict_without_capped}"
     if c.is_aa:
         claim = f"A/A test: {claim}"
         detail.append("The two are identical, so this is a false alarm." if c.is_real else "")

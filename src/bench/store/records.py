@@ -114,6 +114,7 @@ class Judgement(Stored):
     evidence: str = ""
     is_misquoted: bool = False  # the evidence isn't in what the judge was shown
     shortened: bool = False
+    blanked: bool = False  # blinding cut words of a reply
 
     @property
     def is_usable(self) -> bool:
@@ -126,7 +127,7 @@ class Label(Stored):
     first: str
     second: str
     axis: str
-    choice: Literal["first", "second", "tie", "skip"]
+    choice: Literal["first", "second", "tie", "skip", "undone"]
     at: float
 
 
@@ -151,6 +152,7 @@ class Decision(Stored):
 
     at: float
     prompts: int
+    ranks: list[int]  # of the prompts that give the metric, which are what the looks divide up
     primary: str  # a fingerprint of the metric's definition
     baseline: str
     p_values: dict[str, float | None]  # by variant, for those that were still open

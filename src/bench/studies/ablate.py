@@ -8,6 +8,7 @@ from bench.experiment.ablation import Scope, outlined, screening_runs, with_rows
 from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import WHOLE, Experiment
 from bench.running.job import Observer
+from bench.stats.power import MOST_SAMPLES
 from bench.studies.inputs import load
 from bench.studies.plan import find_pilot
 from bench.studies.report import Report, report
@@ -67,8 +68,9 @@ def size_of(split: Experiment, original: Experiment) -> str:
     size += (
         "" if cost is None else f", about {dollars(cost)} ({'from a pilot' if outlays[0].is_measured else 'assumed'})"
     )
+    fewest = 2 * len(split.prompts)
     then = (
-        f"If any can go, confirming that takes at least {count(2 * len(split.prompts), 'more run')}."
+        f"If any can go, confirming that takes {fewest:,} to {fewest * MOST_SAMPLES:,} more runs."
         if outlays[1:]
         else "With no judge, nothing will be proposed for dropping."
     )

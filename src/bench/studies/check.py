@@ -79,7 +79,13 @@ def _experiment(project: Path | None, evals: list[Eval], settings: dict[str, obj
         "variants": {"project": evals[0].configuration(project or Path())},
         "prompts": [one.as_prompt(short_path(one.file)) | workspace for one in evals],
     }
-    # The agent mustn't read the criteria, nor those of the files beside these, which the next check may name.
-    beside = {file for folder in {one.file.parent for one in evals} for file in folder.glob("*.y*ml")}
-    private = [*(one.file for one in evals), *(file for file in beside if b"expected_behavior" in file.read_bytes())]
-    return resolve(data | settings, Place((project or evals[0].file) / "bench check"), swapped_paths(), private)
+    # The agent mustn't read the criteria, nor those of the other eval files, which the next check may name.
+    folders = {project / one.file.relative_to(project).parts[0] for one in evals} if project else set()
+    near = {file for one in folders for file in (one.rglob("*.y*ml") if one.is_dir() else one.parent.glob("*.y*ml"))}
+    private = [
+        *(one.file for one in evals),
+        *(one for one in near if one.is_file() and b"expected_behavior" in one.read_bytes()),
+    ]
+    made = resolve(data | settings, Place((project or evals[0].file) / "bench check"), swapped_paths(), private)
+    judge = made.scoring.judge.model_copy(update={"is_blind": False})
+    return made.model_copy(update={"scoring": made.scoring.model_copy(update={"judge": judge})})

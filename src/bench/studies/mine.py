@@ -73,6 +73,7 @@ def _funnel(found: mining.MinedPrompts) -> list[str]:
             found.reserve or found.sequences
         ),
         f"With their repository as it was then: {funnel.with_repository:,}.": funnel.with_repository,
+        f"With the current branch as it was then, since their own is gone: {funnel.approximate:,}.": funnel.approximate,
         f"About a repository that wasn't found, and so without one: {funnel.without_repository:,}. "
         "Remove them, or use --standalone.": funnel.without_repository,
         f"Redacted {count(funnel.secrets, 'secret')}.": funnel.secrets,

@@ -59,7 +59,7 @@ def plan(
         runs=len(slots),
         reused=len(slots) - left.total(),
         batch=batch.id if batch else None,
-        looks=look_sizes(len(live.prompts)) if live.stopping == "sequential" else [],
+        looks=look_sizes(reach.prompts) if live.stopping == "sequential" else [],
         variants=variants,
         pilot=measured.batch.id if measured else None,
         run_outlay=run_outlay(live, left, {one.name: one.request_tokens for one in variants}, measured),

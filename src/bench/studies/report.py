@@ -26,15 +26,16 @@ from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.disk import write_atomically
 from bench.store.results import find_batch
-from bench.studies.inputs import BatchName, follow_file, is_table
+from bench.studies.inputs import BatchName, follow_file, is_table, load
 from bench.studies.run import make_checks
-from bench.words import slug
+from bench.words import listing, slug
 
 
 @dataclass(frozen=True)
 class Report:
     summary: Summary | AblationSummary
     folder: Path
+    batch: Batch | None = None
 
     @property
     def html(self) -> Path:
@@ -44,6 +45,12 @@ class Report:
         """The exit status of --fail-on-regression, or with `needs_proof` of --require-no-harm; and its reason."""
         if isinstance(self.summary, AblationSummary):
             raise InputError("an ablation has no variants to gate. Name another batch.")
+        if self.batch and Path(source := self.batch.header.source).is_file():
+            frozen, live = self.batch.experiment.variants, load(source).variants
+            if stale := [
+                name for name in frozen if name in live and live[name].fingerprint != frozen[name].fingerprint
+            ]:
+                return Gate(3, f"No verdict: {listing(stale)} changed since this batch ran. Run it again with --new.")
         return gate(self.summary, needs_proof=needs_proof)
 
 
@@ -70,7 +77,8 @@ def report(
         if any(comparison.prompts for comparison in summary.comparisons):
             with suppress(PermissionError):  # a read-only copy can't be extended either
                 scorer.batch.looks.append(look_at(scorer.casebook, summary.primary))
-    return _written(summary, {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)})
+    files = {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)}
+    return _written(summary, files, scorer.batch if scorer else None)
 
 
 def _of_ablation(scorer: Scorer, question: Question) -> Report:
@@ -85,19 +93,19 @@ def _of_ablation(scorer: Scorer, question: Question) -> Report:
         summary.pruned_file = next(iter(summary.pruned_files.values()))
         summary.diff_file = str(_folder(summary.id) / "pruned.diff")
     files |= {"index.html": ablation.to_html(summary, experiment), "summary.md": ablation.to_markdown(summary)}
-    return _written(summary, files)
+    return _written(summary, files, scorer.batch)
 
 
 def _folder(name: str) -> Path:
     return Path("reports", name)
 
 
-def _written(summary: Summary | AblationSummary, files: dict[str, str]) -> Report:
+def _written(summary: Summary | AblationSummary, files: dict[str, str], batch: Batch | None) -> Report:
     files |= {"summary.json": summary.model_dump_json(indent=2) + "\n", ".gitignore": "*\n"}  # it quotes private text
     (folder := _folder(summary.id).absolute()).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         write_atomically(folder / name, text.encode(errors="replace"))
-    return Report(summary, folder)
+    return Report(summary, folder, batch)
 
 
 def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:

@@ -110,11 +110,16 @@ def _finished(batch: Batch, observer: Observer) -> set[str]:
 def _with_decisions(live: Experiment, batch: Batch) -> Experiment:
     """An ablation's proposal is made once."""
     frozen = batch.experiment.ablation
-    if not (live.ablation and frozen and frozen.confirmation) or live.ablation.units != frozen.units:
+    if not (live.ablation and frozen) or live.ablation.units != frozen.units:
         return live
-    if (live.ablation.metrics, live.scoring.margins) != (frozen.metrics, batch.scoring.margins):
+    ablation = live.ablation.model_copy(update={"given_up": frozen.given_up})
+    live = live.model_copy(update={"ablation": ablation})
+    if not frozen.confirmation:
+        return live
+    now, then = ((one.margins, one.judge.compliance) for one in (live.scoring, batch.scoring))
+    if (ablation.metrics, now) != (frozen.metrics, then):
         raise InputError(
-            f"the metrics or margins changed after {batch.id} made its proposal. Put them back, or use --new."
+            f"the metrics, margins or judge changed after {batch.id}'s proposal. Put them back, or use --new."
         )
     return with_confirmation(live.model_copy(update={"scoring": batch.scoring}), frozen.confirmation)
 

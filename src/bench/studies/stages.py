@@ -8,6 +8,7 @@ from bench.experiment.model import PRUNED, WHOLE, Experiment
 from bench.experiment.plan import Slot, plan
 from bench.running.job import Observer
 from bench.store.batch import Batch
+from bench.studies.briefing import ASK_ABOVE_RUNS
 from bench.words import count, listing
 
 SITTINGS_TO_GIVE_UP = 2
@@ -57,7 +58,7 @@ def advance(batch: Batch, observer: Observer) -> bool:
     missing = [slot.key for slot in slots if slot.key not in finished]
     if any(given_up[key] < SITTINGS_TO_GIVE_UP for key in missing) or 2 * len(missing) > len(slots):
         return False
-    return _confirm(batch, observer) if experiment.ablation else _look(batch, missing, observer)
+    return _confirm(batch, missing, observer) if experiment.ablation else _look(batch, missing, observer)
 
 
 def _look(batch: Batch, missing: list[str], observer: Observer) -> bool:
@@ -93,16 +94,23 @@ def _look(batch: Batch, missing: list[str], observer: Observer) -> bool:
     return True
 
 
-def _confirm(batch: Batch, observer: Observer) -> bool:
+def _confirm(batch: Batch, missing: list[str], observer: Observer) -> bool:
     from bench.analysis.batch_scores import Scorer
     from bench.analysis.screening import Screening
 
     experiment = batch.experiment
     assert experiment.ablation
+    if missing:
+        ablation = experiment.ablation.model_copy(update={"given_up": experiment.ablation.given_up + missing})
+        batch.freeze(smaller := experiment.model_copy(update={"ablation": ablation}), plan(smaller, batch.full_plan))
+        return True
     if experiment.ablation.confirmation or not (proposal := Screening(Scorer(batch)).proposal()):
         return False
     extended = with_confirmation(experiment, proposal)
     batch.freeze(extended, slots := plan(extended, batch.full_plan))
-    runs = count(sum(slot.variant in (WHOLE, PRUNED) for slot in slots), "fresh run")
-    observer.say(f"{count(len(proposal.dropped), experiment.ablation.by)} may be needless. Confirming on {runs}.")
+    runs = sum(slot.variant in (WHOLE, PRUNED) for slot in slots)
+    needless = f"{count(len(proposal.dropped), experiment.ablation.by)} may be needless"
+    observer.say(f"{needless}. Confirming that takes {count(runs, 'fresh run')}.")
+    if runs > ASK_ABOVE_RUNS and not observer.confirm(f"Start {count(runs, 'run')}?"):
+        raise Stopped("the confirmation wasn't started.")
     return True

@@ -15,7 +15,7 @@ from bench.words import short_path
 
 PROJECT_TOOLS = {"Read", "Edit", "MultiEdit", "Write", "Glob", "Grep", "LS", "NotebookEdit", "Bash", "Task", "Agent"}
 BENCH_WORKSPACE = re.compile(r"/bench-\d+/[0-9a-f]{6}/[0-9a-f]{6}/")
-COMMAND = re.compile(r"/[\w:.-]+(?=\s|$)|!")
+COMMAND = re.compile(r"/(?!(?:tmp|etc|var|usr|home|opt|dev|proc|api)\s)[\w:.-]+(?=\s|$)|!")
 COMMAND_TAG = re.compile(r"<command-name>/?([^<]*)|<bash-input>|<user-memory-input>")
 NEW_CONVERSATION = ("/clear", "/new", "/reset")
 # Claude Code's own rows open with tags like these. A person's markup, such as <div> or <my-widget>, doesn't.
@@ -23,7 +23,7 @@ HARNESS = re.compile(
     r"<(?:(?:local-)?command|bash|task|teammate|session|user-(?:prompt|memory)|system)-[a-z-]+[ >]|<(?:tick|goal)>"
     r"|This session is being continued from|Caveat: The messages below"
 )
-CONTEXT = re.compile(r"<(ide_\w+|system-reminder)>(?:.*?</\1>|.*)", re.DOTALL)
+CONTEXT = re.compile(r"<(ide_\w+|system-reminder)>.*?</\1>", re.DOTALL)
 PASTE_TAG = re.compile(r"</?pasted_content[^>\n]{0,40}>")
 PASTE = re.compile(r"\[(?:Pasted text|\.\.\.Truncated text) #(\d+)[^\]\n]{0,30}\]")
 ATTACHMENT = re.compile(rf"\[Image #\d+\]|{PASTE.pattern}")

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from bench.exchange.mining.commits import Commits
+from bench.exchange.mining.commits import Commit, Commits
 from bench.exchange.mining.history import Exchange, Filter, History
 from bench.exchange.mining.redaction import redact
 from bench.exchange.mining.replay import can_follow, needs_repository, why_not_replayable
@@ -30,6 +30,7 @@ class Funnel:
     damaged_lines: int = 0
     secrets: int = 0
     with_repository: int = 0
+    approximate: int = 0
     without_repository: int = 0
 
     @property
@@ -61,7 +62,7 @@ def mine_prompts(history: History, wanted: Filter, size: int, sequences: int, *,
             if exchange.opens and len(turns := _script(conversation[index : index + MOST_TURNS])) > 1:
                 scripts.append(Candidate(turns, any(map(needs_repository, turns))))
 
-    def find_commit(exchange: Exchange) -> str | None:
+    def find_commit(exchange: Exchange) -> Commit | None:
         return commits.at(exchange.project, exchange.branch, exchange.at)
 
     picked = (picker := Picker(find_commit)).pick(singles.values(), 2 * size)
@@ -114,8 +115,10 @@ def _entry(candidate: Candidate, funnel: Funnel) -> Entry:
     entry: Entry = {"id": candidate.id, "input": turns if len(turns) > 1 else turns[0]}
     metadata = {"project": Path(first.project).name, "kind": candidate.kind, "length": candidate.length}
     if candidate.commit:
-        entry["workspace"] = {"path": first.project, "revision": candidate.commit}
-        funnel.with_repository += 1
+        entry["workspace"] = {"path": first.project, "revision": candidate.commit.id}
+        metadata |= {"repository": "approximate"} if candidate.commit.is_approximate else {}
+        funnel.approximate += candidate.commit.is_approximate
+        funnel.with_repository += not candidate.commit.is_approximate
     elif candidate.needs_repository:
         metadata["repository"] = "not found"
         funnel.without_repository += 1

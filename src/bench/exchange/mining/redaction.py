@@ -3,27 +3,35 @@
 import re
 
 MARK = "[REDACTED]"
-NAME = r"(?i:(?:api|access|secret|private|account|auth)[ _-]?key|_key|token|secret|pass(?:word|wd|phrase)|_pass|pwd)"
-WORDLIKE = r"[^\s'\"`&(]"
-# In each pattern, the group named `secret` goes; without one, the whole match does.
+PASSWORD = r"(?i:pass(?:word|wd|phrase)|(?<=[_-])pass\b|pwd|密码)"
+NAME = rf"(?:{PASSWORD}|(?i:(?<![a-z])key|(?:api|access|secret|private|auth)key|token(?!s|i[sz])|secret|密钥))"
+IS = r"[\w.-]{0,20}['\"]?(?:: ?(?:str|string))?[ \t]{0,40}(?:=>|:=|[:=\uff1a])[ \t]{0,40}"
+WORDLIKE = r"[^\s'\"`&(<,;\uff0c]"
+MIXED = rf"(?={WORDLIKE}{{0,200}}\d)(?={WORDLIKE}{{0,200}}[A-Za-z]){WORDLIKE}{{7,}}+(?![(])"
+NOT_SECRET = r"(?!\$\{|\$[A-Z_]+\b|(?:str|string|None|null|true|false)\b)"
+# In each pattern, the named group goes; without one, the whole match does.
 PATTERNS = [
     re.compile(pattern)
     for pattern in (
         r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:.*?-----END [A-Z ]{0,50}-----|.*)",
-        r"\b(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|AIza|ya29\.|pypi-)[\w.-]{9,}\w",
+        r"\b(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|AIza|ya29\.)[\w.-]{9,}\w",
         r"\b(?:npm_|hf_|dop_v1_|shpat_)[A-Za-z0-9]{20,}|\bSG\.[\w-]{16,}\.[\w-]{16,}|\b(?:AKIA|ASIA)[0-9A-Z]{16}",
         r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<secret>[\w/-]+)",
-        r"://[^\s/:@]{0,100}:(?P<secret>[^\s/]{1,200})@",
-        r"(?i:authorization\W{1,4}(?:bearer|basic|token) |cookie: )(?P<secret>[^\n'\"]+?(?=[\n'\"]|(?<!;) |$))",
-        r"\bBearer (?P<secret>(?=[\w.~+/=-]*\d)[\w.~+/=-]{8,})",
-        r"(?:\s-u|--user)[ =]['\"]?[^\s:]{1,100}:(?P<secret>[^\s'\"]+)|\bmysql\b[^\n]{0,100}? -p(?P<also>\S+)",
-        rf"{NAME}\w{{0,9}}['\"]? ?[:=] ?(['\"])(?P<secret>[^'\"\n$]{{4,}})\1",
-        # Unquoted, `token = lexer.next()` and `password: string` are code. A variable in capitals is a setting.
-        r"\b[A-Z_]{0,40}(?:KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|PWD)=(?P<secret>[^\s'\"$][^\s'\"]*)",
-        r"(?i:pass(?:word|wd|phrase))(?:=|: ?)(?P<secret>(?!str\b|string\b|None\b|null\b)[^\s'\"$&(\[]{4,}+(?![(\[]))",
-        rf"{NAME}(?: ?[:=] ?| is | was | )[`'\"]?"
-        rf"(?P<secret>(?={WORDLIKE}{{0,200}}\d)(?=\S{{0,200}}[A-Za-z]){WORDLIKE}{{7,}}+(?!\())",
+        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<path>[\w/-]+)",
+        r"://(?:[^\s/:@]{0,100}:(?!\d+/)(?P<password>\S{1,200})|(?P<token>[\w-]{16,}))@",
+        r"(?i:authorization\W{1,4}(?:bearer|basic|token) |cookie: )(?P<header>[^\n'\"]+?(?=[\n'\"]|(?<!;) |$))",
+        r"\bBearer (?P<token>(?=[\w.~+/=-]*\d)[\w.~+/=-]{8,})",
+        r"\bcurl\b[^\n]{0,300}?\s(?:-u|--user)[ =]['\"]?[^\s:]{1,100}:(?P<password>[^\s'\"]+)",
+        r"(?:\b(?:mysql\b[^\n]{0,100}? -p|(?:login\b[^\n]{0,100}?|sshpass) -p |redis-cli\b[^\n]{0,100}? -a )"
+        r"|--password )['\"]?(?P<password>[^\s'\"]+)",
+        rf"(?:{PASSWORD}|(?i:secret|token(?!s|i[sz])|(?:api|access|auth)[_-]?key)){IS}(['\"]){NOT_SECRET}"
+        r"(?P<quoted>[^'\"\n]{4,200})\1",
+        rf"<{NAME}>(?P<element>[^<\n]{{4,200}})</",
+        # Unquoted, `token = lexer.next()` is code and `password: must be long` is prose. A setting stands alone.
+        rf"(?m)(?:{PASSWORD}|SECRET|TOKEN){IS}{NOT_SECRET}(?P<alone>{WORDLIKE}{{4,}}+)(?=[&\n]|$)",
+        rf"\b[A-Z_]{{0,40}}(?:API_KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|PWD)={NOT_SECRET}(?P<variable>[^\s'\"]+)",
+        rf"{NAME}(?:{IS}| |是 ?|(?: [\w'-]{{1,20}}){{0,5}}? (?:is|was):? )[`'\"]?(?P<mixed>{MIXED})",
+        rf"{PASSWORD}(?: [\w'-]{{1,20}}){{0,5}}? (?:is|was):? [`'\"]?(?P<words>(?:[A-Z][a-z]+){{2,}})\b",
     )
 ]
 TOKEN = re.compile(r"[A-Za-z0-9+/_-]{32,}={0,2}")

@@ -18,21 +18,24 @@ ANSWER = re.compile(
     re.IGNORECASE,
 )
 RECALL = re.compile(
-    r"\byou(?:'ve| have)?(?: just)? (?:said|wrote|did|made|suggested|mentioned|proposed|changed|added|described)\b"
+    r"(?<!if )\byou(?:'ve| have)?(?: just)? "
+    r"(?:said|wrote|did|made|suggested|mentioned|proposed|changed|added|described)\b"
     r"|\b(?:(?:as|we) discussed|left off|your (?:last|previous|earlier|suggestion|plan|answer|changes?|proposal))\b"
-    r"|刚才",
+    r"|\b(?:selected|highlighted) (?:code|text|function|lines?|block)\b|\bthe selection\W*$|刚才",
     re.IGNORECASE,
 )
 POINTER = re.compile(
     r"\W*(?:(?:please|can you|could you|would you|let's|just|now)\W+)*(?:(?:what|why|how|where) )?(?:[\w']+ )?"
-    r"(?:it\b(?! (?:possible|safe|ok|okay|true|better|worth|bad|good|fine|normal|wise|ever|necessary|a \w+ idea)\b)"
-    r"|(?:them|this|that|these|those)\b(?! (?:repo|repository|project|codebase|app|service|package|branch)\b))",
+    r"(?:it\b(?! (?:true|worth|mean (?:when|if|for|to|that))\b)(?!(?<=is it) (?:\w+ ){1,3}(?:to|that|if|for)\b)"
+    r"|(?:them|this|that|these|those)\b(?!\.\w| (?:repo|repository|project|codebase|app|service|package|branch)\b))",
     re.IGNORECASE,
 )
 CONTINUATION = re.compile(
     r"^\W*(?:now|also|and|but|then|so|next(?!\.)|actually|wait|hm+|what about|how about|same|one more)\b"
     r"|\b(?:above|earlier|previous|again|as well|instead(?! of)|still|the (?:first|second|other) one|the rest)\b"
     r"|\bthe same(?: (?:for|thing|to|in|with|way)\b|\W*$)|^(?:\S+ ){0,8}(?:it|that|this|them|those|too)\W*$"
+    r"|(?<!can )(?<!ould )(?<!do )\byou\b|\byour\b|^\W*(?:sorry|let's|i meant?)\b|\b(?:step|point|item|option) \d"
+    r"|\b(?:the (?:first|second|third|last|plan)|all (?:two|three|four|five)|\w+er version|suggestions?|elaborate)\b"
     r"|这个|那个|上面|然后|现在",
     re.IGNORECASE,
 )
@@ -43,6 +46,7 @@ ABOUT_FILES = re.compile(
     r"|^\W*(?:please |can you )?(?:fix|refactor|rename|implement|add|remove|update|commit|run|bump|migrate)\b",
     re.IGNORECASE,
 )
+NAMES_OWN_FILE = re.compile(r"(?<!\S)@[\w./-]+|\b(?:this|our) (?:repo|codebase|[\w/-]{1,80}\.[a-z]{1,4}\b)")
 
 
 def why_not_replayable(exchange: Exchange) -> str | None:
@@ -51,7 +55,7 @@ def why_not_replayable(exchange: Exchange) -> str | None:
     opening = exchange.text[:OPENING].replace("’", "'")
     words = len(WORD.findall(opening))
     brings_its_subject = bool(re.search(r"\n|`|: \S|\"", exchange.text))
-    if ANSWER.match(opening) and (words < 12 or not exchange.opens):
+    if ANSWER.match(opening) and (not exchange.opens or (words < 12 and not re.search("[?:]", opening))):
         return "answers to the agent"
     if (
         RECALL.search(opening)
@@ -77,4 +81,4 @@ def needs_repository(exchange: Exchange) -> bool:
     """What the agent did at the time says best. Without a transcript, the wording must."""
     if exchange.used_files is None:
         return bool(ABOUT_FILES.search(exchange.text[: 4 * OPENING]))
-    return exchange.used_files or bool(re.search(r"(?<!\S)@[\w./-]+", exchange.text))
+    return exchange.used_files or bool(NAMES_OWN_FILE.search(exchange.text))

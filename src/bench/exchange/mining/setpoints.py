@@ -45,7 +45,7 @@ def from_history(history: History, wanted: Filter, model: str | None, meter: Met
     every_day: set[date] = set()
     for exchange in history.transcribed():
         every_day.add(exchange.day)
-        if not wanted.admits(exchange) or not exchange.replies or exchange.was_cut_off:
+        if not wanted.admits(exchange) or not exchange.replies or exchange.was_cut_off or exchange.is_command:
             continue
         models.update(exchange.models)
         if all(_is_model(model, one) for one in exchange.models):
@@ -82,7 +82,8 @@ def from_history(history: History, wanted: Filter, model: str | None, meter: Met
         name=f"{listing(sorted(chosen), 3)}, {period(days)}",
         about=[f"Measured from {measured} in {count(len(conversations), 'conversation')}.", *cleaned_up],
         metrics=_means(list(conversations.values()), len(sample)),
-        remarks=[f"Skipped {count(history.damaged, 'damaged line')}."] * bool(history.damaged),
+        remarks=["An interval takes two conversations."] * (len(conversations) < 2)
+        + [f"Skipped {count(history.damaged, 'damaged line')}."] * bool(history.damaged),
     )
 
 

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from bench.exchange.mining.commits import Commit
 from bench.exchange.mining.history import Exchange
 from bench.exchange.mining.replay import OPENING
 from bench.experiment.files import fingerprint
@@ -31,7 +32,7 @@ KINDS = {  # the first that matches
 class Candidate:
     turns: list[Exchange]
     needs_repository: bool
-    commit: str | None = None
+    commit: Commit | None = None
 
     @cached_property
     def id(self) -> str:
@@ -54,16 +55,19 @@ def words_of(text: str) -> list[str]:
 class Picker:
     """Each pick is of the project, kind and length that have come least so far, and none is nearly an earlier one."""
 
-    def __init__(self, find_commit: Callable[[Exchange], str | None]) -> None:
+    def __init__(self, find_commit: Callable[[Exchange], Commit | None]) -> None:
         self.find_commit, self.near_duplicates = find_commit, 0
         self._used: Counter[str] = Counter()
         self._picked: list[set[str]] = []
 
-    def pick(self, candidates: Iterable[Candidate], most: int) -> list[Candidate]:
-        """One whose repository can't be found would only make the agent ask for it, so those come last."""
+    def pick(self, candidates: Collection[Candidate], most: int) -> list[Candidate]:
+        """A conversation's opening is surest to stand alone, so those come first. One whose repository can't be found
+        would only make the agent ask for it, so those come last.
+        """
         picked: list[Candidate] = []
         without_repository: list[Candidate] = []
-        for pool in (candidates, without_repository):
+        openings, later = ([one for one in candidates if one.turns[0].opens == opens] for opens in (True, False))
+        for pool in (openings, later, without_repository):
             strata: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
             for candidate in sorted(pool, key=lambda one: one.id[-8:]):  # shuffled, but the same every time
                 strata[candidate.turns[0].project, candidate.kind, candidate.length].append(candidate)
@@ -71,7 +75,7 @@ class Picker:
                 traits = min(strata, key=lambda traits: sum(self._used[trait] for trait in traits))
                 while strata[traits]:
                     candidate = strata[traits].pop()
-                    if pool is candidates and candidate.needs_repository:
+                    if pool is not without_repository and candidate.needs_repository:
                         candidate.commit = self.find_commit(candidate.turns[0])
                         if candidate.commit is None:
                             without_repository.append(candidate)
