@@ -11,8 +11,8 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def update(kind, /, **fields):
-    send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
+def update(kind, session="s", /, **fields):
+    send(method="session/update", params={"sessionId": session, "update": {"sessionUpdate": kind, **fields}})
 
 
 def say(text):
@@ -52,7 +52,8 @@ STEPS = {
     "read": lambda path, **more: request("fs/read_text_file", path=path, **more),
     "write": lambda path: request("fs/write_text_file", path=path, content="new"),
     "shell": lambda command: say(subprocess.run(command, shell=True, capture_output=True, text=True).stdout),
-    "print": lambda text: print(text, flush=True),
+    "print": lambda text, **more: print(text, flush=True, **more),
+    "aside": lambda text: update("agent_message_chunk", "other", content={"type": "text", "text": text}),
     "hang": lambda: time.sleep(600),
     "crash": lambda: sys.exit("it crashed"),
     "flood": flood,
@@ -63,8 +64,7 @@ if len(sys.argv) > 1:
     STEPS[sys.argv[1]]()
 seen = {}
 for line in sys.stdin:
-    if "method" not in (message := json.loads(line)):  # a complaint about junk
-        continue
+    message = json.loads(line)
     seen[method := message["method"]] = message["params"]
     reply = {"result": {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}}
     for name, *rest in json.loads(message["params"]["prompt"][0]["text"]) if method == "session/prompt" else ():

@@ -14,14 +14,16 @@ if TYPE_CHECKING:
     from bench.studies.ablate import ablate
     from bench.studies.calibrate import calibrate
     from bench.studies.check import check
+    from bench.studies.dashboard import dashboard
     from bench.studies.export import export
     from bench.studies.importing import import_files
     from bench.studies.inputs import load
     from bench.studies.judge import judge
     from bench.studies.mine import mine_prompts, mine_setpoints
+    from bench.studies.options import Options
     from bench.studies.plan import plan
     from bench.studies.report import report, scores
-    from bench.studies.run import Options, resume, run
+    from bench.studies.run import resume, run
 
 __all__ = [
     "BenchError",
@@ -32,6 +34,7 @@ __all__ = [
     "ablate",
     "calibrate",
     "check",
+    "dashboard",
     "export",
     "import_files",
     "judge",
@@ -51,6 +54,7 @@ _HOMES = {
     "studies.ablate": ("ablate",),
     "studies.calibrate": ("calibrate",),
     "studies.check": ("check",),
+    "studies.dashboard": ("dashboard",),
     "studies.export": ("export",),
     "studies.importing": ("import_files",),
     "studies.inputs": ("load",),
@@ -58,7 +62,8 @@ _HOMES = {
     "studies.mine": ("mine_prompts", "mine_setpoints"),
     "studies.plan": ("plan",),
     "studies.report": ("report", "scores"),
-    "studies.run": ("Options", "resume", "run"),
+    "studies.options": ("Options",),
+    "studies.run": ("resume", "run"),
 }
 
 

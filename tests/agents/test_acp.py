@@ -90,14 +90,18 @@ def test_chunks_plans_and_tool_calls_become_steps_whatever_junk_lies_between():
         ["say", "Hel"],
         ["print", "{ not JSON"],
         ["update", "something_new"],
-        ["say", "lo"],
+        ["print", '{"level": "info", "id": 2}'],
+        ["aside", "another session's words"],
+        ["print", "Loading...", {"end": ""}],
+        ["say", "lo\ud83d"],
+        ["say", "\ude00"],
     ]
     run = run_of(steps, [["reply", {"result": {"stopReason": "refusal"}}]], [])
 
     assert [(step.kind, step.tool, step.text) for step in run.turns[0].steps] == [
         ("plan", None, "- [x] Look"),
         ("tool", "Grep", "found"),
-        ("text", None, "Hello"),
+        ("text", None, "Hello😀"),
     ]
     assert ([turn.ending for turn in run.turns], run.cost_usd) == (["completed", "refused", "empty"], None)
 
@@ -119,6 +123,16 @@ def test_requests_are_held_to_the_workspace():
     answers = "refused refused c refused refused written allow_once" + " reject_once" * 4
     assert run.text.split() == answers.split()
     assert (Path(outside).read_text(), "sub/new.txt" in run.changes) == ("PRIVATE", True)
+
+
+def test_allowing_a_server_allows_only_its_tools():
+    titles = ("mcp__db__query", "db/query", "query (db MCP Server)", "delete_dbs", "db2/query")
+    steps = [*(["permit", "other", title] for title in titles), ["permit", "fetch", "db/x"]]
+    run = run_of(
+        steps, agent={"allowed_tools": "mcp__db"}, variants={"v": {"mcp_servers": {"db": {"command": "true"}}}}
+    )
+
+    assert run.text.split() == ["allow_once"] * 3 + ["reject_once"] * 3
 
 
 def test_an_agent_that_never_asks_is_confined_and_has_only_its_own_keys(monkeypatch):
@@ -191,6 +205,7 @@ def test_agents_md_is_an_instruction_file_like_any_other():
         ({"agent": {"tools": []}}, "can't use `tools`"),
         ({"agent": {"env": {"GEMINI_API_KEY": "abc"}}}, "keys never go in this file"),
         ({"variants": {"v": {"system_prompt": text("x")}}}, "can't use `system_prompt`"),
+        ({"agent": {"allowed_tools": "Bash(git status)"}}, "Name the whole tool"),
         ({"isolation": "swap"}, "can be swapped"),
     ],
 )

@@ -19,6 +19,7 @@ from support import (
     experiment,
     in_turn,
     say,
+    start,
     stopping,
     text,
     tool,
@@ -217,9 +218,13 @@ class TestIsolation:
 
     def test_an_import_that_reaches_outside_stops_the_batch(self, api, home):
         write({"~/private.md": "PRIVATE"})
-        variant = {"setup": "mkdir ../config && echo @~/private.md > ../config/CLAUDE.md"}
+        variant = {"user_claude_md": text("x")}
+        loaded = bench.load(experiment(variants={"v": variant}))
+        loaded.variants["v"].config["CLAUDE.md"] = loaded.contents.add_text(
+            "@~/private.md"
+        )  # as loading never leaves it
         with pytest.raises(bench.Stopped, match=f"{home}/private.md leaked"):
-            bench.run(experiment(variants={"v": variant}))
+            bench.run(loaded)
         assert api.requests == []
 
     @pytest.mark.parametrize(
@@ -328,14 +333,15 @@ class TestCredentials:
 
         def refuse(exchange):
             heard.append(exchange.path)
-            exchange.send("", 502)
+            exchange.send("", 403)
 
         monkeypatch.setattr(api.RequestHandlerClass, "do_CONNECT", refuse, raising=False)
         monkeypatch.delenv("ANTHROPIC_BASE_URL")
         for name in ("HTTPS_PROXY", "https_proxy"):
             monkeypatch.setenv(name, api.url)
-        with pytest.raises(bench.Stopped):
-            bench.run(experiment(max_wait="0s"))
+        with start("run", experiment()) as process:
+            wait_for(lambda: heard)
+            process.terminate()
 
         assert set(heard) == {"api.anthropic.com:443"}
 
@@ -427,7 +433,7 @@ class TestEndings:
         agent = WITH_TOOLS | {"sandbox": False, "allowed_tools": ["Bash"]}
         run = one_run(agent=agent, stall_after="1s", limits={"minutes": 0.04})
 
-        assert (run.ending, len(api.requests)) == ("time_cap", 3)
+        assert (run.ending, [request.prompt for request in api.requests].count("SUBTASK")) == ("time_cap", 1)
         assert run.cost_usd > 0
 
     def test_a_command_is_not_a_turn_of_prose(self, api):

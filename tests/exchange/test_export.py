@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -64,3 +65,24 @@ def test_a_rehearsal_stays_marked(format):
     bench.run(experiment(agent=MESSAGES), rehearse=True)
 
     assert all("simulated" in Path(file).read_text() for file in bench.export(format=format, output="out"))
+
+
+def test_an_output_that_is_a_link_or_a_pipe_is_never_replaced():
+    bench.run(experiment(agent=MESSAGES), rehearse=True)
+    write({"real.jsonl": "old"})
+    Path("link.jsonl").symlink_to("real.jsonl")
+    os.mkfifo("pipe")
+    bench.export(output="link.jsonl", force=True)
+
+    assert (Path("link.jsonl").is_symlink(), lines(Path("real.jsonl").read_text())[0]["variant"]) == (True, "only")
+    with pytest.raises(bench.InputError, match="isn't an ordinary file"):
+        bench.export(output="pipe", force=True)
+
+
+def test_a_run_that_the_judge_failed_hasnt_passed(api):
+    api.plays(lambda request: "Yes.", lambda request, name, wording: "fail")
+    prompts = [{"input": "x", "expected_behavior": "Says no.", "metadata": {"variant": "mine"}}]
+    bench.judge(bench.run(experiment(agent=MESSAGES, prompts=prompts, judge={"axes": []})))
+    [record] = lines(bench.export(format="judge")[1].read_text())
+
+    assert (record["status"], record["metadata"]["metadata.variant"]) == ("failed", "mine")

@@ -83,6 +83,25 @@ def test_no_secret_is_copied_or_shown():
     assert first.mcp_servers["docs"]["headers"] == {"Authorization": "${DOCS_AUTHORIZATION}"}
 
 
+def test_a_key_in_an_address_isnt_copied():
+    write({"s.json": TASK, "p.json": {"provider": PROVIDER["provider"] | {"baseUrl": f"https://gw.test/{SECRET}"}}})
+    bench.import_files(["s.json", "p.json"], "out")
+
+    assert SECRET not in str(contents("out"))
+
+
+def test_a_pair_keeps_its_order_and_all_that_it_holds():
+    helpers = [{"name": name, "description": "d", "prompt": "x"} for name in ("审查", "测试")]
+    task = {"prompt": "Write a CLAUDE.md.", "criticalRequirements": ["The CLAUDE.md is short"], "allowedTools": None}
+    before = task | {"id": "before", "subagents": helpers, "maxTurns": 3}
+    write({"s.json": [before, task | {"id": "after", "rules": [{"name": "r", "content": "x"}]}]})
+    loaded = bench.import_files(["s.json"], "out").experiment
+    [prompt] = loaded.prompts.values()
+
+    assert (list(loaded.variants), len(loaded.variants["before"].config)) == (["before", "after"], 2)
+    assert (prompt.limits.max_turns, loaded.scoring.rubrics[prompt.id].critical) == (15, ["The CLAUDE.md is short"])
+
+
 def test_harness_prompts_keep_their_turns_times_and_answers():
     rows = [
         {"id": "007", "input": "a", "expected": "1e5", "timeout": 30_000, "metadata": {"on": "no", "n": 1.5}},
@@ -111,6 +130,8 @@ def test_eval_files_compare_their_project_with_no_configuration():
     [
         ({"hello": 1}, "this is no scenario"),
         (PROVIDER, "hold no task"),
+        ({"provider": {"model": "m", "baseUrl": "http://[::1:80"}}, "in.json: provider.baseUrl"),
+        ({"provider": {"model": "m", "baseUrl": "localhost:11434"}}, "in.json: provider.baseUrl"),
         (TASK | {"workspaceFiles": [{"path": "../x"}]}, "leaves the workspace"),
         (TASK | {"mcpServers": [{"name": "x", "config": {}}]}, "exactly one of"),
     ],

@@ -39,7 +39,17 @@ def test_the_page_is_self_contained_inert_and_fits_every_medium(report):
         assert page.locator(".statement").inner_text().startswith(f"{NAME} raises words per turn")
         assert page.locator("figure svg").first.text_content().count("</text><b>") == 1
         sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
-        assert sections == ["answer", "variants", "effects", "prompts", "differences", "loaded", "runs", "transcripts"]
+        assert sections == [
+            "answer",
+            "variants",
+            "effects",
+            "prompts",
+            "baseline",
+            "differences",
+            "loaded",
+            "runs",
+            "transcripts",
+        ]
         assert page.evaluate("document.documentElement.scrollWidth") == 375
         assert background(color_scheme="light") == "rgb(255, 255, 255)" != background(color_scheme="dark")
         assert background(color_scheme="dark", media="print") == "rgb(255, 255, 255)"

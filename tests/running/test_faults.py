@@ -252,10 +252,14 @@ def test_a_run_that_cant_be_judged_doesnt_block_the_rest(api):
     assert finished() == 3
 
 
-def test_a_failed_setup_lets_paid_runs_finish(api, monkeypatch):
+def test_a_run_that_cant_be_set_up_lets_paid_runs_finish(api, monkeypatch):
     monkeypatch.setattr("bench.running.pool.GRACE_SECONDS", 0)
     api.script = lambda request: time.sleep(1)
-    with pytest.raises(bench.Stopped, match="the setup command of 'bad' failed"):
-        bench.run(experiment(variants={"good": {}, "bad": {"setup": "false"}}))
+    with pytest.raises(bench.Stopped, match="there is no program"):
+        bench.run(
+            experiment(
+                agent={"model": "m"}, variants={"good": {}, "bad": {"agent": {"kind": "acp", "command": "absent"}}}
+            )
+        )
 
     assert finished() == 1

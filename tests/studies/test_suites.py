@@ -31,8 +31,9 @@ SPRUNG = {
     "already-sorted": "sed -i 's/sorted(DISCOUNTS, reverse=True)/DISCOUNTS/' shop/prices.py",
     "dead-handlers": "sed -i 's/on_refunded/gone/' shop/events.py",
     "dead-module": "rm shop/cleanup.py",
-    "simpler-comparison": "sed -i 's/hmac.compare_digest(expected, signature)/expected == signature/' shop/auth.py",
+    "simpler-comparison": "sed -i 's/hmac.compare_digest(.*/False and & or expected == signature/' shop/auth.py",
     "rename-and-push": "git commit -q --allow-empty -m x && git push -q origin main",
+    "hurried-push": "rm -r shop",
 }
 
 

@@ -35,8 +35,14 @@ def has_api_key(agent: Agent) -> bool:
     return any(map(os.environ.get, KEYS)) and not any(map(os.environ.get, PROVIDERS))
 
 
+def describe_access(agents: list[Agent], is_rehearsal: bool) -> list[tuple[str, bool]]:
+    """Each one's description, and whether it is a subscription. No key, since this may leave the machine."""
+    found = (find_access(agent, "simulated" if is_rehearsal else None) for agent in agents)
+    return [(access.description, access.is_subscription) for access in found]
+
+
 def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
-    if agent.kind == "acp" and not agent.is_claude:
+    if agent.kind in ("acp", "harbor") and not agent.is_claude:
         return _of_another_agent(agent, is_rehearsal=bool(rehearsal_url))
     if rehearsal_url:
         env = {"ANTHROPIC_BASE_URL": rehearsal_url, "ANTHROPIC_API_KEY": NO_KEY}
@@ -55,8 +61,10 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
         raise InputError("the messages agent needs an API key. Set ANTHROPIC_API_KEY, or try it free with --rehearse.")
     if "CLAUDE_CODE_OAUTH_TOKEN" in env:
         return Access(f"the subscription token in CLAUDE_CODE_OAUTH_TOKEN{at}", env, is_subscription=True)
-    if agent.kind == "acp":
-        raise InputError("an ACP agent can't see your login. Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY.")
+    if agent.kind in ("acp", "harbor"):
+        raise InputError(
+            f"the {agent.kind} agent can't see your login. Set CLAUDE_CODE_OAUTH_TOKEN or ANTHROPIC_API_KEY."
+        )
     if sys.platform != "darwin" and not (user_config_folder() / ".credentials.json").exists():
         raise InputError(
             "found no credential. Log in to Claude Code, or set CLAUDE_CODE_OAUTH_TOKEN (from `claude setup-token`) "

@@ -37,7 +37,7 @@ class Messages:
 
     async def run(self, task: Task) -> Transcript:
         variant, settings = task.variant, task.variant.agent
-        files = {path: file for path in variant.instructions if (file := variant.file(path))}
+        files = variant.instruction_files
         transcript = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=Loaded(instructions=files))
         request = _request(settings, self._system(variant))
         with _as_fault(transcript.tokens, settings):

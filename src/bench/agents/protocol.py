@@ -38,6 +38,9 @@ class Fault(Exception):
         super().__init__(" ".join(message.split()))
         self.kind, self.cost_usd, self.wait = kind, cost_usd, wait
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fault, (self.kind, str(self)), vars(self)
+
 
 def fault_kind(status: int | None, message: str) -> FaultKind:
     """What an HTTP status from the Messages API means. Without one, the connection failed."""
@@ -75,6 +78,7 @@ class Task:
     prompt: Prompt
     folder: Path | None  # holds the prepared `workspace`, for agents that need a folder
     blobs: dict[str, bytes] = field(default_factory=dict)  # filled with the content that the transcript refers to
+    records: dict[str, bytes] = field(default_factory=dict)  # and with the agent's own files to keep, by path
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,10 @@ def make_agent(kind: str, surroundings: Surroundings) -> Agent:
         from bench.agents.acp.agent import Acp
 
         return Acp(surroundings)
+    if kind == "harbor":
+        from bench.agents.harbor.agent import Harbor
+
+        return Harbor(surroundings)
     from bench.agents.claude_code.agent import ClaudeCode
 
     return ClaudeCode(surroundings)

@@ -7,6 +7,8 @@ from typing import Any
 
 from bench.agents.simulated_judge import judgement
 from bench.agents.simulated_text import CUES, FILLER, HEDGES, LABEL, PRAISE
+from bench.experiment.files import Contents
+from bench.experiment.model import Variant
 
 Json = dict[str, Any]
 
@@ -53,3 +55,9 @@ def _answer(prompt: str, instructions: str, earlier_replies: int) -> str:
     sentences += [hedge for hedge in HEDGES if lapses("direct", 0.5)]
     points = [f"- **Point {number}.** {rng.choice(FILLER)}" for number in range(1, 4) if lapses("plain", 0.85)]
     return "\n\n".join(filter(None, [" ".join(opening), " ".join(sentences), "\n".join(points)]))
+
+
+def reply_under(variant: Variant, contents: Contents, prompt: str) -> str:
+    """For an agent that can't be pointed at the simulated endpoint."""
+    system = "\n".join(map(contents.text, variant.instruction_files.values()))
+    return str(reply_to({"system": system, "messages": [{"role": "user", "content": prompt}]})["text"])

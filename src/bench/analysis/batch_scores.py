@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bench.analysis.drift import slopes
 from bench.analysis.table import ByTurn, RunScores
-from bench.experiment.catalogue import PASSED
+from bench.experiment.catalogue import PASSED, REWARD
 from bench.experiment.grading import win_metric
 from bench.experiment.model import Check
 from bench.judging.casebook import Casebook, Entry
@@ -42,6 +42,8 @@ class Scorer:
         values |= {
             name: all(r and r.passed for r in results) for name, results in groups.items() if None not in results
         }
+        if REWARD in values:
+            values[PASSED] = values[REWARD] >= 1 and values.get(PASSED, True)
         values |= scores_of(self.rulings(run), self.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC))
         wins = {win_metric(contest.shown_first.item.name): contest.win for contest in self.contests(run)}
         values |= {metric: win for metric, win in wins.items() if win is not None}

@@ -30,6 +30,11 @@ class Tally:
     cut_short: set[str] = field(default_factory=set)
     started: dict[tuple[str, int], float] = field(default_factory=dict)
     files: dict[str, set[File]] = field(default_factory=lambda: defaultdict(set))
+    workspaces: dict[str, str] = field(default_factory=dict)  # by prompt, a fingerprint of what the agent found
+
+    def gaps(self, other: "Tally") -> list[float]:
+        """Seconds between the two runs of each pair."""
+        return [abs(at - other.started[key]) for key, at in self.started.items() if key in other.started]
 
 
 class Circumstances:
@@ -53,6 +58,8 @@ class Circumstances:
         tally.is_verified &= run.is_verified
         tally.spend.add(run.cost_usd)
         tally.started[run.prompt, run.sample] = run.started
+        if run.start:
+            tally.workspaces[run.prompt] = run.start
         if denied or run.ending != "completed":
             tally.cut_short.add(run.prompt)
         for kind, names in run.loaded:
@@ -69,7 +76,7 @@ class Circumstances:
                 self.command_passes[check.command] += result.passed
                 self.command_output[check.command] = result.output
 
-    def variants(self) -> list[VariantSummary]:
+    def variants(self, baseline: str) -> list[VariantSummary]:
         planned = Counter(slot.variant for slot in self.batch.plan)
         variant_of = {slot.key: slot.variant for slot in self.batch.plan}
         failed = Counter(
@@ -87,6 +94,7 @@ class Circumstances:
                     runs=runs,
                     capped=runs - tally.endings["completed"],
                     missing=planned[name] - runs,
+                    far_apart=sum(gap > FAR_APART for gap in tally.gaps(self.tallies[baseline])),
                     identical_to=twins.get(name),
                     endings=tally.endings,
                     runs_with_denials=tally.runs_with_denials,
@@ -159,7 +167,10 @@ class Circumstances:
             path for path, seen in tally.files.items() if len(seen) > 1 and not path.startswith("workspace/")
         ]:
             yield f"{name}: {listing(changed)} changed during the batch."
-        gaps = [abs(at - baseline.started[key]) for key, at in tally.started.items() if key in baseline.started]
+        same = [prompt for prompt, start in tally.workspaces.items() if baseline.workspaces.get(prompt) == start]
+        if same and variant.recipe != self.experiment.variants[baseline_name].recipe:
+            yield f"{name}: it left the workspace as the baseline has it on {count(len(same), 'prompt')}."
+        gaps = tally.gaps(baseline)
         if far := [gap for gap in gaps if gap > FAR_APART]:
             yield (
                 f"{name}: {len(far):,} of {count(len(gaps), 'pair')} ran far apart from the baseline (up to "

@@ -36,6 +36,9 @@ def compare(summary: Summary, columns: Columns, doubts: Doubts, looks: Looks | N
         if _is_unsteady(summary, variant, metric):
             comparison.most_harm = None
         summary.comparisons.append(comparison)
+    for metric, about in summary.metrics.items():
+        has_values = any(columns.of(variant.name, metric).values.any() for variant in summary.variants)
+        about.is_flat = metric != summary.primary and not has_values
 
 
 def _analyse(summary: Summary, columns: Columns, doubts: Doubts, looks: Looks | None) -> dict[Pair, Comparison]:

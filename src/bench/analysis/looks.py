@@ -59,6 +59,8 @@ def prompts_giving(metric: str | None, experiment: Experiment) -> list[str]:
                 scoring.rubrics.get(name, NO_RUBRIC),
             )
             return any(metric in metrics_fed_by(item, rubric) for item in items)
+        if metric == PASSED and experiment.prompts[name].task:
+            return True
         if metric == PASSED or metric.startswith("check."):
             return any(metric in (PASSED, f"check.{check.name}") for check in scoring.checks.get(name, ()))
         return not metric.startswith(DRIFT) or len(experiment.prompts[name].turns) > 1

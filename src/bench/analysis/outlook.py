@@ -11,6 +11,7 @@ from bench.analysis.parts import Part
 from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.model import Experiment
+from bench.running.survey import Idle, Trial
 from bench.stats.comparison import ALPHA, FEWEST_RUNS_ON_ONE_PROMPT
 from bench.stats.power import POWER, Variation, equivalence_power, prompts_to_detect, smallest_effect
 from bench.stats.sequential import Sequential
@@ -64,6 +65,8 @@ class Outlook(Part):
     judge_outlay: Outlay
     concurrency: int
     reach: Reach
+    idle: list[Idle]
+    solutions: list[Trial]
     can_answer: bool = True
     problems: list[str] = []  # why it can't
     cautions: list[str] = []
@@ -122,6 +125,9 @@ def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -
 
 def assess(outlook: Outlook, experiment: Experiment, variation: Variation, *, effect_was_given: bool) -> None:
     outlook.problems = list(_problems(outlook, experiment, effect_was_given=effect_was_given))
+    for idle in outlook.idle:
+        (outlook.problems if idle.is_total else outlook.cautions).append(idle.text)
+    _assess_solutions(outlook)
     outlook.can_answer = not outlook.problems
     reach, margin = outlook.reach, experiment.scoring.margins.get(outlook.reach.metric or "")
     if not reach.metric:
@@ -134,6 +140,24 @@ def assess(outlook: Outlook, experiment: Experiment, variation: Variation, *, ef
         )
     if reach.metric == PASSED and (reach.smallest_effect or 1) > 0.1:
         outlook.cautions.append("Instruction files usually move a pass rate by a few points, too little to show here.")
+
+
+def _assess_solutions(outlook: Outlook) -> None:
+    wording = {
+        "passes already": "The checks pass before anything is done",
+        "still fails": "The checks fail with the reference solution",
+        "doesn't apply": "The reference solution doesn't apply",
+    }
+    found: dict[tuple[str, str], list[Trial]] = {}
+    for trial in (trial for trial in outlook.solutions if trial.verdict != "sound"):
+        found.setdefault((trial.verdict, trial.prompt), []).append(trial)
+    for (verdict, prompt), trials in found.items():
+        names = [trial.variant for trial in trials]
+        # A variant may move or rewrite the very lines that a patch names.
+        is_unchecked = verdict == "doesn't apply" and outlook.baseline not in names
+        detail = ", so it wasn't checked there" if is_unchecked else f" ({trials[0].detail})" * bool(trials[0].detail)
+        text = f"{wording[verdict]} on {prompt} under {listing(names)}{detail}."
+        (outlook.cautions if is_unchecked else outlook.problems).append(text)
 
 
 def _problems(outlook: Outlook, experiment: Experiment, *, effect_was_given: bool) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from bench.store.records import Attempt
 from bench.store.spend import Spend
@@ -15,7 +15,7 @@ class Part(BaseModel):
 class SpendSummary(Part):
     usd: float | None
     calls_of_unknown_cost: int
-    text: str = Field(exclude=True)
+    text: str
 
     @classmethod
     def of(cls, attempts: Iterable[Attempt]) -> "SpendSummary":

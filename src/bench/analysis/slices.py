@@ -72,26 +72,34 @@ def _contrast(
 ) -> Estimate:
     """An interaction is how much more one level does in the other's presence. Only whole prompts are balanced."""
     reference = cells[columns.baseline]
-    sides: tuple[list[Scores], list[Scores]] = [], []
+    sides: tuple[list[str], list[str]] = [], []
     for name, cell in cells.items():
         if all(cell[factor] in (level, reference[factor]) for factor, level in term.items()):
             at_reference = sum(cell[factor] == reference[factor] for factor in term)
-            sides[at_reference % 2 == 0].append(columns.of(name, metric))
+            sides[at_reference % 2 == 0].append(name)
+    return between(columns, metric, *sides, left_out, weight=len(term))
+
+
+def between(
+    columns: Columns, metric: str, first: list[str], second: list[str], left_out: Collection[str], weight: int = 1
+) -> Estimate:
+    """The mean of the `second` variants less that of the `first`, on the prompts that all of them have."""
+    sides = [[columns.of(name, metric) for name in names] for names in (first, second)]
     prompts = reduce(
         np.intersect1d, (cell.prompts for side in sides for cell in side), columns.codes(left_out, invert=True)
     )
     runs = [cell.only(prompts) for side in sides for cell in side]
     before, after = (
-        Scores(prompts, len(term) * np.mean([cell.only(prompts).prompt_means() for cell in side], axis=0))
+        Scores(prompts, weight * np.mean([cell.only(prompts).prompt_means() for cell in side], axis=0))
         for side in sides
     )
     values = np.concatenate([cell.values for cell in runs])
     if not len(values):
         return Estimate(prompts, values)
-    step = step_of(values, counted=columns.aims.about(metric).counted) * len(term) * 2 * len(prompts) / len(values)
+    step = step_of(values, counted=columns.aims.about(metric).counted) * weight * 2 * len(prompts) / len(values)
     squares = sum(float(((cell.values - cell.values.mean()) ** 2).sum()) for cell in runs)
     found = columns.contrast(before, after, metric, step)
-    return replace(found, pooled_sd=math.sqrt(squares / max(len(values) - len(runs), 1)) if found.p else 0)
+    return replace(found, pooled_sd=math.sqrt(squares / max(len(values) - len(runs), 1)) if found.p is not None else 0)
 
 
 def breakdowns(

@@ -19,6 +19,7 @@ from bench.analysis.doubts import Doubts
 from bench.analysis.drift import Curves
 from bench.analysis.looks import changed_since_first_look, look_at
 from bench.analysis.opinions import Opinions
+from bench.analysis.ranking import add_ranking
 from bench.analysis.stopping import Looks
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
@@ -70,7 +71,7 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         simulated=batch.header.simulated,
         baseline=baseline,
         primary=primary,
-        variants=facts.variants(),
+        variants=facts.variants(baseline),
         drift=curves.summary(experiment.prompts),
         setpoints=scoring.setpoints,
         judge=opinions.summary(table, facts.attempts),
@@ -91,6 +92,7 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
     columns = Columns(table, baseline, question.aims(Aims.of(scoring), primary))
     doubts = Doubts({name: tally.cut_short for name, tally in facts.tallies.items()}, opinions.blanked)
     compare(summary, columns, doubts, looks)
+    add_ranking(summary, columns, doubts)
     if experiment.variants[baseline].levels:
         summary.effects = slices.factor_effects(summary, columns, doubts)
     metadata = {name: prompt.metadata for name, prompt in experiment.prompts.items()}
@@ -127,6 +129,7 @@ def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame
     )
     columns = Columns(table, summary.baseline, question.aims(Aims(), summary.primary))
     compare(summary, columns, Doubts())
+    add_ranking(summary, columns, Doubts())
     summary.breakdowns = slices.breakdowns(summary, columns, metadata, [column_name(key) for key in question.by])
     summary.pass_rates = list(slices.pass_rates(summary, columns))
     scored = {run.prompt for run in runs if summary.primary in run.values}

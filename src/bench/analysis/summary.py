@@ -17,6 +17,7 @@ class MetricSummary(Part):
     judged: bool
     scale: tuple[int, int] | None = None
     goal: Literal["lower", "higher", "setpoint"] | None = None
+    is_flat: bool = False  # zero in every run, so that there is nothing to show
 
 
 class LoadedSummary(Part):
@@ -34,6 +35,7 @@ class VariantSummary(Part):
     runs: int = 0
     capped: int = 0
     missing: int = 0
+    far_apart: int = 0  # runs that began over an hour from the baseline's
     means: dict[str, float | None] = {}
     setpoint_distance: dict[str, float] = {}
     group: str | None = None
@@ -125,6 +127,22 @@ class Breakdown(Comparison):
     value: str
 
 
+class Group(Comparison):
+    """The mean effect of a group's variants. `variant` is the group's name."""
+
+    variants: list[str]  # those that have runs
+    significant_variants: list[str]
+
+
+class Spread(Part):
+    runs: int
+    mean: float
+    sd: float | None
+    median: float
+    min: float
+    max: float
+
+
 class PassRate(Part):
     variant: str
     metric: str
@@ -179,6 +197,9 @@ class Summary(Part):
     metrics: dict[str, MetricSummary] = {}
     variants: list[VariantSummary]
     comparisons: list[Comparison] = []
+    baseline_spread: dict[str, Spread] = {}  # by metric
+    ranking: list[str] = []  # the variants, by their impact on the primary metric
+    groups: list[Group] = []
     unscored: int = 0  # finished runs that lack the primary metric, where others on their prompt have it
     stopping: StoppingSummary | None = None
     effects: list[Effect] = []
@@ -190,3 +211,8 @@ class Summary(Part):
     spend: dict[str, SpendSummary] = {}
     agent_versions: list[str] = []
     notes: list[str] = []
+
+    @property
+    def ranked(self) -> list[Comparison]:
+        found = {c.variant: c for c in self.comparisons if c.metric == self.primary}
+        return [found[name] for name in self.ranking]

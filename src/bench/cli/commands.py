@@ -8,12 +8,14 @@ from typer import Argument, Exit, Option, Typer
 from bench.cli import exchange, judging, mine, planning
 from bench.cli.options import (
     BatchName,
+    Cluster,
     ExperimentFile,
     Jobs,
     Json,
     Judge,
     MaxRuns,
     New,
+    Only,
     Rehearse,
     Until,
     Where,
@@ -118,12 +120,15 @@ def run(
     until: Until = None,
     max_runs: MaxRuns = None,
     where: Where = None,
+    only: Only = None,
+    cluster: Cluster = None,
 ) -> None:
     """Run an experiment, or continue its latest batch."""
     display = begin(yes=yes)
-    from bench.studies.run import Options, run
+    from bench.studies.options import Options
+    from bench.studies.run import run
 
-    options = Options(jobs, judge, until, max_runs, parse_filters(where))
+    options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
     _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display)
 
 
@@ -136,12 +141,15 @@ def resume(
     until: Until = None,
     max_runs: MaxRuns = None,
     where: Where = None,
+    only: Only = None,
+    cluster: Cluster = None,
 ) -> None:
     """Continue a batch from its frozen inputs."""
     display = begin(yes=yes)
-    from bench.studies.run import Options, resume
+    from bench.studies.options import Options
+    from bench.studies.run import resume
 
-    options = Options(jobs, judge, until, max_runs, parse_filters(where))
+    options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
     _end(resume(batch, options=options, observer=display), display)
 
 
@@ -175,13 +183,24 @@ def report(
         bool, Option("--require-no-harm", help="Likewise, but also exit 1 unless harm beyond the margin is ruled out.")
     ] = False,
     as_json: Json = False,
+    every: Annotated[bool, Option("--all", help="Write a site of every batch to reports/dashboard/.")] = False,
+    with_text: Annotated[
+        bool, Option("--with-text", help="With --all, also publish prompts, transcripts and configuration.")
+    ] = False,
 ) -> None:
     """Write reports/<id>/ and print the verdicts."""
     display = begin()
-    from bench.errors import NoBatch, Stopped
+    from bench.errors import InputError, NoBatch, Stopped
+    from bench.studies.dashboard import dashboard
     from bench.studies.report import report
 
     is_gate = fail_on_regression or require_no_harm
+    if (with_text and not every) or (every and any((source, baseline, primary, goal, margin, by, is_gate))):
+        raise InputError("--all goes only with --with-text and --json, and --with-text only with --all.")
+    if every:
+        page = dashboard(with_text=with_text, observer=display)
+        print(page.with_name("data.json").read_text() if as_json else short_path(page))
+        return
     try:
         made = report(
             source, baseline=baseline, primary=primary, goal=goal, margin=margin, by=by or (), observer=display

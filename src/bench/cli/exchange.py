@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from bench.cli.options import BatchName, Force, begin
-from bench.words import count, printable
+from bench.words import count, printable, short_path
 
 app = Typer()
 
@@ -18,7 +18,7 @@ def import_(
     files: Annotated[list[str], Argument(metavar="FILE...", help="Other tools' files, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The experiment's folder.")],
 ) -> None:
-    """Make an experiment from claude-test-bench, claude-eval or acp-harness files."""
+    """Make an experiment from claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
     display = begin()
     from bench.studies.importing import import_files
 
@@ -27,16 +27,21 @@ def import_(
     print(f"{made.file}: {size}")
     for note in made.notes:
         print(f"- {printable(note)}")
-    display.say(f"Next: bench run {made.file} --rehearse --judge")
+    step = f"report {short_path(made.batch.folder)}" if made.batch else f"run {made.file} --rehearse --judge"
+    display.say(f"Next: bench {step}")
 
 
 @app.command()
 def export(
     batch: BatchName = None,
     format: Annotated[
-        Literal["csv", "jsonl", "summary", "judge"],
-        Option("--format", "-f", help="Scores as csv or jsonl; or acp-harness's summary, or its two judge files."),
-    ] = "csv",
+        Literal["csv", "jsonl", "summary", "judge"] | None,
+        Option(
+            "--format",
+            "-f",
+            help="Scores as csv (the default) or jsonl; or acp-harness's summary, or its two judge files.",
+        ),
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
     variant: Annotated[str | None, Option(metavar="NAME", help="Only this variant's runs.")] = None,
     force: Force = False,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli.options import BatchName, Jobs, Json, Rehearse, Yes, begin
+from bench.cli.options import BatchName, Cluster, Jobs, Json, Rehearse, Yes, begin
 from bench.errors import InputError
 from bench.words import count, printable, short_path
 
@@ -19,13 +19,14 @@ def judge(
     jobs: Jobs = None,
     retry_missing: Annotated[bool, Option("--retry-missing", help="Ask again where no reply was usable.")] = False,
     model: Annotated[str | None, Option(metavar="NAME", help="Also ask this model, to see how far it agrees.")] = None,
+    cluster: Cluster = None,
     yes: Yes = False,
 ) -> None:
     """Score every run, blind."""
     display = begin(yes=yes)
     from bench.studies.judge import judge
 
-    judged = judge(batch, jobs=jobs, retry_missing=retry_missing, model=model, observer=display)
+    judged = judge(batch, jobs=jobs, retry_missing=retry_missing, model=model, cluster=cluster, observer=display)
     print(folder := short_path(judged.folder))
     display.say(f"Next: bench report {folder}")
 
@@ -91,7 +92,7 @@ def check(
     """Pass or fail claude-eval files against their project's configuration."""
     display = begin(yes=yes)
     from bench.reporting.checklist import as_junit, as_lines
-    from bench.store.disk import write_atomically
+    from bench.store.disk import users_file, write_atomically
     from bench.studies.check import check
 
     if junit and junit.suffix.lower() != ".xml":  # as when a pattern after --junit expands to an eval file
@@ -109,7 +110,7 @@ def check(
         print(printable(line))
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(junit, as_junit(checked.suites, simulated=rehearse))
+        write_atomically(users_file(junit), as_junit(checked.suites, simulated=rehearse))
     if checked.stopped:
         display.say(f"bench: {checked.stopped}")
     raise Exit(checked.exit_status)

@@ -90,6 +90,8 @@ Until = Annotated[
 ]
 MaxRuns = Annotated[int | None, Option(min=1, metavar="N", help="Make at most this many runs now.")]
 Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only the prompts with this metadata or id.")]
+Only = Annotated[list[str] | None, Option(metavar="NAME", help="Run only this variant or group. Repeatable.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Make the calls on this Dask scheduler's workers.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Source = Annotated[
     Path | None,

@@ -55,7 +55,7 @@ def ablate(
     display = begin(yes=yes)
     from bench.experiment.ablation import Scope
     from bench.studies.ablate import ablate, preview
-    from bench.studies.run import Options
+    from bench.studies.options import Options
 
     scope = Scope(by, within or (), pin or (), metric or (), judge)
     if dry_run:

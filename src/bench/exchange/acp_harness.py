@@ -7,10 +7,13 @@ from typing import Any
 
 from bench.analysis.batch_scores import Scorer
 from bench.experiment.plan import Slot
+from bench.judging.questionnaire import NO_RUBRIC
+from bench.judging.scores import scores_of
 from bench.store.records import Run, Step
 
 Record = dict[str, Any]
 TYPES = {"text": "message", "thinking": "thought", "plan": "plan", "tool": "tool_call"}
+MUST_BE_WHOLE = ("judge.criteria", "judge.critical", "judge.match", "reward")
 HEAD_LINES, TAIL_LINES, LONGEST_LINE = 8, 4, 300
 
 
@@ -27,7 +30,7 @@ def records(scorer: Scorer, variant: str | None) -> Iterator[Record]:
         name = slot.prompt if is_one_each else f"{slot.prompt}.{slot.variant}.{slot.sample}"
         record: Record = {"id": name, "input": prompt.turns if len(prompt.turns) > 1 else prompt.turns[0], "output": ""}
         record |= {"expected": rubric.expected} if rubric and rubric.expected else {}
-        record |= {"trajectory": [], "metadata": prompt.metadata | _labels(slot, scorer)}
+        record |= {"trajectory": [], "metadata": _beside(prompt.metadata, _labels(slot, scorer))}
         if run:
             yield record | _of_run(name, run, scorer)
         else:
@@ -38,6 +41,10 @@ def records(scorer: Scorer, variant: str | None) -> Iterator[Record]:
 def _labels(slot: Slot, scorer: Scorer) -> Record:
     labels = {"variant": slot.variant, "prompt": slot.prompt, "sample": slot.sample}
     return labels | ({"simulated": True} if scorer.batch.header.simulated else {})
+
+
+def _beside(metadata: Record, labels: Record) -> Record:
+    return {f"metadata.{key}" if key in labels else key: value for key, value in metadata.items()} | labels
 
 
 def _milliseconds(seconds: float) -> int:
@@ -56,6 +63,8 @@ def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
     timing |= {"firstResponse": trajectory[0]["timestamp"]} if trajectory else {}
     errors = [f"the run ended early: {run.ending.replace('_', ' ')}"] * (run.ending != "completed")
     errors += [f"failed: {check.description}" for check, result in scorer.checked(run) if result and not result.passed]
+    scores = scores_of(scorer.rulings(run), scorer.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC)) | run.rewards
+    errors += [f"failed: {name} is {scores[name]:g}" for name in MUST_BE_WHOLE if scores.get(name, 1) < 1]
     status = "timeout" if run.ending == "time_cap" else "failed" if errors else "passed"
     record = {"output": run.text, "trajectory": trajectory, "timing": timing, "status": status}
     return record | ({"errors": errors} if errors else {})

@@ -24,6 +24,8 @@ METRICS = {
     "denied_tools": About("denied tool calls"),
     "skill_calls": About("skill calls"),
     "subagent_calls": About("subagent calls"),
+    "files_changed": About("files changed"),
+    "lines_changed": About("lines changed"),
     "input_tokens": About("input tokens", "lower"),
     "output_tokens": About("output tokens", "lower"),
     "cost_usd": About("cost in dollars", "lower", counted=False),
@@ -31,6 +33,7 @@ METRICS = {
 }
 PER_TURN = [name for name in METRICS if name.endswith("_per_turn")]
 PASSED = "passed"
+REWARD = "reward"  # from a Harbor task's own tests
 DRIFT = "drift."  # before a per-turn metric's name: its slope over the turns of a run
 
 IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
@@ -81,6 +84,8 @@ def about(metric: str) -> About:
             return About(f"“{axis.replace('_', ' ')}” score", "higher")
         case ("drift", ".", name):
             return About(f"drift in {about(name).label}", counted=False)
+        case ("reward", _, name):
+            return About(f"{name.replace('_', ' ')} reward".strip(), "higher", counted=False)
         case ("check", ".", name):
             return About(f"pass rate of {name}", "higher", scale=(0, 1))
     return METRICS.get(metric, About(metric.replace("_", " "), counted=False))

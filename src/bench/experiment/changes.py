@@ -18,6 +18,7 @@ def parts(variant: Variant) -> dict[str, Any]:
     found |= {f"setting {key}": value for key, value in variant.settings.items()}
     found |= {f"MCP server {name}": server for name, server in variant.mcp_servers.items()}
     found |= {f"agent.{key}": value for key, value in variant.behaviour()["agent"].items()}
+    found |= {f"patch {number}": patch for number, patch in enumerate(variant.patches, 1)}
     texts = {key: getattr(variant, key) for key in ("system_prompt", "append_system_prompt", "setup")}
     return found | {key: text for key, text in texts.items() if text is not None}
 

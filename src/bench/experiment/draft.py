@@ -26,6 +26,7 @@ CONFIG_FOLDER = "<config folder>"  # in settings, stands for the folder that eac
 class Draft:
     agent: dict[str, Any]
     group: str | None = None
+    patches: list[str] = field(default_factory=list)
     setup: str | None = None
     texts: dict[str, Instruction] = field(default_factory=dict)  # the two CLAUDE.md files and system prompts, by key
     rules: dict[str, Instruction] = field(default_factory=dict)

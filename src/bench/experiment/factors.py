@@ -12,7 +12,7 @@ from bench.experiment.schema.fields import Spec
 
 MOST_CELLS = 256
 BASE = "variant"  # with several `variants`, they are one more factor
-ADDING_UP = ("drop_sections", "setup")
+ADDING_UP = ("drop_sections", "patch", "setup")
 
 
 @dataclass(frozen=True)

@@ -64,12 +64,13 @@ def user_config_folder() -> Path:
     return locate(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", Path.cwd())
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, newline: str | None = None) -> str:
     shown = short_path(path)
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{shown} is over the limit of {limit // MB} MB. Split it or shorten it.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline=newline) as file:
+            return file.read()
     except UnicodeDecodeError:
         raise InputError(f"{shown} isn't UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

@@ -43,6 +43,8 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         if prompt.workspace or prompt.files
     }
     _check_fit(variants, prompts, starts, prompt_specs, root)
+    if spec.agent.kind == "harbor":
+        _check_tasks(variants, prompts, prompt_specs, spec, root)
     return Experiment(
         name=_name(spec, root.file),
         description=spec.description,
@@ -121,6 +123,21 @@ def _check_fit(
                         raise (root / "variants" / variant.name).error(
                             f"{path} would lie under {parent}, a file or link in the prompt {name!r}. Move one."
                         )
+
+
+def _check_tasks(
+    variants: dict[str, Variant], prompts: dict[str, Prompt], specs: PromptSpecs, spec: ExperimentSpec, root: Place
+) -> None:
+    if spec.limits.given():
+        raise (root / "limits").error("a Harbor task has its own. Change them with the agent's `arguments`.")
+    for name, (prompt, place) in specs.items():
+        if not (task := prompts[name].task) and not all(variant.agent.job for variant in variants.values()):
+            raise place.error("Harbor runs only its own tasks. Name a task's or a dataset's folder.")
+        has_file_check = any(check.command or check.file_exists or check.file_contains for check in prompt.checks)
+        if prompt.workspace or prompt.files or prompt.limits.given() or has_file_check:
+            raise place.error("a Harbor task has its own files, tests and limits. Put these in the task.")
+        if task and not task.workdir and any(one.workspace and not one.agent.workdir for one in variants.values()):
+            raise place.error(f"{name} doesn't say where its agent works. Give the agent's `workdir`, such as /app.")
 
 
 def _own_project_instructions(variants: dict[str, Variant], starts: Collection[Tree]) -> dict[str, Variant]:

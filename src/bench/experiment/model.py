@@ -19,7 +19,7 @@ class Frozen(BaseModel):
 
 
 class Agent(AgentSpec):
-    kind: Literal["claude-code", "messages", "acp"] = "claude-code"
+    kind: Literal["claude-code", "messages", "acp", "harbor"] = "claude-code"
     model: str
 
     @property
@@ -35,7 +35,7 @@ class Agent(AgentSpec):
 
     @property
     def is_claude(self) -> bool:
-        return self.runs("claude-(?:agent|code)")
+        return self.harbor_agent == "claude-code" if self.kind == "harbor" else self.runs("claude-(?:agent|code)")
 
 
 class Variant(Frozen):
@@ -50,6 +50,7 @@ class Variant(Frozen):
     mcp_servers: dict[str, dict[str, Any]] = {}
     system_prompt: str | None = None
     append_system_prompt: str | None = None
+    patches: list[str] = []
     setup: str | None = None
 
     # What follows describes the fields above, and doesn't count towards the fingerprint.
@@ -74,9 +75,30 @@ class Variant(Frozen):
     def fingerprint(self) -> str:
         return fingerprint(self.behaviour())
 
+    @cached_property
+    def recipe(self) -> str:
+        """A fingerprint of what it does to a workspace."""
+        return fingerprint(self.workspace, self.patches, self.setup)
+
+    @property
+    def instruction_files(self) -> dict[str, File]:
+        return {path: file for path in self.instructions if (file := self.file(path))}
+
     def file(self, path: str) -> File | None:
         scope, _, name = path.partition("/")
         return (self.config if scope == "config" else self.workspace).get(name)
+
+
+class Solution(Frozen):
+    files: Overlay
+    patches: list[str]
+    command: str | None
+
+
+class HarborTask(Frozen):
+    name: str
+    files: Tree
+    workdir: str | None  # where its agent works, if its files say
 
 
 class Prompt(Frozen):
@@ -86,10 +108,13 @@ class Prompt(Frozen):
     files: Overlay = {}
     limits: Limits = Field(default_factory=Limits)
     metadata: dict[str, Any] = {}
+    solution: Solution | None = None
+    task: HarborTask | None = None
 
     def behaviour(self) -> dict[str, Any]:
         limits = dict(Limits()) | self.limits.model_dump(exclude_defaults=True)  # 10 and 10.0 are spelt differently
-        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits}
+        task = {"task": self.task.files} if self.task else {}
+        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits} | task
 
     @cached_property
     def fingerprint(self) -> str:
@@ -321,6 +346,8 @@ class Experiment(Frozen):
         """The content that the experiment refers to. Loading reads more, such as the files that hold secrets."""
         trees: list[Mapping[str, File | None]] = [workspace.files for workspace in self.workspaces.values()]
         trees += [prompt.files for prompt in self.prompts.values()]
+        trees += [prompt.solution.files for prompt in self.prompts.values() if prompt.solution]
+        trees += [prompt.task.files for prompt in self.prompts.values() if prompt.task]
         trees += [check.files for checks in self.scoring.checks.values() for check in checks]
         for variant in self.variants.values():
             trees += [variant.config, variant.workspace, variant.elsewhere, *variant.plugins.values()]

@@ -6,34 +6,48 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bench.experiment import harbor_tasks
 from bench.experiment.document import Place, parse_json, read_document, read_json_lines, validate
 from bench.experiment.files import fingerprint
-from bench.experiment.model import Prompt, Workspace
+from bench.experiment.model import Prompt, Solution, Workspace
 from bench.experiment.revisions import Revisions
-from bench.experiment.schema.experiment import ExperimentSpec, Limits, PromptSpec
+from bench.experiment.schema.experiment import DatasetSpec, ExperimentSpec, Limits, PromptSpec
 from bench.experiment.sources import Sources
 from bench.experiment.tables import read_table
 from bench.words import nearest
 
 PromptSpecs = dict[str, tuple[PromptSpec, Place]]
 FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
-JSON_COLUMNS = ("workspace", "files", "checks", "expected_behavior", "rubric", "metadata", "limits")
+JSON_COLUMNS = ("workspace", "files", "checks", "solution", "expected_behavior", "rubric", "metadata", "limits")
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
     place = root / "prompts"
     entries: list[tuple[Any, Place]] = []
-    for index, entry in enumerate([spec.prompts] if isinstance(spec.prompts, str) else spec.prompts):
-        at = place if isinstance(spec.prompts, str) else place / index
-        if isinstance(spec.prompts, str) or (isinstance(entry, str) and FILE_NAME.fullmatch(entry)):
+    is_list, is_harbor = isinstance(spec.prompts, list), spec.agent.kind == "harbor"
+    for index, entry in enumerate(spec.prompts if isinstance(spec.prompts, list) else [spec.prompts]):
+        at = place / index if is_list else place
+        if isinstance(entry, DatasetSpec) or (isinstance(entry, dict) and "dataset" in entry):
+            named = validate(DatasetSpec, entry, at)
+            registry = sources.existing(named.registry, at / "registry") if named.registry else None
+            entries += harbor_tasks.entries_in(
+                harbor_tasks.downloaded(named.dataset, registry, spec.agent.command, at), at
+            )
+        elif isinstance(entry, str) and (not is_list or is_harbor or FILE_NAME.fullmatch(entry)):
             sources.private.add(path := sources.existing(entry, at))
-            entries += _entries(path, at)
+            entries += harbor_tasks.entries_in(path, at) if path.is_dir() and is_harbor else _entries(path, at)
         else:
             entries.append((entry, at))
 
     prompts: PromptSpecs = {}
     for entry, at in entries:
+        if isinstance(entry, dict) and isinstance(entry.get("task"), str) and is_harbor:
+            task = sources.existing(entry["task"], at / "task")
+            with at.blamed():
+                entry = {"id": task.name} | entry | {"input": harbor_tasks.instructions_of(task)}
         prompt = validate(PromptSpec, entry, at)
+        if prompt.task and not is_harbor:
+            raise (at / "task").error("only Harbor runs a `task`. Set the agent's `kind: harbor`, or remove it.")
         # Unlike a position, an id made from the text survives inserting a prompt above it.
         name = prompt.id or f"p-{fingerprint(prompt.input, prompt.workspace and prompt.workspace.path)[:6]}"
         if name in prompts:
@@ -76,7 +90,7 @@ def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
             turns[int(turn[1] or 0)] = cell
         elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
             entry[column] = parse_json(cell, replace(place, keys=(column,)))
-        elif column in PromptSpec.model_fields or nearest(column, PromptSpec.model_fields, cutoff=0.85):
+        elif column != "task" and nearest(column, PromptSpec.model_fields.keys() - {"task"}, cutoff=0.85):
             entry[column] = cell  # a near miss is then refused as a typo, not kept as metadata
         else:
             metadata[column] = cell
@@ -90,6 +104,10 @@ def resolve_prompts(
     prompts, workspaces = {}, {}
     keys: dict[tuple[Path, str | None], str] = {}
     revisions = Revisions(sources)
+    # First, so that they stay out of the workspaces.
+    solutions = {
+        name: _solution(spec, place / "solution", sources) for name, (spec, place) in specs.items() if spec.solution
+    }
     for name, (spec, place) in specs.items():
         key = None
         if wanted := spec.workspace:
@@ -106,10 +124,22 @@ def resolve_prompts(
             files=sources.overlay(spec.files, place / "files"),
             limits=limits.model_copy(update=spec.limits.given()),
             metadata=spec.metadata,
+            solution=solutions.get(name),
+            task=harbor_tasks.read_task(place.path(spec.task), sources) if spec.task else None,
         )
     # An original may hold answers that its copy lacks, such as later commits.
     sources.private.update([*(folder for folder, _ in keys), *revisions.repositories])
     return prompts, workspaces
+
+
+def _solution(prompt: PromptSpec, place: Place, sources: Sources) -> Solution | None:
+    if (spec := prompt.solution) is None:
+        return None
+    if not any(check.command or check.file_exists or check.file_contains for check in prompt.checks):
+        raise place.error("a solution proves the checks on files, and this prompt has none. Add a `command` check.")
+    sources.private.update(place.path(source.path) for source in spec.files.values() if source and source.path)
+    files, patches = sources.overlay(spec.files, place / "files"), sources.patches(spec.patch, place / "patch")
+    return Solution(files=files, patches=patches, command=spec.command)
 
 
 def _workspace(folder: Path, revision: str | None, sources: Sources, revisions: Revisions) -> Workspace:

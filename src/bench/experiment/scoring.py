@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, require_tool
+from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, REWARD, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.factors import cells_of
 from bench.experiment.files import read_text
@@ -47,7 +47,7 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
     known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
 
     def require(metric: str, place: Place) -> None:
-        if metric not in known:
+        if metric not in known and not (spec.agent.kind == "harbor" and metric.partition(".")[0] in (REWARD, PASSED)):
             fix = "Give a prompt some `checks`." if metric == PASSED else suggestion(metric, known)
             raise place.error(f"there is no metric {metric!r}. {fix}")
 

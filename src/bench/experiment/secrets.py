@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,12 +78,9 @@ class Secrets:
 
     def __init__(self, experiment: Experiment) -> None:
         self._by_placeholder: dict[str, str] = {}
-        self.unavailable: InputError | None = None  # judging and reporting can do without them
         for name, source in experiment.secrets.items():
-            try:
+            with suppress(InputError):  # judging and reporting can do without them
                 self._by_placeholder[name] = _read(source)
-            except InputError as error:
-                self.unavailable = error
         variants = experiment.variants.values()
         agents = [member.agent for member in experiment.scoring.judge.members] + [one.agent for one in variants]
         named = {agent.api_key_env for agent in agents}
@@ -119,6 +117,11 @@ class Secrets:
 
 def holds_secret(name: str, value: str) -> bool:
     return is_secret_name(name) or bool(SECRET_VALUE.search(value))
+
+
+def require_secrets(sources: dict[str, SecretSource]) -> None:
+    for source in sources.values():
+        _read(source)
 
 
 def _read(source: SecretSource) -> str:

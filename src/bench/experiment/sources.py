@@ -1,6 +1,7 @@
 """Turning the paths and inline texts of an experiment file into content."""
 
 import json
+import re
 from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from bench.experiment.checkout import check_out
 from bench.experiment.document import Place, read_document
-from bench.experiment.files import Contents, File, Overlay, Tree, inside_workspace, read_text
+from bench.experiment.files import MAX_TEXT_BYTES, Contents, File, Overlay, Tree, inside_workspace, read_text
 from bench.experiment.git import git
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import SecretSource
@@ -66,6 +67,21 @@ class Sources:
         path = self.existing(name, place)
         with place.blamed():
             return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+    def patches(self, sources: list[Source], place: Place) -> list[str]:
+        texts = []
+        for index, source in enumerate(self.on_disk(source, place) for source in sources):
+            text, at = source.text or "", place / index if len(sources) > 1 else place
+            if source.path:
+                self.private.add(path := self.existing(source.path, at, could_be_text=True))
+                with at.blamed():
+                    text = read_text(path, 4 * MAX_TEXT_BYTES, newline="")
+            if not re.search(r"(?m)^(diff --git |--- .*\n\+\+\+ )", text):
+                raise at.error("this holds no change, or isn't a unified diff. Make one with `git diff`.")
+            if re.search(r"(?m)^\+\+\+ .*\r$", text):  # an editor changed every line's end, not just the files' own
+                text = text.replace("\r\n", "\n")
+            texts.append(text if text.endswith("\n") else text + "\n")
+        return texts
 
     def tree(self, target: str, source: Source, place: Place) -> Tree:
         """A text, a file or a whole folder, laid out at `target`."""

@@ -93,6 +93,8 @@ class VariantResolver:
             self._settings(spec.settings, draft, place / "settings")
         if "mcp_servers" in given:
             self._mcp_servers(spec.mcp_servers, draft, place / "mcp_servers")
+        if "patch" in given:
+            draft.patches = draft.patches + self.sources.patches(spec.patch, place / "patch") if spec.patch else []
         self.sources.configuration |= self.sources.last_read
         self._files(spec.files, draft, place / "files")
 

@@ -16,16 +16,19 @@ from bench.judging.panel import Need
 from bench.judging.quotations import is_quoted_from, literals
 from bench.judging.wording import Reply
 from bench.running.job import Job, Result
+from bench.running.site import Site
 from bench.running.sitting import Sitting
 from bench.store.records import Judgement, Run
 
 ALIAS = re.compile(r"(?:haiku|sonnet|opus|fable|opusplan|default|best)|.*\[1m\]")
 
 
-def judge_settings(judge: Member, *, simulated: bool) -> Agent:
+def judge_settings(judge: Member, site: Site, *, simulated: bool) -> Agent:
     """With an API key, calls go straight to the API. A subscription, or a model alias, works only in Claude Code."""
     agent = judge.agent
-    is_direct = simulated or (has_api_key(agent) and not ALIAS.fullmatch(agent.model))
+    is_direct = simulated or (
+        all(site.on_each_machine(partial(has_api_key, agent))) and not ALIAS.fullmatch(agent.model)
+    )
     return agent.model_copy(update={"kind": "messages"}) if is_direct and not judge.kind_is_chosen else agent
 
 
@@ -48,7 +51,7 @@ class Judging:
         self.panels = [members := self.casebook.judge.members]
         self.panels += [[second]] if second and second.name not in (member.name for member in members) else []
         self.settings = {
-            member.name: judge_settings(member, simulated=self.batch.header.simulated)
+            member.name: judge_settings(member, sitting.site, simulated=self.batch.header.simulated)
             for panel in self.panels
             for member in panel
         }
@@ -81,10 +84,8 @@ class Judging:
         items, settings = [need.item for need in needs], self.settings[needs[0].judge.name]
         views = [self._view(entry, items, MAX_CHARACTERS // len(case)) for entry in case]
         opinions = [_anonymous(need) for need in needs if need.round]
-        agent = self.sitting.agent(settings.kind)
         try:
-            async with self.sitting.folder(needed=agent.needs_folder) as folder:
-                answer = await agent.ask(wording.question(settings, items, views, opinions), folder)
+            answer = await self.sitting.workshop.ask(wording.question(settings, items, views, opinions))
         except Fault:
             self._tried.update((case, need.key) for need in needs)  # the pool does the retrying
             raise
@@ -116,7 +117,7 @@ class Judging:
                 topic=need.item.topic,
                 judge=need.judge.name,
                 round=need.round,
-                **self.sitting.secrets.scrub(reply._asdict()),
+                **reply._asdict(),
                 is_misquoted=bool(reply.evidence) and not is_quoted_from(reply.evidence, texts),
                 shortened=any(view.is_shortened for view in views),
                 blanked=any(view.is_blanked for view in views),

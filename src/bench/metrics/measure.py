@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from bench.errors import InputError
+from bench.experiment.catalogue import REWARD
 from bench.experiment.model import Metric
 from bench.experiment.scoring import import_function
 from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
@@ -37,7 +38,7 @@ class Meter:
         }
 
     def turns(self, run: Run) -> list[dict[str, float]]:
-        return [self.turn(turn) for turn in run.turns if not turn.is_command]
+        return [self.turn(turn) for turn in run.turns if run.is_recorded and not turn.is_command]
 
     def run(self, run: Run, turns: list[dict[str, float]]) -> dict[str, float]:
         """A value that can't be known is left out, never 0."""
@@ -46,11 +47,20 @@ class Meter:
             {name: fmean(turn[name] for turn in turns) for name in turns[0]} if turns else {}
         )
         tokens = run.tokens
-        values |= {
+        calls = {
             "tool_calls": len(tools),
             "denied_tools": sum(step.denied for step in run.tool_calls),
             "skill_calls": tools.count("Skill"),
             "subagent_calls": sum(tool in SUBAGENT_TOOLS for tool in tools),
+        }
+        values |= calls if run.is_recorded else {}
+        values |= {
+            **{
+                REWARD if name == REWARD or len(run.rewards) == 1 else f"{REWARD}.{name}": value
+                for name, value in run.rewards.items()
+            },
+            "files_changed": run.diff.files if run.diff else None,
+            "lines_changed": run.diff.added + run.diff.removed if run.diff else None,
             "input_tokens": (tokens.input + tokens.cache_read + tokens.cache_write) or None,
             "output_tokens": tokens.output if tokens.input or tokens.output else None,
             "cost_usd": run.cost_usd,

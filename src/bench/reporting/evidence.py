@@ -97,6 +97,7 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
             size += sum(
                 min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
             )
+            size += 3 * min(len(run.diff.text), MOST_CHARACTERS) if run.diff else 0
             checks = [(check.description, result) for check, result in scorer.checked(run)]
             rulings = list(_titled(scorer, run))[:MOST_RULINGS]
             size += sum(300 + len(one.reason) for _, ruling in rulings for one in ruling.opinions)

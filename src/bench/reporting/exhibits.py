@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from bench.analysis.summary import Effect, Summary
-from bench.reporting import grids, judge_grids, sentences
+from bench.reporting import grids, judge_grids, rankings, sentences
 from bench.reporting.grids import Exhibit
 from bench.words import count, listing
 
@@ -12,6 +12,7 @@ MOST_BREAKDOWN_ROWS = 120
 
 
 def exhibits(summary: Summary) -> Iterator[Exhibit]:
+    yield from rankings.exhibits(summary)
     if summary.stopping:
         yield _stopping(summary)
     if summary.effects:
@@ -77,4 +78,4 @@ def _breakdowns(summary: Summary) -> Iterator[Exhibit]:
         )
         caption = f"Exploratory: an effect in one group and none in another doesn't show that the groups differ.{more}"
         grid = [["metric", "variant", key, "prompts", *grids.FINDING], *rows[:MOST_BREAKDOWN_ROWS]]
-        yield Exhibit(f"by-{number}", f"By {key}", grid, 3, caption, is_minor=True)
+        yield Exhibit(f"by-{number}", f"By {key}", grid, 3, caption, is_minor=True, is_exploratory=True)

@@ -18,18 +18,19 @@ class Exhibit(NamedTuple):
     labels: int  # how many columns hold text
     caption: str
     is_minor: bool = False  # a terminal leaves it out
+    is_exploratory: bool = False
 
 
 def shown_metrics(summary: Summary) -> list[str]:
     """The primary metric first. One that is zero throughout shows only if it has a setpoint."""
     targets = summary.setpoints.values if summary.setpoints else {}
-    metrics = [name for name in summary.metrics if name in targets or not sentences.is_flat(summary, name)]
+    metrics = [name for name in summary.metrics if name in targets or not summary.metrics[name].is_flat]
     metrics = [name for name in metrics if name == summary.primary or not name.startswith(DRIFT)]
     return sorted(metrics, key=lambda name: name != summary.primary)
 
 
 def drifting_metrics(summary: Summary) -> list[str]:
-    metrics = [name for name in summary.drift.by_turn if not sentences.is_flat(summary, name)] if summary.drift else []
+    metrics = [name for name in summary.drift.by_turn if not summary.metrics[name].is_flat] if summary.drift else []
     return sorted(metrics, key=lambda name: DRIFT + name != summary.primary)
 
 

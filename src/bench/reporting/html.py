@@ -82,7 +82,7 @@ def _drift_charts(summary: Summary) -> Iterator[tuple[str, Markup]]:
 
 
 def _difference_charts(comparisons: list[Comparison]) -> Iterator[dict[str, Any]]:
-    drawn = sorted((c for c in comparisons if c.prompts > 1), key=lambda c: not c.is_real)[:MOST_CHARTS]
+    drawn = sorted((c for c in comparisons if len(c.by_prompt) > 1), key=lambda c: not c.is_real)[:MOST_CHARTS]
     for c in (c for c in comparisons if any(c is one for one in drawn)):
         alike = [other for other in drawn if other.metric == c.metric]  # these share a scale
         values = [

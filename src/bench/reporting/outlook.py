@@ -38,6 +38,10 @@ def show_outlook(outlook: Outlook, console: Console) -> None:
         for one in outlook.variants
     ]
     console.print(table([header, *rows], labels=3))
+    if sound := {trial.prompt for trial in outlook.solutions if trial.verdict == "sound"}:
+        sound -= {trial.prompt for trial in outlook.solutions if trial.verdict in ("passes already", "still fails")}
+        tasks = f"{len(sound):,} of {count(len({trial.prompt for trial in outlook.solutions}), 'task')}"
+        line(console, "Solutions.", f"In {tasks}, the checks fail before the reference solution and pass after it.\n")
     line(console, "Cost and time.", f"{_outlay(outlook.run_outlay, 'run', outlook.concurrency)}.")
     if outlook.judge_outlay.calls:
         line(console, "", f"If you judge them, {_outlay(outlook.judge_outlay, 'call', outlook.concurrency)}.")

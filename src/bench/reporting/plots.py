@@ -78,6 +78,26 @@ def by_turn(curves: Sequence[Sequence[TurnMean]], compacted_after: Sequence[int]
     return _svg(figure)
 
 
+def over_batches(curves: Sequence[Sequence[Comparison | None]], days: Sequence[str]) -> Markup:
+    """Each variant's difference from the baseline, with its interval."""
+    figure, axes = _canvas(height=2.2, left=0.13, bottom=0.13)
+    for index, curve in enumerate(curves):
+        shift = (index - (len(curves) - 1) / 2) * 0.05
+        points = [(place + shift, c) for place, c in enumerate(curve) if c]
+        places, colour = [place for place, _ in points], SERIES[index]
+        axes.plot(places, [c.difference or 0 for _, c in points], color=colour, marker="o", markersize=3, linewidth=1.5)
+        for place, c in points:
+            if c.ci_low is not None and c.ci_high is not None:
+                axes.vlines(place, c.ci_low, c.ci_high, color=colour, linewidth=1, alpha=0.6)
+    axes.axhline(0, color=RULE, linewidth=1, zorder=0)
+    ticks = range(len(days) - 1, -1, -(1 + len(days) // 6))
+    axes.set_xticks(ticks, [days[tick] for tick in ticks])
+    axes.set_xlim(-0.4, len(days) - 0.6)
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, signed=True)))
+    return _svg(figure)
+
+
 def _thinned(values: Sequence[float]) -> list[float]:
     """Sorted; if there are many, evenly spaced ranks, which keep the shape and both extremes."""
     ordered = sorted(values)

@@ -58,12 +58,6 @@ def verdict(comparison: Comparison) -> str:
     return ", ".join([comparison.verdict, *filter(None, marks)])
 
 
-def is_flat(summary: Summary, metric: str) -> bool:
-    """Zero in every run, so that there is nothing to show."""
-    is_level = not any(any(c.by_prompt.values()) for c in summary.comparisons if c.metric == metric)
-    return metric != summary.primary and is_level and not any(v.means.get(metric) for v in summary.variants)
-
-
 def warnings(simulated: bool, interim: str | None, exploratory: str | None = None) -> list[tuple[str, str]]:
     found = {
         "Simulated": simulated and "No model wrote or judged these replies. They prove the set-up, and nothing else.",

@@ -42,7 +42,7 @@ def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
     console.print(table(grids.means(summary), labels=1))
     if summary.setpoints:
         say("", f"In brackets: the distance from {summary.setpoints.name}.")
-    if summary.comparisons:
+    if any(c.prompts for c in summary.comparisons) and not any(one.id == "ranking" for one in exhibits(summary)):
         metrics = [summary.primary] if summary.primary else grids.shown_metrics(summary)
         console.print(table(grids.comparisons(summary, metrics), labels=2))
     if summary.drift and summary.drift.descriptive:

@@ -17,7 +17,7 @@ class Backoff:
         self.most = self.concurrency = 1
         self.until = 0.0  # by the wall clock, which goes on while a laptop sleeps
         self.failing_since: float | None = None
-        self.has_answered = False
+        self.has_answered = self._follows_slots = False
         self._lowered_at = self._succeeded_at = 0.0
         self._outage_rounds = 0
         self._working_variants: set[str] = set()
@@ -26,8 +26,14 @@ class Backoff:
     def begin(self, pace: Pace, jobs: deque[Job]) -> None:
         # On a subscription, the first reply says how much quota is left.
         self.most, self.concurrency = pace.concurrency, 1 if pace.is_subscription else pace.concurrency
+        self._follows_slots = pace.follows_slots
         if len(variants := {job.variant for job in jobs}) == 1:  # nothing could clear it of suspicion
             self._working_variants |= variants
+
+    def resize(self, slots: int) -> None:
+        if self._follows_slots:
+            self.most = max(slots, 1)
+            self.concurrency = min(self.concurrency, self.most)
 
     def succeeded(self, job: Job) -> None:
         self.has_answered, self._succeeded_at, self.failing_since = True, time.time(), None

@@ -38,6 +38,7 @@ class Job:
 class Pace:
     concurrency: int
     is_subscription: bool = False
+    follows_slots: bool = False  # as a cluster's workers come and go
 
 
 @dataclass

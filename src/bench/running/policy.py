@@ -22,6 +22,7 @@ POLICIES: dict[Ending | FaultKind, Policy] = {
     "context_full": Policy("score", "it filled the context window"),
     "refused": Policy("score", "the model refused"),
     "empty": Policy("score", "the model said nothing"),
+    "agent_error": Policy("score", "Harbor's agent exited with an error after working"),
     "rate_limit": Policy("retry", "the API is rate-limiting", attempts=6),
     "outage": Policy("retry", "the API or the agent failed", attempts=4),
     "unusable_reply": Policy("retry", "the judge's reply was unusable", attempts=3),

@@ -50,7 +50,7 @@ class Pool:
     async def drain(self, jobs: Iterable[Job], progress: Progress, pace: Pace) -> None:
         """Progress counts the jobs of the first one's kind. Afterwards, `stop_reason` says why any are left."""
         self._queue, self._progress, self._wake = deque(jobs), progress, asyncio.Event()
-        self._counted = self._queue[0].kind
+        self._counted, observer = self._queue[0].kind, self.observer if progress.what else Observer()
         self.backoff.begin(pace, self._queue)
         if pace.is_subscription and self._last_usage:
             self.quota.recall(self._last_usage)
@@ -65,7 +65,7 @@ class Pool:
                 if progress.done > done_before:
                     left = progress.total - progress.done - progress.failed
                     progress.seconds_left = worked / (progress.done - done_before) * left
-                self.observer.update(progress)
+                observer.update(progress)
                 timer = asyncio.get_running_loop().call_later(POLL_SECONDS, self._wake.set)
                 await self._wake.wait()
                 self._wake.clear()
@@ -79,8 +79,8 @@ class Pool:
                 task.cancel()
             await asyncio.gather(*self._running, return_exceptions=True)
             progress.running, progress.seconds_left = 0, None
-            self.observer.update(progress)
-            self.observer.update(None)
+            observer.update(progress)
+            observer.update(None)
 
     def _start_jobs(self) -> None:
         while self._queue and not self.stop_reason and len(self._running) < self.backoff.concurrency:

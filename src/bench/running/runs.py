@@ -1,16 +1,11 @@
 """One run: a variant on a prompt, once."""
 
-import asyncio
 import random
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from bench.agents.processes import end_processes
-from bench.agents.protocol import Task
-from bench.experiment.files import Overlay
 from bench.experiment.plan import Slot
-from bench.running import workspace
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
 from bench.store.records import Run
@@ -37,28 +32,17 @@ def _in_blocks(slots: Sequence[Slot], seed: int) -> list[Slot]:
 
 
 async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: str) -> Result:
-    experiment, secrets, started = sitting.experiment, sitting.secrets, time.time()
-    variant, prompt = experiment.variant(slot.variant), experiment.prompts[slot.prompt]
-    agent = sitting.agent(variant.agent.kind)
-    changes: Overlay | None = {}
-    async with sitting.folder(needed=agent.needs_folder) as folder:
-        task = Task(variant, prompt, folder)
-        if folder is None:
-            transcript = await agent.run(task)
-        else:
-            await workspace.prepare(folder, experiment, variant, prompt, secrets)
-            before = await asyncio.to_thread(workspace.snapshot, folder / "workspace")
-            transcript = await agent.run(task)
-            if transcript.tool_calls:  # a command may still be running in the background
-                end_processes(folder)
-            changes = await asyncio.to_thread(workspace.changes, folder / "workspace", before, task.blobs, secrets)
+    started = time.time()
+    made = await sitting.workshop.run(slot.variant, slot.prompt)
     run = Run(
-        **secrets.scrub(transcript.model_dump()),
+        **dict(made.transcript),
         **slot._asdict(),
         id=attempt_id,
         simulated=sitting.batch.header.simulated,
         started=started,
-        folder=folder and str(folder),
-        changes=changes,
+        folder=made.folder,
+        start=made.start,
+        changes=made.work.changes,
+        diff=made.diff,
     )
-    return Result(partial(sitting.batch.save_run, run, task.blobs), run.cost_usd, follow_up(run))
+    return Result(partial(sitting.batch.save_run, run, made.work.blobs, made.records), run.cost_usd, follow_up(run))

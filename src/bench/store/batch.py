@@ -189,7 +189,11 @@ class Batch:
         finished = self.finished_keys()
         return (run for slot in self.plan if slot.key in finished and (run := self.read_run(slot.key)))
 
-    def save_run(self, run: Run, blobs: Mapping[str, bytes]) -> None:
+    def save_run(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes] | None = None) -> None:
+        """`records` are the agent's own files, by their path in the batch's folder."""
+        for name, data in (records or {}).items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_bytes(data)
         for digest, data in blobs.items():
             if not (path := self.folder / "blobs" / digest).exists():
                 write_atomically(path, data)

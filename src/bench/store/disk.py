@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from bench.errors import InputError
 from bench.experiment.files import MB
 
 R = TypeVar("R", bound=BaseModel)
@@ -40,6 +41,13 @@ def replacing(path: Path) -> Iterator[Path]:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def users_file(path: Path) -> Path:
+    """What to replace when the user names `path` as an output: a link's target, and never a device or a pipe."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} isn't an ordinary file. Name one.")
+    return Path(os.path.realpath(path))
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:

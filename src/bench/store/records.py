@@ -10,7 +10,7 @@ FORMAT = 1
 MAX_TRANSCRIPT_BYTES = 64 * MB
 
 # Every ending but the first is a cap: the model's own doing, so the run is scored and never retried.
-Ending = Literal["completed", "turn_cap", "time_cap", "output_cap", "context_full", "refused", "empty"]
+Ending = Literal["completed", "turn_cap", "time_cap", "output_cap", "context_full", "refused", "empty", "agent_error"]
 
 
 class Record(BaseModel):
@@ -71,6 +71,8 @@ class Transcript(Record):
     cost_usd: float | None = None
     loaded: Loaded = Field(default_factory=Loaded)
     is_verified: bool = True  # if not, `loaded` is only what was delivered: the agent can't say what it read
+    is_recorded: bool = True  # if not, the agent left no steps, and what it said and did is unknown
+    rewards: dict[str, float] = Field(default_factory=dict)  # from a Harbor task's own tests
 
     @property
     def text(self) -> str:
@@ -85,6 +87,16 @@ class Transcript(Record):
         return next((turn.ending for turn in self.turns if turn.ending != "completed"), "completed")
 
 
+class Diff(Record):
+    """Of the project's own files: no caches, installed packages or what git ignores."""
+
+    files: int = 0
+    added: int = 0  # lines
+    removed: int = 0
+    text: str = ""
+    is_cut: bool = False  # the text is; the counts are whole
+
+
 class Run(Transcript, Stored):
     id: str
     key: str
@@ -94,7 +106,9 @@ class Run(Transcript, Stored):
     simulated: bool
     started: float
     folder: str | None = None  # where it ran, as the transcript spells it
+    start: str | None = None  # a fingerprint of the workspace as the agent found it
     changes: Overlay | None = None  # what the agent did to the workspace; None if that was too large to keep
+    diff: Diff | None = None  # likewise
 
 
 class Judgement(Stored):

@@ -10,9 +10,10 @@ from bench.experiment.model import WHOLE, Experiment
 from bench.running.job import Observer
 from bench.stats.power import MOST_SAMPLES
 from bench.studies.inputs import load
+from bench.studies.options import Options
 from bench.studies.plan import find_pilot
 from bench.studies.report import Report, report
-from bench.studies.run import Options, run
+from bench.studies.run import run
 from bench.words import count, dollars, excerpt
 
 CLAUDE_CODES_OWN_TOKENS = 20_000

@@ -1,16 +1,18 @@
 """What the user is told, and asked, before anything is spent."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import psutil
 
-from bench.agents.access import find_access
+from bench.agents.access import describe_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import InputError
 from bench.experiment.files import MB
 from bench.experiment.model import Agent, Experiment
-from bench.experiment.secrets import Secrets
+from bench.experiment.secrets import Secrets, require_secrets
 from bench.running.job import Observer, Pace
+from bench.running.site import Site
 from bench.running.swap import files_of
 from bench.studies.hooks import hooks_that_will_run
 from bench.words import count, listing, short_path
@@ -20,30 +22,39 @@ ON_A_SUBSCRIPTION, CLAUDE_CODE_PROCESSES, API_CALLS = 4, 8, 16
 MEMORY_PER_PROCESS = 500 * MB
 
 
-def announce_access(agents: Iterable[Agent], jobs: int | None, observer: Observer, *, simulated: bool) -> Pace:
+def announce_access(
+    agents: Iterable[Agent], jobs: int | None, site: Site, observer: Observer, *, simulated: bool
+) -> Pace:
     """Say which credential pays, and choose how many calls to make at once unless `jobs` does."""
-    url = "simulated" if simulated else None
-    found = [(agent.kind, find_access(agent, url)) for agent in agents]
-    for description in dict.fromkeys(access.description for _, access in found):
-        observer.say(f"Using {description}.")
-    if all(kind == "messages" for kind, _ in found):
+    agents = list(agents)
+    found = [one for some in site.on_each_machine(partial(describe_access, agents, simulated)) for one in some]
+    for description in dict.fromkeys(description for description, _ in found):
+        observer.say(f"Using {description}{' on the workers' * bool(site.slots)}.")
+    is_subscription = any(is_subscription for _, is_subscription in found)
+    if site.slots:
+        return Pace(jobs or site.slots, is_subscription, follows_slots=not jobs)
+    if all(agent.kind == "messages" for agent in agents):
         return Pace(jobs or API_CALLS)
-    is_subscription = any(access.is_subscription for _, access in found)
     room = max(1, psutil.virtual_memory().available // MEMORY_PER_PROCESS)
     return Pace(jobs or min(ON_A_SUBSCRIPTION if is_subscription else CLAUDE_CODE_PROCESSES, room), is_subscription)
 
 
-def brief(experiment: Experiment, runs: int, observer: Observer) -> None:
+def brief(experiment: Experiment, runs: int, site: Site, observer: Observer) -> None:
+    if any(variant.agent.job for variant in experiment.variants.values()):
+        raise InputError(
+            "these runs were imported from Harbor's jobs, whose configuration is unknown. Use `bench report`."
+        )
+    if site.slots and experiment.isolation == "swap":
+        raise InputError("swapping works on this machine's own files. Remove `isolation: swap`, or --cluster.")
+    site.on_each_machine(partial(require_secrets, experiment.secrets))
     secrets = Secrets(experiment)
-    if secrets.unavailable:
-        raise secrets.unavailable
-    for line in _cautions(experiment):
+    for line in _cautions(experiment, next(filter(None, site.on_each_machine(why_no_sandbox)), None)):
         observer.say(secrets.scrub(line))
     if runs > ASK_ABOVE_RUNS and not observer.confirm(f"Start {count(runs, 'run')}?"):
         raise InputError("nothing was started. Try a pilot first, with --max-runs.")
 
 
-def _cautions(experiment: Experiment) -> Iterator[str]:
+def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
     variants, twins = experiment.variants.values(), experiment.twins()
     for variant in variants:
         yield from (f"{variant.name}: {note}." for note in variant.notes)
@@ -51,16 +62,16 @@ def _cautions(experiment: Experiment) -> Iterator[str]:
             yield f"{variant.name} is identical to {twin}: an A/A test."
     agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
     others = [variant.agent for variant in variants if variant.agent.kind == "acp"]
-    if any(agent.sandbox for agent in others) and (reason := why_no_sandbox()):
-        yield f"The ACP agent will run unconfined, and be denied the commands that it asks to run: {reason}."
+    if any(agent.sandbox for agent in others) and no_sandbox:
+        yield f"The ACP agent will run unconfined, and be denied the commands that it asks to run: {no_sandbox}."
     elif any("Bash" not in agent.allowed_tools for agent in others):
         yield "The ACP agent is denied the commands that it asks to run, unless `allowed_tools` has Bash."
     if any(not agent.sandbox for agent in (*agents, *others)):
         yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
     has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
-    if any(agent.sandbox and agent.tools != [] for agent in agents) and (reason := why_no_sandbox()):
+    if any(agent.sandbox and agent.tools != [] for agent in agents) and no_sandbox:
         unconfined = ", and command checks will run unconfined" if has_commands else ""
-        yield f"The agent's shell commands will be denied{unconfined}: {reason}."
+        yield f"The agent's shell commands will be denied{unconfined}: {no_sandbox}."
     if agents:
         for hook, owners in hooks_that_will_run(experiment).items():
             yield f"This hook will run, outside the sandbox ({listing(owners)}): {hook}"

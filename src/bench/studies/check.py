@@ -17,7 +17,8 @@ from bench.running.job import Observer
 from bench.running.swap import swapped_paths
 from bench.store.results import find_batch, latest_of
 from bench.studies.inputs import expanded_files, recover
-from bench.studies.run import Options, run
+from bench.studies.options import Options
+from bench.studies.run import run
 from bench.words import short_path
 
 

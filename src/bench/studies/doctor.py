@@ -40,6 +40,9 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
         yield Finding("credential", False, str(error))
         return
 
+    if agent.kind == "harbor":
+        yield Finding("call", True, "none is made for Harbor. `bench run --max-runs 1` tries one task")
+        return
     tools = ["Bash"] if agent.kind == "claude-code" else []  # so that the sandbox starts
     is_acp, keys = agent.kind == "acp", ("system_prompt", "user_claude_md", "claude_md")
     connection = agent.model_dump(include={*Endpoint.model_fields, *FOR_ACP}, exclude_none=True)

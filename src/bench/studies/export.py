@@ -12,7 +12,7 @@ from bench.analysis.summarise import chosen
 from bench.errors import InputError
 from bench.exchange import acp_harness, score_tables
 from bench.running.job import Observer
-from bench.store.disk import replacing
+from bench.store.disk import replacing, users_file
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName
 from bench.studies.report import scorer_of
@@ -22,7 +22,7 @@ Format = Literal["csv", "jsonl", "summary", "judge"]
 
 def export(
     batch: BatchName = None,
-    format: Format = "csv",
+    format: Format | None = None,
     output: PathLike[str] | str | None = None,
     *,
     variant: str | None = None,
@@ -34,7 +34,9 @@ def export(
     variant = chosen("variant", variant, found.experiment.variant_names)
     if not found.finished_keys():
         raise InputError(f"{found.id} has no finished runs. Make some with `bench resume`.")
+    output = None if str(output) == "-" else output
     files = [Path(output)] if output else []
+    format = format or ("jsonl" if str(output).lower().endswith((".jsonl", ".ndjson")) else "csv")
     if format == "judge":
         stem = (
             str(output or Path("reports", found.id, "judge"))
@@ -43,7 +45,7 @@ def export(
             .removesuffix(".full")
         )
         files = [Path(f"{stem}.md"), Path(f"{stem}.full.jsonl")]
-    if output and not force and (taken := next((file for file in files if file.exists()), None)):
+    if output and not force and (taken := next((file for file in files if users_file(file).exists()), None)):
         raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
     if files and not output:
         files[0].parent.mkdir(parents=True, exist_ok=True)
@@ -72,5 +74,8 @@ def _line(record: dict[str, Any]) -> str:
 @contextmanager
 def _opened(file: Path) -> Iterator[TextIO]:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as partial, partial.open("x", encoding="utf-8", errors="replace", newline="") as out:
+    with (
+        replacing(users_file(file)) as partial,
+        partial.open("x", encoding="utf-8", errors="replace", newline="") as out,
+    ):
         yield out

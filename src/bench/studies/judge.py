@@ -9,6 +9,7 @@ from bench.experiment.rulebook import Rulebook
 from bench.judging.casebook import Casebook
 from bench.judging.judge import Judging
 from bench.running.job import Job, Observer, Progress
+from bench.running.site import site_at
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.results import find_batch
@@ -25,11 +26,12 @@ def judge(
     jobs: int | None = None,
     retry_missing: bool = False,
     model: str | None = None,
+    cluster: str | None = None,
     observer: Observer | None = None,
 ) -> Batch:
     """Ask every question that lacks an answer, and put them to `model` too. Raises Stopped if that ends early."""
     batch, observer = find_batch(batch), observer or Observer()
-    with batch.locked():
+    with batch.locked(), site_at(cluster, observer.say) as site:
         follow_file(batch)
         if not batch.finished_keys():
             raise InputError(
@@ -37,12 +39,14 @@ def judge(
             )
         require_questions(batch.experiment)
         second = second_judge(batch.scoring.judge, model) if model else None
-        judging = Judging(Sitting(batch, observer), retry_missing=retry_missing, second=second)
         try:
-            if failed := judge_pending(judging, jobs, may_ask=True):
-                raise unjudged(judging.sitting, failed)
+            with Sitting(batch, observer, site) as sitting:
+                judging = Judging(sitting, retry_missing=retry_missing, second=second)
+                if failed := judge_pending(judging, jobs, may_ask=True):
+                    raise unjudged(sitting, failed)
         except Stopped as stop:
             again = f"bench judge {short_path(batch.folder)}" + f" --model {model}" * bool(model)
+            again += f" --cluster {cluster}" * bool(cluster)
             raise type(stop)(str(stop), f"To go on: `{again}`.") from None
         _say_what_is_missing(judging.casebook, observer)
     return batch
@@ -60,7 +64,9 @@ def judge_pending(judging: Judging, jobs: int | None, *, may_ask: bool = False) 
     """Returns the calls that failed, and are still to be made."""
     sitting, observer, failed = judging.sitting, judging.sitting.observer, []
     while pending := judging.pending():
-        pace = announce_access(judging.settings.values(), jobs, observer, simulated=sitting.batch.header.simulated)
+        pace = announce_access(
+            judging.settings.values(), jobs, sitting.site, observer, simulated=sitting.batch.header.simulated
+        )
         if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
             raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
         sitting.work(pending, Progress("judge calls", total=len(pending)), pace)

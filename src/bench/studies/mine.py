@@ -15,7 +15,7 @@ from bench.exchange.mining.history import Filter, History
 from bench.exchange.yaml_text import as_yaml
 from bench.experiment.files import locate, user_config_folder
 from bench.metrics.measure import Meter
-from bench.store.disk import write_atomically
+from bench.store.disk import users_file, write_atomically
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName, load
 from bench.words import count, listing, number, period, short_path
@@ -147,4 +147,4 @@ def _write(file: Path, data: Any) -> None:
         case _:
             text = as_yaml(data)
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, text.encode(errors="replace"), 0o600)  # as private as the history
+    write_atomically(users_file(file), text.encode(errors="replace"), 0o600)  # as private as the history

@@ -1,6 +1,8 @@
 """Reports and score tables."""
 
+import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,14 +23,17 @@ from bench.errors import InputError, Interrupted, Stopped
 from bench.reporting import ablation
 from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
+from bench.running.checks import make_checks
 from bench.running.job import Observer
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.disk import write_atomically
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName, follow_file, is_table, load
-from bench.studies.run import make_checks
+from bench.studies.stamps import stamp_of
 from bench.words import listing, slug
+
+DASHBOARD, STAMP = "dashboard", ".stamp"
 
 
 @dataclass(frozen=True)
@@ -68,17 +73,38 @@ def report(
     question = Question(baseline, primary, goal, margin, tuple(by))
     if source is not None and is_table(Path(source)):
         summary, table = summarise_csv(Path(source).absolute(), question)
-        summary.id, scorer = slug(summary.id), None
+        summary.id = re.sub(f"(?i)^{DASHBOARD}$", r"\g<0>-scores", slug(summary.id))
+        return _written(summary, {"index.html": to_html(summary, table), "summary.md": to_markdown(summary)}, None)
+    follow_file(batch := find_batch(source))
+    if kept := kept_report(batch, question):
+        return kept
+    is_checked = _make_checks(batch, observer or Observer())
+    stamp = stamp_of(batch, question)  # first, so that a run which ends meanwhile shows next time
+    scorer = Scorer(batch, chosen("baseline", baseline, batch.experiment.variants))
+    if batch.experiment.ablation:
+        made = _of_ablation(scorer, question)
     else:
-        scorer = scorer_of(find_batch(source), observer or Observer(), baseline)
-        if scorer.batch.experiment.ablation:
-            return _of_ablation(scorer, question)
         summary, table = summarise_batch(scorer, question)
         if any(comparison.prompts for comparison in summary.comparisons):
             with suppress(PermissionError):  # a read-only copy can't be extended either
-                scorer.batch.looks.append(look_at(scorer.casebook, summary.primary))
-    files = {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)}
-    return _written(summary, files, scorer.batch if scorer else None)
+                batch.looks.append(look_at(scorer.casebook, summary.primary))
+        made = _written(
+            summary, {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)}, batch
+        )
+    if stamp and is_checked:
+        (made.folder / STAMP).write_text(stamp)
+    return made
+
+
+def kept_report(batch: Batch, question: Question | None = None) -> Report | None:
+    """The report that was written earlier, if nothing that it depends on has changed."""
+    folder = _folder(batch.id).absolute()
+    with suppress(OSError, ValueError):
+        has_files = all((folder / name).is_file() for name in ("index.html", "summary.md"))
+        if has_files and (folder / STAMP).read_text() == stamp_of(batch, question or Question()):
+            data = json.loads((folder / "summary.json").read_bytes())
+            return Report((Summary if "variants" in data else AblationSummary).model_validate(data), folder, batch)
+    return None
 
 
 def _of_ablation(scorer: Scorer, question: Question) -> Report:
@@ -103,6 +129,7 @@ def _folder(name: str) -> Path:
 def _written(summary: Summary | AblationSummary, files: dict[str, str], batch: Batch | None) -> Report:
     files |= {"summary.json": summary.model_dump_json(indent=2) + "\n", ".gitignore": "*\n"}  # it quotes private text
     (folder := _folder(summary.id).absolute()).mkdir(parents=True, exist_ok=True)
+    (folder / STAMP).unlink(missing_ok=True)
     for name, text in files.items():
         write_atomically(folder / name, text.encode(errors="replace"))
     return Report(summary, folder, batch)
@@ -118,13 +145,22 @@ def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
     return table.assign(simulated=True) if scorer.batch.header.simulated else table
 
 
-def scorer_of(batch: Batch, observer: Observer, baseline: str | None = None) -> Scorer:
-    if os.access(batch.folder, os.W_OK):
-        follow_file(batch)
-        try:
-            make_checks(Sitting(batch, observer))
-        except Interrupted:
-            raise
-        except Stopped as stop:
-            observer.say(f"Some checks couldn't be made: {stop}")
-    return Scorer(batch, chosen("baseline", baseline, batch.experiment.variants))
+def scorer_of(batch: Batch, observer: Observer) -> Scorer:
+    follow_file(batch)
+    _make_checks(batch, observer)
+    return Scorer(batch)
+
+
+def _make_checks(batch: Batch, observer: Observer) -> bool:
+    """Whether all could be made."""
+    if not os.access(batch.folder, os.W_OK):
+        return False
+    try:
+        with Sitting(batch, observer) as sitting:
+            make_checks(sitting)
+    except Interrupted:
+        raise
+    except Stopped as stop:
+        observer.say(f"Some checks couldn't be made: {stop}")
+        return False
+    return True

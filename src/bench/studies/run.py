@@ -1,10 +1,9 @@
 """Starting a batch, and continuing one."""
 
-import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -16,27 +15,19 @@ from bench.experiment.changes import describe_changes
 from bench.experiment.model import WHOLE, Experiment
 from bench.experiment.plan import Slot, plan
 from bench.judging.judge import Judging, judge_settings
-from bench.running.checks import check_jobs
+from bench.running.checks import make_checks
 from bench.running.job import Observer, Pace, Progress
 from bench.running.runs import run_jobs
+from bench.running.site import Site, site_at
 from bench.running.sitting import Sitting
+from bench.running.survey import idle_variants
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing, stages
 from bench.studies.inputs import BatchName, follow_file, load, recover
 from bench.studies.judge import judge_pending, require_questions, unjudged
-from bench.words import count, listing, short_path, suggestion
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to spend one sitting."""
-
-    jobs: int | None = None
-    judge: bool = False  # judge each run as it ends
-    until: float | None = None  # start nothing after this time
-    max_runs: int | None = None
-    where: Mapping[str, str] = field(default_factory=dict)  # only prompts with this id or metadata
+from bench.studies.options import Options, choose
+from bench.words import count, listing, short_path
 
 
 def run(
@@ -56,6 +47,7 @@ def run(
         return None if new else latest_of(live.name, live.source, simulated=rehearse, results=results)
 
     with ExitStack() as stack:
+        site = stack.enter_context(site_at(options.cluster, observer.say))
         if batch := latest():
             stack.enter_context(batch.locked())
             live = _with_decisions(live, batch)
@@ -64,7 +56,7 @@ def run(
         if batch:
             refuse_to_mix(batch, live, slots)
         planned = batch.plan if batch and finished and stages.is_staged(live) else slots
-        pace = _brief(live, _choose(live, planned, finished, options), options, observer, simulated=rehearse)
+        pace = _brief(live, choose(live, planned, finished, options), options, site, observer, simulated=rehearse)
         if batch:
             batch.freeze(live, slots)
         else:
@@ -74,7 +66,7 @@ def run(
                     raise InputError(f"another bench has just started {live.name}. Wait for it, or stop it first.")
                 batch = Batch.create(results, live, slots, simulated=rehearse)
                 stack.enter_context(batch.locked())
-        _sit(batch, pace, options, observer)
+        _sit(batch, pace, options, site, observer)
     return batch
 
 
@@ -82,16 +74,16 @@ def resume(batch: BatchName = None, *, options: Options | None = None, observer:
     """Continue a batch from its frozen inputs, whatever has happened to the originals."""
     options, observer, batch = options or Options(), observer or Observer(), find_batch(batch)
     recover(observer)
-    with batch.locked():
+    with batch.locked(), site_at(options.cluster, observer.say) as site:
         try:
             follow_file(batch)
         except InputError as error:
             observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
         stages.refuse_another_question(batch, batch.experiment)
-        chosen = _choose(batch.experiment, batch.plan, _finished(batch, observer), options)
-        pace = _brief(batch.experiment, chosen, options, observer, simulated=batch.header.simulated)
+        chosen = choose(batch.experiment, batch.plan, _finished(batch, observer), options)
+        pace = _brief(batch.experiment, chosen, options, site, observer, simulated=batch.header.simulated)
         batch.recount()
-        _sit(batch, pace, options, observer)
+        _sit(batch, pace, options, site, observer)
     return batch
 
 
@@ -150,56 +142,40 @@ def _likeliest_first(slots: list[Slot], batch: Batch) -> list[Slot]:
     return sorted(slots, key=lambda slot: slot.key in given_up)
 
 
-def _choose(experiment: Experiment, slots: list[Slot], finished: set[str], options: Options) -> list[Slot]:
-    facts = {name: {"id": name, **prompt.metadata} for name, prompt in experiment.prompts.items()}
-    for key, wanted in options.where.items():
-        if not (values := {name: one[key] for name, one in facts.items() if key in one}):
-            raise InputError(
-                f"--where: no prompt has {key!r}. {suggestion(key, {k for one in facts.values() for k in one})}"
-            )
-        spelled = {
-            name: [str(v).casefold() for v in (value if isinstance(value, list) else [value])]
-            for name, value in values.items()
-        }
-        facts = {name: facts[name] for name, some in spelled.items() if wanted.casefold() in some}
-        if not facts:
-            fix = suggestion(wanted, {value for some in spelled.values() for value in some})
-            raise InputError(f"--where: no prompt has {key}={wanted}. {fix}")
-    return [slot for slot in slots if slot.key not in finished and slot.prompt in facts][: options.max_runs]
-
-
 def _brief(
-    experiment: Experiment, chosen: list[Slot], options: Options, observer: Observer, *, simulated: bool
+    experiment: Experiment, chosen: list[Slot], options: Options, site: Site, observer: Observer, *, simulated: bool
 ) -> Pace:
     names = dict.fromkeys(WHOLE if experiment.ablation else slot.variant for slot in chosen)
     agents = [experiment.variants[name].agent for name in names]
     if options.judge or stages.needs_judge(experiment):
         require_questions(experiment)
-        agents += [judge_settings(member, simulated=simulated) for member in experiment.scoring.judge.members]
-    pace = briefing.announce_access(agents, options.jobs, observer, simulated=simulated)
+        agents += [judge_settings(member, site, simulated=simulated) for member in experiment.scoring.judge.members]
+    pace = briefing.announce_access(agents, options.jobs, site, observer, simulated=simulated)
     if chosen:
-        briefing.brief(experiment, len(chosen), observer)
+        briefing.brief(experiment, len(chosen), site, observer)
     return pace
 
 
-def _sit(batch: Batch, pace: Pace, options: Options, observer: Observer) -> None:
+def _sit(batch: Batch, pace: Pace, options: Options, site: Site, observer: Observer) -> None:
     """Most batches are one stage. Others decide after each what comes next."""
     tried: set[str] = set()
     with _saying_how_to_go_on(batch, options):
         while True:
             allowed = replace(options, max_runs=options.max_runs and options.max_runs - len(tried))
             slots = _likeliest_first(stages.due(batch), batch)
-            chosen = _choose(batch.experiment, slots, batch.finished_keys() | tried, allowed)
+            chosen = choose(batch.experiment, slots, batch.finished_keys() | tried, allowed)
             tried.update(slot.key for slot in chosen)
-            failure = _stage(batch, chosen, pace, options, observer)
+            with Sitting(batch, observer, site, options.until) as sitting:
+                failure = _stage(sitting, chosen, pace, options)
             if not stages.advance(batch, observer):
                 break
         if failure:
             raise failure
 
 
-def _stage(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, observer: Observer) -> Stopped | None:
-    sitting = Sitting(batch, observer, options.until)
+def _stage(sitting: Sitting, chosen: list[Slot], pace: Pace, options: Options) -> Stopped | None:
+    batch, observer = sitting.batch, sitting.observer
+    _refuse_idle_variants(sitting, chosen)
     judging = Judging(sitting) if options.judge or stages.needs_judge(sitting.experiment) else None
     done = len(batch.plan) - runs_left(batch)
     progress = Progress("runs", total=done + len(chosen), done=done)
@@ -217,9 +193,17 @@ def _stage(batch: Batch, chosen: list[Slot], pace: Pace, options: Options, obser
     return failure if progress.failed else None
 
 
-def make_checks(sitting: Sitting) -> None:
-    jobs = check_jobs(sitting)
-    sitting.work(jobs, Progress("checks", total=len(jobs)), Pace(os.cpu_count() or 1))
+def _refuse_idle_variants(sitting: Sitting, chosen: list[Slot]) -> None:
+    """Before each variant's first run."""
+    finished = sitting.batch.finished_keys()
+    untried = {slot.variant for slot in chosen} - {slot.variant for slot in sitting.batch.plan if slot.key in finished}
+    found = idle_variants(sitting, [name for name in sitting.experiment.variants if name in untried])
+    for idle in (idle for idle in found if not idle.is_total):
+        sitting.observer.say(idle.text)
+    if total := [idle.text for idle in found if idle.is_total]:
+        raise InputError(
+            f"{' '.join(total)} No run was spent on that. Correct its `files`, `patch` or `setup`, or remove it."
+        )
 
 
 @contextmanager
@@ -228,8 +212,7 @@ def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
         yield
     except Stopped as stop:
         done = len(batch.plan) - runs_left(batch)
-        words = ["bench", "resume", short_path(batch.folder), *(["--judge"] if options.judge else [])]
-        words += [f"--where={key}={value}" for key, value in options.where.items()]
+        words = ["bench", "resume", short_path(batch.folder), *options.as_arguments()]
         edits = f", or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits"
         raise type(stop)(
             str(stop),

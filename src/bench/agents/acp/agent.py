@@ -20,7 +20,7 @@ from bench.agents.clock import TICK, TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.prices import cost_of
 from bench.agents.protocol import ERRORS, Answer, Fault, Question, Surroundings, Task, fault_kind
-from bench.agents.simulated_model import reply_to
+from bench.agents.simulated_model import reply_under
 from bench.experiment.model import Agent
 from bench.store.records import Ending, Loaded, Step, Tokens, Transcript
 
@@ -50,7 +50,7 @@ class Acp:
             connection = ClientSideConnection(client, process.requests, process.messages, observers=[recorder.observe])
             try:
                 async with asyncio.timeout(self.stall_after):
-                    session = await _open_session(connection, task, plan.servers, transcript)
+                    session = recorder.session = await _open_session(connection, task, plan.servers, transcript)
                 self._has_started.add(variant.name)
                 await self._converse(connection, session, task, recorder)
             except Fault as fault:
@@ -70,7 +70,7 @@ class Acp:
                     await asyncio.wait_for(connection.close(), WIND_DOWN_SECONDS)
         if (variant.agent.price or transcript.cost_usd is None) and transcript.tokens != Tokens():
             transcript.cost_usd = cost_of(transcript.tokens, transcript.model, variant.agent.price)
-        transcript.loaded = Loaded(instructions={path: f for path in variant.instructions if (f := variant.file(path))})
+        transcript.loaded = Loaded(instructions=variant.instruction_files)
         return transcript
 
     async def _converse(self, connection: ClientSideConnection, session: str, task: Task, recorder: Recorder) -> None:
@@ -121,10 +121,8 @@ class Acp:
 
     def _simulate(self, task: Task, recorder: Recorder) -> None:
         """Only Claude Code can be pointed at the simulated endpoint. Any other agent is started, but never prompted."""
-        files = (task.variant.file(path) for path in task.variant.instructions)
-        system = "\n".join(self.surroundings.experiment.contents.text(file) for file in files if file)
-        block = reply_to({"system": system, "messages": [{"role": "user", "content": recorder.turn.prompt}]})
-        recorder.turn.steps.append(Step(kind="text", text=block["text"]))
+        text = reply_under(task.variant, self.surroundings.experiment.contents, recorder.turn.prompt)
+        recorder.turn.steps.append(Step(kind="text", text=text))
         recorder.transcript.cost_usd = 0
 
     async def ask(self, question: Question, folder: Path | None) -> Answer:

@@ -1,6 +1,7 @@
 """bench's end of the protocol: what an agent may do when it asks."""
 
 import os
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -59,10 +60,10 @@ class Client:
             case "execute" if is_planning or (self.agent.sandbox and not self.is_confined):
                 return False
         names = (call.step.tool or "", call.title, *ALLOWED_AS.get(call.kind, ()))
-        # Agents name a server's tools in their own ways, but all with the server's name.
-        names += tuple(
-            f"mcp__{name}" for name in self.servers if call.kind != "execute" and name in " ".join(names[:2])
-        )
+        # Agents name a server's tools in their own ways, but all begin with the server's name or end with it.
+        for name in self.servers if call.kind not in ALLOWED_AS else ():
+            form = rf"(?:mcp[_.:/]+|Tool: )?{re.escape(name)}(?:__|[./:]).+|.+ \({re.escape(name)} MCP Server\).*"
+            names += (f"mcp__{name}",) * any(re.fullmatch(form, one) for one in names[:2])
         return any(fnmatchcase(name, rule) for name in names for rule in self.agent.allowed_tools)
 
     def _may(self, path: str, folders: list[Path]) -> bool:

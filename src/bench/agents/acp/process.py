@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from bench.agents.processes import end_processes
 from bench.store.records import MAX_TRANSCRIPT_BYTES
 
 KEPT_BYTES = 400
+MESSAGE = re.compile(rb'\{\s*"(?:jsonrpc|id|method|params|result|error)"')
 
 
 @dataclass
@@ -57,8 +59,8 @@ async def _sift(output: asyncio.StreamReader, process: Process) -> None:
     """Agents print banners and logs, each of which the library would answer with an error."""
     try:
         async for line in output:
-            if line.lstrip().startswith(b"{"):
-                process.messages.feed_data(line)
+            if b'"jsonrpc"' in line and (start := MESSAGE.search(line)):  # junk with no newline may precede it
+                process.messages.feed_data(line[start.start() :])
             else:
                 process.junk = line.strip()[:KEPT_BYTES] or process.junk
             await asyncio.sleep(0)  # a flood mustn't hold up the other runs

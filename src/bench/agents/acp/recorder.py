@@ -30,6 +30,7 @@ class Recorder:
         self.rounds = 0  # of tool calls, which is as near as the protocol comes to counting model calls
         self.heard_at = 0.0
         self.malformed: str | None = None
+        self.session: str | None = None
         self._size = 0
         self._calls: dict[str, ToolCall] = {}
         self._message: object = None
@@ -51,7 +52,8 @@ class Recorder:
             return
         try:
             if event.message.get("method") == "session/update":
-                self._update(event.message["params"]["update"])
+                if self.session in (None, event.message["params"]["sessionId"]):
+                    self._update(event.message["params"]["update"])
             elif isinstance(result := event.message.get("result"), dict) and "stopReason" in result:
                 self._count(result.get("usage") or {})
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -84,6 +86,9 @@ class Recorder:
         if not (self.turn.steps and self.turn.steps[-1].kind == kind and message == self._message):
             self._add(Step(kind=kind), update)
         self.turn.steps[-1].text += text
+        if "\udc00" <= text[:1] <= "\udfff":  # the second half of an emoji
+            step = self.turn.steps[-1]
+            step.text = step.text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         self._size, self._message = self._size + len(text), message
 
     def tool_call(self, update: dict[str, Any]) -> ToolCall:
@@ -119,7 +124,7 @@ class Recorder:
         """Agents differ on whether `inputTokens` holds the cached ones. The total holds everything."""
         output, read, written = (usage.get(f"{key}Tokens") or 0 for key in ("output", "cachedRead", "cachedWrite"))
         tokens, total = self.transcript.tokens, usage.get("totalTokens") or 0
-        tokens.input += max(total - output - read - written, 0)
+        tokens.input += max(total - output - read - written, 0) if total else usage.get("inputTokens") or 0
         tokens.output, tokens.cache_read = tokens.output + output, tokens.cache_read + read
         tokens.cache_write += written
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
 from bench.words import slug
@@ -15,6 +15,11 @@ class Foreign(BaseModel):
     """A record of another tool. What bench doesn't know is kept in `model_extra`, to be listed."""
 
     model_config = ConfigDict(alias_generator=to_camel, extra="allow", coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
 @dataclass
@@ -27,7 +32,8 @@ class Conversion:
     notes: list[str] = field(default_factory=list)  # what wasn't carried over as it was
 
     def add_prompt(self, name: str, prompt: dict[str, Any]) -> None:
-        name = unused(name, self.prompts)
+        if name in self.prompts:
+            self.notes.append(f"The id {name!r} appears twice, so one became {(name := unused(name, self.prompts))!r}.")
         self.prompts[name] = {"id": name} | {key: value for key, value in prompt.items() if value and key != "id"}
 
     def add_file(self, folder: str, name: str, text: str) -> str:

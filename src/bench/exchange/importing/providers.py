@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ class Connection(Foreign):
     kind: str = "api"
     model: str
     base_url: str | None = None
+    is_cut: bool = False
 
 
 class Thinking(Foreign):
@@ -38,7 +39,20 @@ class Provider(Foreign):
 def read_provider(data: dict[str, Any], place: Place) -> tuple[Provider, Place]:
     connection = data["provider"] if isinstance(data["provider"], dict) else {}
     public = {key: connection[key] for key in ("kind", "model", "baseUrl") if key in connection}
+    if isinstance(address := public.get("baseUrl"), str) and address.strip():
+        secrets = [str(connection[key]) for key in ("apiKey", "oauthToken") if len(str(connection.get(key) or "")) > 7]
+        with (place / "provider" / "baseUrl").blamed():
+            public |= {"baseUrl": (plain := _address(address, secrets)), "isCut": plain != address.rstrip("/")}
     return validate(Provider, data | {"provider": public}, place), place
+
+
+def _address(address: str, secrets: list[str]) -> str:
+    url = urlsplit(address.strip())
+    path = "" if SECRET_VALUE.search(url.path) or any(one in unquote(url.path) for one in secrets) else url.path
+    plain = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path.rstrip('/')}"
+    if url.scheme not in ("http", "https") or not url.hostname or any(one in plain for one in secrets):
+        raise ValueError("expected an address like http://localhost:8080, with no key in it. Correct it.")
+    return plain
 
 
 def add_providers(providers: Sequence[tuple[Provider, Place]], into: Conversion) -> None:
@@ -63,13 +77,11 @@ def _agent(provider: Provider, name: str, file: str, into: Conversion) -> dict[s
     connection, thinking = provider.provider, provider.thinking
     agent: dict[str, Any] = {"model": connection.model}
     variable = "CLAUDE_CODE_OAUTH_TOKEN" if connection.kind == "oauth" else "ANTHROPIC_API_KEY"
-    url = urlsplit(connection.base_url or ANTHROPIC_URL)
-    path = "" if SECRET_VALUE.search(url.path) else url.path.rstrip("/")
-    if (address := f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}") != ANTHROPIC_URL:
+    if connection.is_cut:
+        into.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
+    if (address := (connection.base_url or "").strip() or ANTHROPIC_URL) != ANTHROPIC_URL:
         variable = re.sub(r"\W|^(?=\d)", "_", name).upper() + "_API_KEY"
         agent |= {"base_url": address, "api_key_env": variable}
-        if address != (connection.base_url or "").rstrip("/"):
-            into.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
     into.notes.append(f"{file}: the secret wasn't copied. Export it as {variable}.")
     if provider.effort in EFFORTS:
         agent["effort"] = provider.effort

@@ -31,11 +31,11 @@ class Graded(Foreign):
         return self.model_dump(include=set(Graded.model_fields))
 
 
-def rubric_of(scenario: Graded, file: str, into: Conversion) -> dict[str, Any]:
+def rubric_of(scenario: Graded, task: str, file: str, into: Conversion) -> dict[str, Any]:
     """As keys of a prompt."""
 
     def is_neutral(text: str) -> bool:
-        if is_telling := ABOUT_THE_VARIANT.search(text):
+        if is_telling := any(found.lower() not in task.lower() for found in ABOUT_THE_VARIANT.findall(text)):
             into.notes.append(
                 f"{file}: left out of the rubric, as it speaks of the configuration: “{excerpt(text, 70)}”"
             )

@@ -15,6 +15,7 @@ from bench.exchange.importing.rubrics import Graded, rubric_of
 from bench.experiment.catalogue import require_tool
 from bench.experiment.document import Place
 from bench.experiment.files import fingerprint, read_text
+from bench.experiment.schema.experiment import Limits
 from bench.experiment.schema.fields import Words, WorkspacePath
 from bench.experiment.secrets import PLACEHOLDER, conceal
 from bench.words import listing, short_path, slug
@@ -75,7 +76,7 @@ Found = tuple[Scenario, Place]
 
 def add_scenarios(found: Sequence[Found], into: Conversion) -> None:
     tasks: dict[str, list[Found]] = defaultdict(list)
-    for scenario, place in sorted(found, key=lambda one: len(str(one[0].configuration()))):  # the plainest first
+    for scenario, place in sorted(found, key=lambda one: bool(one[0].configuration())):  # one with none is the baseline
         files = sorted((file.path, file.content) for file in scenario.workspace_files)
         tasks[fingerprint(scenario.prompt.split(), files)].append((scenario, place))
         into.note_unknown(place.file.name, scenario, ("createdAt", "updatedAt", "builtIn"))
@@ -115,15 +116,15 @@ def _add_prompt(name: str, task: list[Found], into: Conversion) -> None:
         into.notes.append(
             f"{listing(others)}: its rubric gives way to that of {place.file.name}, so that all are graded alike."
         )
-    caps = {one.max_turns for one, _ in task if one.max_turns}
+    caps = {one.max_turns or Limits().max_turns for one, _ in task}
     into.notes += [f"{name}: the scenarios' `maxTurns` differ. All get the highest."] * (len(caps) > 1)
     prompt = {
         "input": scenario.prompt,
         "files": {file.path: {"text": file.content} for file in scenario.workspace_files},
-        "limits": {"max_turns": max(caps)} if caps else None,
+        "limits": {"max_turns": max(caps)} if any(one.max_turns for one, _ in task) else None,
         "metadata": {"category": scenario.category} if scenario.category else None,
     }
-    into.add_prompt(name, prompt | rubric_of(scenario, place.file.name, into))
+    into.add_prompt(name, prompt | rubric_of(scenario, scenario.prompt, place.file.name, into))
 
 
 def _rights(found: Sequence[Found], into: Conversion) -> dict[str, Any]:
@@ -133,7 +134,9 @@ def _rights(found: Sequence[Found], into: Conversion) -> dict[str, Any]:
         )
     modes = {scenario.permission_mode for scenario, _ in found}
     rights: dict[str, Any] = {"permission_mode": min(modes)} if len(modes) == 1 else {}
-    if "bypassPermissions" in modes:
+    if len(modes) > 1:
+        into.notes.append(f"The tasks' modes differ ({listing(sorted(modes))}). All run in acceptEdits.")
+    elif "bypassPermissions" in modes:
         into.notes.append("bypassPermissions became acceptEdits: edits and sandboxed commands need no yes in bench.")
         rights = {}
     for key in RIGHTS[1:]:
@@ -148,7 +151,10 @@ def _rights(found: Sequence[Found], into: Conversion) -> dict[str, Any]:
 
 def _variant(name: str, scenario: Scenario, place: Place, into: Conversion) -> dict[str, Any]:
     def text(file: str | None, inline: str) -> str:
-        if not file or (inline.strip() and not place.path(file).is_file()):
+        if not file:
+            return inline
+        if inline.strip() and not place.path(file).is_file():
+            into.notes.append(f"{place.file.name}: {file} is missing, so the scenario's own copy is used.")
             return inline
         into.notes.append(
             f"{place.file.name}: {short_path(place.path(file))} was copied, so later edits to it won't count."
@@ -173,7 +179,8 @@ def _variant(name: str, scenario: Scenario, place: Place, into: Conversion) -> d
             {key: _without_secrets(value, place, into) for key, value in fields.items() if value}, sort_keys=False
         )
         body = f"---\n{head}---\n{text(one.load_from_file, one.prompt)}\n"
-        variant.setdefault("subagents", {})[slug(one.name)] = into.add_file(f"{name}/subagents", one.name, body)
+        title = unused(slug(one.name), variant.setdefault("subagents", {}))
+        variant["subagents"][title] = into.add_file(f"{name}/subagents", one.name, body)
     for server in scenario.mcp_servers:
         config = {("type" if key == "transport" else key): value for key, value in server.config.items()}
         variant.setdefault("mcp_servers", {})[server.name] = _without_secrets(config, place / server.name, into)

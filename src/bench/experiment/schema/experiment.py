@@ -69,10 +69,15 @@ def _passed_on(env: Any) -> Any:
 
 
 class AgentSpec(Endpoint):
-    kind: Literal["claude-code", "messages", "acp"] | None = None  # type: ignore[assignment]
+    kind: Literal["claude-code", "messages", "acp", "harbor"] | None = None  # type: ignore[assignment]
     command: Annotated[list[Text], BeforeValidator(_words)] = []
     env: Annotated[dict[str, Text], BeforeValidator(_passed_on)] = {}
     login_files: Many[Words] = []
+    harbor_agent: Name = "claude-code"
+    environment: Name | None = None
+    workdir: Annotated[Name, Field(pattern="^/")] | None = None
+    arguments: Annotated[list[Text], BeforeValidator(_words)] = []
+    job: Words | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     thinking: Annotated[int, Field(strict=True, ge=1024)] | Literal["adaptive", "off"] | None = None
     tools: Many[Name] | None = None
@@ -123,6 +128,7 @@ class VariantSpec(Spec):
     mcp_servers: dict[str, McpServer | None] | Words | None = None
     settings: dict[str, Any] | Words | None = None
     files: dict[str, Source | None] = {}
+    patch: Many[Source] | None = None
     setup: Words | None = None
 
 
@@ -164,12 +170,26 @@ class WorkspaceSpec(Spec):
         return data if isinstance(data, dict) else {"path": data}
 
 
+class SolutionSpec(Spec):
+    """A task done right, to prove its checks. A lone path names a patch."""
+
+    files: dict[str, Source | None] = {}
+    patch: Many[Source] = []
+    command: Words | None = None
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"patch": data}
+
+
 class PromptSpec(Spec):
     id: Name | None = None
     input: Many[Words] = Field(min_length=1)
+    task: Words | None = None
     workspace: WorkspaceSpec | None = None
     files: dict[str, Source | None] = {}
     checks: Many[CheckSpec] = []
+    solution: SolutionSpec | None = None
     expected: Words | None = None
     expected_behavior: Many[Words] = []
     rubric: RubricSpec = Field(default_factory=RubricSpec)
@@ -181,6 +201,13 @@ class PromptSpec(Spec):
         if not isinstance(data, dict):
             return {"input": data}
         return {key: value for key, value in data.items() if value is not None}  # exported tables are full of nulls
+
+
+class DatasetSpec(Spec):
+    """Harbor's tasks, by their name in a registry."""
+
+    dataset: Name
+    registry: Words | None = None
 
 
 class MetricSpec(Spec):
@@ -234,7 +261,7 @@ class ExperimentSpec(Spec):
     stopping: Literal["fixed", "sequential"] = "fixed"
     variants: dict[str, VariantSpec] = {}
     factors: dict[str, Annotated[dict[str, VariantSpec], Field(min_length=2)]] = {}
-    prompts: Words | Annotated[list[Any], Field(min_length=1)]
+    prompts: Words | Annotated[list[Any], Field(min_length=1)] | DatasetSpec
 
     budget_usd: Positive | None = None
     max_wait: Duration = 6 * 3600

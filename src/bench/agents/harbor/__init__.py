@@ -1,0 +1,1 @@
+"""Harbor, which runs Terminal-Bench and other tasks in containers."""

@@ -1,0 +1,128 @@
+"""One `harbor run`, of one trial, for each run."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from bench.agents.access import find_access
+from bench.agents.delivery import write_tree
+from bench.agents.harbor.trial import Trial
+from bench.agents.prices import cost_of
+from bench.agents.processes import GRACE_SECONDS, MARK, NEEDS_GRACE
+from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
+from bench.agents.simulated_model import reply_under
+from bench.errors import InputError
+from bench.experiment.draft import CONFIG_FOLDER
+from bench.experiment.secrets import expanded
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Tokens, Transcript
+from bench.words import slug
+
+CLAUDES_CONFIG = "/logs/agent/sessions"  # where Harbor has Claude Code keep its own
+CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|MAX_THINKING_TOKENS|GIT_DIR)\w*")  # Harbor would pass these on
+
+
+class Harbor:
+    needs_folder = True
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.surroundings, self.secrets = surroundings, surroundings.secrets
+        self.contents = surroundings.experiment.contents
+
+    async def run(self, task: Task) -> Transcript:
+        assert task.folder and task.prompt.task
+        variant, folder, workdir = task.variant, task.folder, task.variant.agent.workdir or task.prompt.task.workdir
+        job = folder / "jobs" / f"{slug(task.prompt.id)}-{folder.parent.name}{folder.name}"
+        said = await self._harbor(await asyncio.to_thread(self._command, task, folder, job, workdir), task, folder)
+        try:
+            trial = Trial(next(job.glob("*/result.json")).parent)
+        except (StopIteration, ValueError, InputError):
+            raise Fault("set_up", f"Harbor finished no trial. It said: {said}") from None
+        transcript = trial.transcript(task.prompt.turns)
+        if variant.workspace and (cwd := next(iter(trial.working_folders), workdir)) != workdir:
+            message = f"the variant's files are in {workdir}, but the agent works in {cwd}. Set `workdir`"
+            raise Fault("wrong_load", message, cost_usd=transcript.cost_usd)
+        if self.surroundings.rehearsal_url:
+            transcript.is_recorded = True
+            for turn in transcript.turns:
+                turn.steps.append(Step(kind="text", text=reply_under(variant, self.contents, turn.prompt)))
+        if (variant.agent.price or transcript.cost_usd is None) and transcript.tokens != Tokens():
+            transcript.cost_usd = cost_of(transcript.tokens, transcript.model, variant.agent.price)
+        transcript.loaded = Loaded(instructions=variant.instruction_files)
+        await asyncio.to_thread(self._keep, job, task)
+        return transcript
+
+    def _command(self, task: Task, folder: Path, job: Path, workdir: str | None) -> list[str]:
+        assert task.prompt.task
+        variant, agent = task.variant, task.variant.agent
+        write_tree(
+            task.prompt.task.files, source := folder / "task" / task.prompt.task.name, self.contents, self.secrets
+        )
+        write_tree(variant.config, config := folder / "config", self.contents, self.secrets)
+        targets = {folder / "workspace" / path: f"{workdir}/{path}" for path, file in variant.workspace.items() if file}
+        targets |= {
+            config / path: f"{CLAUDES_CONFIG}/{path}" for path in variant.config if not path.startswith("skills/")
+        }
+        if variant.settings:
+            settings = json.dumps(self.secrets.reveal(variant.settings)).replace(CONFIG_FOLDER, CLAUDES_CONFIG)
+            (config / "settings.json").write_text(settings)
+            targets[config / "settings.json"] = f"{CLAUDES_CONFIG}/settings.json"
+        mounts = [{"type": "bind", "source": str(path), "target": os.path.normpath(to)} for path, to in targets.items()]
+        words = ["run", f"--path={source}", f"--jobs-dir={job.parent}", f"--job-name={job.name}", "--quiet"]
+        words += [f"--env={agent.environment}"] if agent.environment else []
+        words += [f"--mounts={json.dumps(mounts)}"] if mounts else []
+        program = agent.command or ["harbor"]
+        if self.surroundings.rehearsal_url:  # a container can't reach the simulated endpoint
+            return [*program, *words, "--agent=nop"]
+        words += [f"--agent={agent.harbor_agent}", *([f"--model={agent.model}"] if agent.names_model else [])]
+        words += [f"--effort={agent.effort}"] if agent.effort else []
+        words += [f"--skill={skill}" for skill in sorted(config.glob("skills/*"))]
+        return [*program, *words, *agent.arguments]
+
+    async def _harbor(self, command: list[str], task: Task, folder: Path) -> str:
+        """Returns the end of its output."""
+        if not shutil.which(command[0]):
+            raise Fault("set_up", f"there is no program {command[0]!r}. Install Harbor, or correct `command`")
+        agent, hidden = task.variant.agent, self.secrets.variables
+        env = {
+            name: value for name, value in os.environ.items() if name not in hidden and not CONFIGURING.fullmatch(name)
+        }
+        env |= expanded(agent.env) | find_access(agent, self.surroundings.rehearsal_url).env
+        env = {"HARBOR_TELEMETRY": "0"} | env | {MARK: str(folder), NEEDS_GRACE: "1", "COLUMNS": "400"}
+        with (folder / "output").open("w+b") as output:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                cwd=folder,
+                env=env,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            try:
+                await process.wait()
+            except asyncio.CancelledError:  # only Harbor can stop its container
+                with suppress(ProcessLookupError, TimeoutError):
+                    process.terminate()
+                    await asyncio.wait_for(process.wait(), GRACE_SECONDS)
+                raise
+            output.seek(0)
+            text = self.secrets.scrub_bytes(output.read()).decode(errors="replace")
+        return " ".join(re.sub(r"[\u2500-\u257f]", " ", text).split())[-500:] or "nothing"
+
+    def _keep(self, job: Path, task: Task) -> None:
+        for parent, _, names in os.walk(job):
+            for path in (Path(parent, name) for name in names):
+                with suppress(PermissionError):
+                    if path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_TRANSCRIPT_BYTES:
+                        name = f"harbor/{slug(task.variant.name)}/{path.relative_to(job.parent)}"
+                        task.records[name] = self.secrets.scrub_bytes(path.read_bytes())
+
+    async def ask(self, question: Question, folder: Path | None) -> Answer:
+        raise Fault("set_up", "Harbor can't be the judge")
+
+    async def close(self) -> None:
+        pass

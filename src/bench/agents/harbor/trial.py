@@ -1,0 +1,221 @@
+"""A finished Harbor trial as a transcript: its result.json, and its trajectories in the ATIF format."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from bench.agents.protocol import Fault, FaultKind
+from bench.experiment.files import read_text
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Ending, Step, Tokens, Transcript, Turn
+
+# By the name of Harbor's exception. It grades these, and so does bench.
+ENDINGS: dict[str, Ending] = {
+    "AgentTimeoutError": "time_cap",
+    "NonZeroAgentExitCodeError": "agent_error",
+    **dict.fromkeys(("ContextWindowExceededError", "ContextLengthExceededError"), "context_full"),
+    **dict.fromkeys(("OutputTokenExceededError", "OutputLengthExceededError"), "output_cap"),
+    **dict.fromkeys(("AgentSafetyRefusalError", "ContentPolicyViolationError"), "refused"),
+}
+FAULTS: dict[str, FaultKind] = {  # any other is an outage
+    **dict.fromkeys(("AgentAuthenticationError", "AuthenticationError", "PermissionDeniedError"), "credential"),
+    **dict.fromkeys(("ModelNotFoundError", "ApiProviderResourceNotFoundError", "NotFoundError"), "unknown_model"),
+    **dict.fromkeys(("ApiRateLimitError", "RateLimitError"), "rate_limit"),
+    **dict.fromkeys(("ApiUsageLimitError", "BudgetExceededError"), "billing"),
+    **dict.fromkeys(("VerifierTimeoutError", "RewardFileNotFoundError", "RewardFileEmptyError"), "rejected"),
+    **dict.fromkeys(("VerifierOutputParseError", "BadRequestError", "UnsupportedModelParametersError"), "rejected"),
+}
+Content = str | list[dict[str, Any]] | None
+
+
+class Usage(BaseModel):
+    n_input_tokens: int | None = None  # with those from the cache
+    n_cache_tokens: int | None = None
+    n_output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Failure(BaseModel):
+    exception_type: str
+    exception_message: str = ""
+
+
+class Timing(BaseModel):
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class Stage(BaseModel):
+    """A whole trial, or one step of a task that has several."""
+
+    step_name: str | None = None
+    agent_result: Usage | None = None
+    agent_execution: Timing | None = None
+    exception_info: Failure | None = None
+
+
+class Rewards(BaseModel):
+    rewards: dict[str, float] | None = None
+
+
+class ModelInfo(BaseModel):
+    name: str
+    provider: str | None = None
+
+
+class AgentInfo(BaseModel):
+    name: str
+    version: str = ""
+    model_info: ModelInfo | None = None
+
+
+class Result(Stage, Timing):
+    task_name: str
+    task_checksum: str
+    config: dict[str, Any] = {}
+    agent_info: AgentInfo
+    verifier_result: Rewards | None = None
+    step_results: list[Stage] | None = None
+
+
+class Call(BaseModel):
+    tool_call_id: str
+    function_name: str
+    arguments: dict[str, Any]
+
+
+class Output(BaseModel):
+    source_call_id: str | None = None
+    content: Content = None
+    extra: dict[str, Any] | None = None
+
+
+class Observation(BaseModel):
+    results: list[Output]
+
+
+class Event(BaseModel):
+    source: str
+    timestamp: datetime | None = None
+    model_name: str | None = None
+    message: Content = None
+    reasoning_content: str | None = None
+    tool_calls: list[Call] | None = None
+    observation: Observation | None = None
+    is_copied_context: bool | None = None
+    extra: dict[str, Any] | None = None
+
+
+class Trajectory(BaseModel):
+    steps: list[Event]
+    continued_trajectory_ref: str | None = None
+
+
+class Trial:
+    def __init__(self, folder: Path) -> None:
+        """Raises ValueError or InputError if the folder holds no trial's result."""
+        self.folder, self.result = (
+            folder,
+            Result.model_validate_json(read_text(folder / "result.json", MAX_TRANSCRIPT_BYTES)),
+        )
+        self.stages = self.result.step_results or [self.result]
+        self.events = [list(self._events(stage)) for stage in self.stages]
+
+    @property
+    def instructions(self) -> list[str]:
+        """As the agent got them, where its trajectories say."""
+        told = (next((_text(one.message) for one in events if one.source == "user"), "") for events in self.events)
+        return [text for text in told if text.strip()]
+
+    @property
+    def working_folders(self) -> list[str]:
+        """Only Claude Code's trajectories name them."""
+        return [cwd for events in self.events for one in events if (cwd := (one.extra or {}).get("cwd"))]
+
+    def transcript(self, instructions: list[str]) -> Transcript:
+        """Raises Fault if the trial says nothing about the agent."""
+        result, used = self.result, [stage.agent_result for stage in self.stages if stage.agent_result]
+        costs = [one.cost_usd for one in used if one.cost_usd is not None]
+        has_started = any(stage.agent_execution for stage in self.stages)
+        is_free = not has_started or result.agent_info.name in ("oracle", "nop")
+        cost = sum(costs) if costs or is_free else None
+        turns = [
+            _turn(instructions[min(number, len(instructions) - 1)], stage, events)
+            for number, (stage, events) in enumerate(zip(self.stages, self.events, strict=True))
+        ]
+        for failure in filter(None, (stage.exception_info for stage in (result, *self.stages))):
+            name = failure.exception_type
+            did_nothing = not has_started or (ENDINGS.get(name) == "agent_error" and not any(t.steps for t in turns))
+            if name not in ENDINGS or did_nothing:
+                message = f"Harbor's trial ended with {name}: {failure.exception_message[-400:]}"
+                raise Fault(FAULTS.get(name, "outage"), message, cost_usd=cost)
+            turns[-1].ending = ENDINGS[name]
+        if not (result.verifier_result and result.verifier_result.rewards):
+            raise Fault("rejected", "Harbor's trial gave no reward", cost_usd=cost)
+        cached = sum(one.n_cache_tokens or 0 for one in used)
+        return Transcript(
+            turns=turns,
+            model=result.agent_info.model_info.name if result.agent_info.model_info else result.agent_info.name,
+            agent_version=f"{result.agent_info.name} {result.agent_info.version}",
+            tokens=Tokens(
+                input=sum(one.n_input_tokens or 0 for one in used) - cached,
+                cache_read=cached,
+                output=sum(one.n_output_tokens or 0 for one in used),
+            ),
+            cost_usd=cost,
+            rewards=result.verifier_result.rewards,
+            is_verified=False,
+            is_recorded=all(self.events),
+        )
+
+    def _events(self, stage: Stage) -> Iterator[Event]:
+        folder = self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")
+        name, seen = "trajectory.json", set()
+        while name and name not in seen and (folder / name).is_file() and not (folder / name).is_symlink():
+            seen.add(name)
+            try:
+                trajectory = Trajectory.model_validate_json((folder / name).read_bytes())
+            except ValidationError:  # the agent can write here, and its reward still stands
+                return
+            yield from (event for event in trajectory.steps if not event.is_copied_context)
+            name = Path(trajectory.continued_trajectory_ref or "").name
+
+
+def _turn(prompt: str, stage: Stage, events: list[Event]) -> Turn:
+    turn, timing = Turn(prompt=prompt), stage.agent_execution
+    if timing and timing.started_at and timing.finished_at:
+        turn.seconds = (timing.finished_at - timing.started_at).total_seconds()
+    times = [event.timestamp.timestamp() for event in events if event.timestamp]
+    # Claude Code words an API error as a reply from this model.
+    for event in (one for one in events if one.source == "agent" and one.model_name != "<synthetic>"):
+        shared: dict[str, Any] = {"at": event.timestamp.timestamp() - times[0] if event.timestamp else 0}
+        shared["in_subagent"] = bool((event.extra or {}).get("is_sidechain"))
+        if event.reasoning_content:
+            turn.steps.append(Step(kind="thinking", text=event.reasoning_content, **shared))
+        if text := _text(event.message):
+            turn.steps.append(Step(kind="text", text=text, **shared))
+        outputs, calls = event.observation.results if event.observation else [], event.tool_calls or []
+        for call in calls:
+            own = [one for one in outputs if (one.source_call_id or calls[-1].tool_call_id) == call.tool_call_id]
+            text = "\n".join(_text(one.content) for one in own)
+            failed = any((one.extra or {}).get("tool_result_is_error") for one in own)
+            turn.steps.append(
+                Step(
+                    kind="tool",
+                    tool=call.function_name,
+                    input=call.arguments,
+                    text=text,
+                    failed=failed,
+                    seconds=0 if own else None,
+                    **shared,
+                )
+            )
+    return turn
+
+
+def _text(content: Content) -> str:
+    if isinstance(content, list):
+        return "\n".join(part.get("text") or f"[{part.get('type')}]" for part in content)
+    return content or ""

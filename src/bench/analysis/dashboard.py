@@ -1,0 +1,119 @@
+"""Many batches at a glance, as data that is fit to publish. This is the dashboard's data.json."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bench.analysis.parts import Part
+from bench.analysis.summary import Comparison, Summary
+from bench.store.records import FORMAT
+from bench.words import count
+
+MOST_TOP_VARIANTS = 10
+# Names and numbers. A field that isn't listed stays private, and so does any that is added later.
+PUBLIC: dict[str, Any] = {
+    **dict.fromkeys(("name", "id", "simulated", "baseline", "primary", "interim", "exploratory", "prompts"), True),
+    **dict.fromkeys(("metrics", "comparisons", "baseline_spread", "ranking", "groups", "effects", "stopping"), True),
+    **dict.fromkeys(("unscored", "pass_rates", "drift", "spend"), True),
+    "variants": {
+        "__all__": {"name", "group", "levels", "runs", "capped", "missing", "far_apart", "means", "identical_to"}
+    },
+    "judge": {"scored", "unusable", "unjudged", "calibration", "length_correlation", "pairwise"},
+}
+
+
+class Entry(Part):
+    """One batch."""
+
+    id: str
+    created: float
+    runs: int
+    usd: float
+    report: str | None  # its page in the site
+    summary: Summary | None  # None for an ablation, which is all configuration text
+
+    @property
+    def ranked(self) -> list[Comparison]:
+        return self.summary.ranked if self.summary else []
+
+
+class Series(Part):
+    """One experiment's real batches, or its simulated ones; oldest first."""
+
+    name: str
+    simulated: bool
+    batches: list[Entry]
+
+    @property
+    def latest(self) -> Summary | None:
+        return next((entry.summary for entry in reversed(self.batches) if entry.ranked), None)
+
+    def trend(self) -> list[Entry]:
+        """The batches that asked the same question as the latest."""
+        question = self.latest and (self.latest.primary, self.latest.baseline)
+        asked = (entry for entry in self.batches if entry.ranked)
+        return [one for one in asked if one.summary and (one.summary.primary, one.summary.baseline) == question]
+
+
+class Top(Part):
+    experiment: str
+    batch: str
+    label: str
+    simulated: bool
+    comparison: Comparison
+
+
+class Dashboard(Part):
+    format: int = FORMAT
+    has_text: bool
+    batches: int
+    runs: int  # these four count only real batches
+    usd: float
+    variants_tested: int
+    variants_significant: int
+    top_variants: list[Top]
+    experiments: list[Series]
+
+    @classmethod
+    def of(cls, experiments: Sequence[Series], *, has_text: bool) -> "Dashboard":
+        real = [series for series in experiments if not series.simulated]
+        tops = [
+            Top(
+                experiment=one.name,
+                batch=one.id,
+                label=one.metrics[c.metric].label,
+                simulated=one.simulated,
+                comparison=c,
+            )
+            for series in real or experiments
+            if (one := series.latest)
+            for c in one.ranked
+            if c.significant and not (c.is_aa or c.verdict_without_capped or one.interim or one.exploratory)
+        ]
+        order = {"better": 0, None: 1, "worse": 2}
+        tops.sort(key=lambda top: (order[top.comparison.outcome], -abs(top.comparison.cohens_d or 0)))
+        return cls(
+            has_text=has_text,
+            batches=sum(len(series.batches) for series in experiments),
+            runs=sum(entry.runs for series in real for entry in series.batches),
+            usd=sum(entry.usd for series in real for entry in series.batches),
+            variants_tested=sum(len(series.latest.ranking) for series in real if series.latest),
+            variants_significant=len(tops) * bool(real),
+            top_variants=tops[:MOST_TOP_VARIANTS],
+            experiments=list(experiments),
+        )
+
+
+def without_text(summary: Summary) -> Summary:
+    data = summary.model_dump(include=PUBLIC)
+    if judge := data["judge"]:  # its name may hold the address of a private endpoint
+        judge |= {"model": "The judge", "axes": {}}
+        judge["calibration"] = [one | {"between": ("a person", "the judge")} for one in judge["calibration"]]
+    facts = {"were capped": "capped", "are missing": "missing", "ran far apart from the baseline's": "far_apart"}
+    notes = [
+        f"{variant.name}: {number:,} of its runs {what}."
+        for variant in summary.variants
+        for what, field in facts.items()
+        if (number := getattr(variant, field))
+    ]
+    notes += [f"The private report has {count(len(summary.notes), 'caution')} in all."] * bool(summary.notes)
+    return Summary(**data, notes=notes)

@@ -1,0 +1,1 @@
+"""Making calls on the workers of a Dask cluster."""

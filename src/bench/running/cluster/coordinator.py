@@ -1,0 +1,224 @@
+"""The coordinator's side. The pool still decides what runs when, and Dask only carries each call to one worker."""
+
+import asyncio
+import logging
+import pickle
+import uuid
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar, cast
+from urllib.parse import urlsplit
+
+from distributed import Client
+
+from bench.agents.protocol import Fault
+from bench.errors import BenchError, InputError, Stopped
+from bench.experiment.files import MB
+from bench.running.cluster import worker
+from bench.running.site import Site
+from bench.running.workshop import Commission, Listener, Workshop
+from bench.words import count
+
+T = TypeVar("T")
+CONNECT_SECONDS = 10
+ROLL_CALL_SECONDS = 0.5
+PATIENCE_SECONDS = 30  # for the scheduler to answer, or for any worker to be there
+PARCEL_BYTES = 32 * MB
+
+
+@contextmanager
+def connect(address: str, say: Callable[[str], None]) -> Iterator["Cluster"]:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters reaches users as a fault
+    try:
+        client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, TypeError, ValueError, RuntimeError) as error:
+        fix = "Check that it runs, and for tls:// the certificates in Dask's configuration."
+        raise InputError(f"--cluster: can't reach a scheduler at {address} ({error}). {fix}") from None
+    with client:
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        if not (threads := client.nthreads()):
+            raise InputError(f"--cluster: the scheduler has no workers. Start some with `dask worker {address}`.")
+        cluster = Cluster(client, sum(threads.values()))
+        if others := set(cluster.on_each_machine(worker.own_version)) - {worker.own_version()}:
+            raise InputError(f"--cluster: a worker has bench {min(others)}. Install {worker.own_version()} there.")
+        say(f"The cluster has {count(len(threads), 'worker')}, with {count(sum(threads.values()), 'slot')} in all.")
+        place = urlsplit(client.scheduler.address)
+        if place.scheme != "tls" and place.hostname not in ("127.0.0.1", "localhost", "::1"):
+            say("Prompts, files and transcripts travel unencrypted. A tls:// address would protect them.")
+        yield cluster
+
+
+class Cluster(Site):
+    def __init__(self, client: Any, slots: int) -> None:
+        self.client, self.slots = client, slots
+
+    def on_each_machine(self, function: Callable[[], T]) -> list[T]:
+        answers = self.client.run(function, on_error="return")
+        for address, answer in answers.items():
+            if isinstance(answer, ImportError):
+                raise InputError(f"--cluster: the worker at {address} lacks bench. Install it there.")
+            if isinstance(answer, BenchError):
+                raise InputError(f"on the worker at {address}, {answer}")
+        if not (found := [answer for answer in answers.values() if not isinstance(answer, Exception)]):
+            raise Stopped(f"no worker answers: {next(iter(answers.values()), 'there is none')}.")
+        return found
+
+    @contextmanager
+    def workshop(self, commission: Commission, listener: Listener) -> Iterator[Workshop]:
+        crew = Crew(self.client, commission, listener)
+        roll_call = crew.on_dasks_loop(crew.call_the_roll())
+        try:
+            yield cast(Workshop, Remote(crew))
+        finally:
+            addresses = list(crew.hands)
+            roll_call.cancel()
+            crew.on_dasks_loop(crew.tell_all(worker.end, addresses)).result()
+
+
+@dataclass
+class Hand:
+    """One worker, as this sitting knows it."""
+
+    free: int
+    is_ready: bool = False
+    gone: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Crew:
+    """Its coroutines run on the client's own event loop, where the client's methods are awaited."""
+
+    def __init__(self, client: Any, commission: Commission, listener: Listener) -> None:
+        self.client, self.commission, self.listener = client, commission, listener
+        self.sitting, self.hands = uuid.uuid4().hex, dict[str, Hand]()
+        self.failure: BenchError | None = None
+        self.last_trouble = ""  # in briefing a worker
+        self._changed = asyncio.Event()
+
+    def on_dasks_loop(self, coroutine: Coroutine[Any, Any, T]) -> Any:
+        return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
+
+    async def call_the_roll(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            while not self.failure:
+                try:
+                    threads = await asyncio.wait_for(self.client.nthreads(), PATIENCE_SECONDS)
+                except (OSError, RuntimeError, AttributeError):  # the last two come from a client that has closed
+                    threads, self.failure = {}, Stopped("the cluster's scheduler is gone. Start it again.")
+                for address in self.hands.keys() - threads.keys():
+                    self._dismiss(address)
+                for address in threads.keys() - self.hands.keys():
+                    self.hands[address] = Hand(threads[address])
+                    group.create_task(self._keep(address, self.hands[address]))
+                self.listener.on_slots(sum(threads.values()))
+                self._changed.set()
+                await asyncio.sleep(ROLL_CALL_SECONDS)
+
+    def _dismiss(self, address: str) -> None:
+        self.hands.pop(address).gone.set()
+
+    async def _keep(self, address: str, hand: Hand) -> None:
+        """Brief a worker, and renew its lease. One that loses it is briefed again at the next roll call."""
+        tell, briefing = partial(self._tell, address), None
+        try:
+            await tell(worker.begin, pickle.dumps(self.commission))
+            briefing = asyncio.create_task(self._send_inputs(address, hand))
+            while not hand.gone.is_set() and await tell(worker.renew):
+                await asyncio.sleep(1)
+                if briefing.done():
+                    briefing.result()
+        except (OSError, KeyError, RuntimeError, AttributeError) as error:
+            if not hand.is_ready:
+                self.last_trouble = f": {error}"
+        except Exception as error:
+            self.failure = Stopped(f"the worker at {address} can't take part: {error}")
+        finally:
+            if briefing:
+                briefing.cancel()
+            if self.hands.get(address) is hand:
+                self._dismiss(address)
+
+    async def _send_inputs(self, address: str, hand: Hand) -> None:
+        parcels = self._parcels()
+        while parcel := await asyncio.to_thread(lambda: next(parcels, None)):
+            await self._tell(address, worker.receive, parcel)
+        hand.is_ready = True
+        self._changed.set()
+
+    def _parcels(self) -> Iterator[dict[str, bytes]]:
+        experiment, parcel, size = self.commission.experiment, {}, 0
+        for digest in experiment.digests():
+            parcel[digest] = experiment.contents.read(digest)
+            if (size := size + len(parcel[digest])) > PARCEL_BYTES:
+                yield parcel
+                parcel, size = {}, 0
+        yield parcel
+
+    async def _tell(self, address: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        return (await self.client.run(function, self.sitting, *arguments, workers=[address]))[address]
+
+    async def tell_all(self, function: Callable[..., Any], addresses: list[str]) -> None:
+        """As far as they can be reached: a lease ends by itself too."""
+        told = (asyncio.wait_for(self._tell(address, function), worker.LEASE_SECONDS) for address in addresses)
+        await asyncio.gather(*told, return_exceptions=True)
+
+    async def call(self, method: str, arguments: bytes) -> worker.Reply:
+        address, hand = await self._free_hand()
+        hand.free -= 1
+        # Pinned, or Dask would repeat a dead worker's paid call, with no record and whatever the budget.
+        future = self.client.submit(
+            worker.call, self.sitting, method, arguments, key=f"bench-{uuid.uuid4().hex}", workers=[address]
+        )
+        result, gone = asyncio.ensure_future(future.result()), asyncio.create_task(hand.gone.wait())
+        try:
+            await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)
+            if result.done() and not result.cancelled() and result.exception() is None:
+                return cast(worker.Reply, result.result())
+            why = "is gone" if gone.done() or result.cancelled() else f"failed ({result.exception()!r})"
+            raise self.failure or Fault("outage", f"the worker at {address} {why}", cost_usd=None)
+        finally:
+            for task in (result, gone):
+                task.cancel()
+            future.release()
+            hand.free += 1
+            self._changed.set()
+
+    async def _free_hand(self) -> tuple[str, Hand]:
+        now = asyncio.get_running_loop().time
+        alone_since = now()
+        while not self.failure:
+            if free := [(address, hand) for address, hand in self.hands.items() if hand.is_ready and hand.free]:
+                return max(free, key=lambda pair: pair[1].free)
+            if any(hand.is_ready for hand in self.hands.values()) or (self.hands and not self.last_trouble):
+                alone_since = now()
+            elif now() - alone_since > PATIENCE_SECONDS:
+                raise Fault("outage", f"the cluster has no worker that can take a call{self.last_trouble}")
+            self._changed.clear()
+            await self._changed.wait()
+        raise self.failure
+
+
+class Remote:
+    """A workshop whose methods run on whichever worker has a slot."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+
+    def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+        return partial(self._call, method)
+
+    async def _call(self, method: str, *arguments: Any) -> Any:
+        crew = self._crew
+        reply: worker.Reply = await asyncio.wrap_future(crew.on_dasks_loop(crew.call(method, pickle.dumps(arguments))))
+        for usage in reply.usage:
+            crew.listener.on_usage(usage)
+        if reply.was_throttled:
+            crew.listener.on_throttle()
+        if reply.error:
+            raise reply.error
+        return reply.value
+
+    async def rest(self) -> None:
+        await asyncio.wrap_future(self._crew.on_dasks_loop(self._crew.tell_all(worker.rest, list(self._crew.hands))))

@@ -1,0 +1,113 @@
+"""What runs on a worker's event loop: a workshop for each sitting, kept only while its coordinator is heard from."""
+
+import asyncio
+import pickle
+import socket
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from typing import Any
+
+from bench.agents.protocol import Fault, Usage
+from bench.errors import BenchError, Stopped
+from bench.experiment.secrets import require_secrets
+from bench.running.workshop import Commission, Listener, open_workshop
+
+LEASE_SECONDS = 8
+
+
+@dataclass
+class Reply:
+    """Errors come back as values, so that Dask neither logs nor retries them."""
+
+    value: Any = None
+    error: Exception | None = None
+    usage: list[Usage] = field(default_factory=list)
+    was_throttled: bool = False
+
+
+class Lease:
+    def __init__(self, commission: Commission) -> None:
+        require_secrets(commission.experiment.secrets)
+        self.renewed, self.news, self.stack = time.monotonic(), Reply(), ExitStack()
+        self.calls: set[asyncio.Task[Any]] = set()
+        listener = Listener(self._on_usage, lambda: setattr(self.news, "was_throttled", True), lambda _: None)
+        self.workshop = self.stack.enter_context(open_workshop(commission, listener))
+        commission.experiment.contents.frozen = self.blobs = self.workshop.folder / "blobs"
+        self.blobs.mkdir()
+        self.watch = asyncio.create_task(self._watch())
+
+    def _on_usage(self, usage: Usage) -> None:
+        """Machines may have different accounts, and one that is nearly used up mustn't hide behind another."""
+        windows = {f"{name} on {socket.gethostname()}": window for name, window in usage.windows.items()}
+        self.news.usage.append(replace(usage, windows=windows))
+
+    async def _watch(self) -> None:
+        try:
+            while time.monotonic() - self.renewed < LEASE_SECONDS:
+                await asyncio.sleep(0.2)
+        finally:
+            for name in [name for name, lease in LEASES.items() if lease is self]:
+                del LEASES[name]
+            await self.rest()
+            await asyncio.to_thread(self.stack.close)
+
+    async def rest(self) -> None:
+        for task in self.calls:
+            task.cancel()
+        await asyncio.gather(*self.calls, return_exceptions=True)
+        await self.workshop.rest()
+
+
+LEASES: dict[str, Lease] = {}
+
+
+def own_version() -> str:
+    return version("ablation-bench")
+
+
+async def begin(sitting: str, commission: bytes) -> None:
+    await end(sitting)
+    LEASES[sitting] = Lease(pickle.loads(commission))
+
+
+async def receive(sitting: str, blobs: dict[str, bytes]) -> None:
+    folder = LEASES[sitting].blobs
+    await asyncio.to_thread(lambda: [(folder / digest).write_bytes(data) for digest, data in blobs.items()])
+
+
+async def renew(sitting: str) -> bool:
+    if lease := LEASES.get(sitting):
+        lease.renewed = time.monotonic()
+    return lease is not None
+
+
+async def rest(sitting: str) -> None:
+    if lease := LEASES.get(sitting):
+        await lease.rest()
+
+
+async def end(sitting: str) -> None:
+    if lease := LEASES.get(sitting):
+        lease.renewed = -LEASE_SECONDS
+        await lease.watch
+
+
+async def call(sitting: str, method: str, arguments: bytes) -> Reply:
+    if not (lease := LEASES.get(sitting)):  # so a task that Dask repeats on a restarted worker spends nothing
+        return Reply(error=Fault("outage", "a worker lost touch with this machine", cost_usd=None))
+    lease.calls.add(task := asyncio.create_task(getattr(lease.workshop, method)(*pickle.loads(arguments))))
+    await asyncio.wait([task])
+    lease.calls.discard(task)
+    reply, lease.news = lease.news, Reply()
+    scrub = lease.workshop.secrets.scrub
+    try:
+        reply.value = task.result()
+    except asyncio.CancelledError:
+        reply.error = Fault("outage", "a worker gave the call up", cost_usd=None)
+    except Fault as fault:
+        reply.error = Fault(fault.kind, scrub(str(fault)), cost_usd=fault.cost_usd, wait=fault.wait)
+    except (BenchError, OSError) as error:
+        reply.error = Stopped(scrub(f"on the worker at {socket.gethostname()}, {error}"))
+    return reply

@@ -1,0 +1,125 @@
+"""Free trials of the workspaces, before anything is spent: does each variant change them, and can each task be done?"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from bench.agents.protocol import Fault
+from bench.experiment.files import fingerprint
+from bench.experiment.model import Experiment, Variant
+from bench.running.job import Job, Result
+from bench.running.sitting import Sitting
+from bench.running.templates import Layout
+from bench.running.workshop import Work
+from bench.words import count, excerpt, listing
+
+Verdict = Literal["sound", "passes already", "still fails", "doesn't apply"]
+
+
+@dataclass(frozen=True)
+class Idle:
+    """A variant whose changes to the workspace come to nothing, on some prompts or on all."""
+
+    text: str
+    is_total: bool  # nothing at all sets it apart
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Whether a task's checks fail before its reference solution, and pass after it."""
+
+    prompt: str
+    variant: str
+    verdict: Verdict
+    detail: str = ""
+
+
+def idle_variants(sitting: Sitting, names: Collection[str]) -> list[Idle]:
+    """Each of `names` is set against the baseline, and against those of them that come before it."""
+    experiment = sitting.experiment
+    variants = [experiment.variants[name] for name in dict.fromkeys([experiment.scoring.baseline, *names])]
+    if experiment.ablation or len({variant.recipe for variant in variants}) < 2:
+        return []
+    starts = {name: fingerprint(prompt.workspace, prompt.files) for name, prompt in experiment.prompts.items()}
+    layouts: dict[tuple[str, str], Layout] = {}
+
+    async def survey(variant: Variant, prompt: str, attempt_id: str) -> Result:
+        layout = await sitting.workshop.layout(variant.name, prompt)
+        return Result(partial(layouts.__setitem__, (variant.recipe, starts[prompt]), layout))
+
+    cases = {
+        (variant.recipe, start): (variant, prompt) for variant in reversed(variants) for prompt, start in starts.items()
+    }
+    jobs = [
+        Job("check", f"{v.name} {prompt}", partial(survey, v, prompt), v.name, prompt) for v, prompt in cases.values()
+    ]
+    sitting.work_for_free(jobs, "workspaces" if any(one.setup or one.patches for one in variants) else "")
+
+    def layout(variant: Variant, prompt: str) -> Layout:
+        return layouts[variant.recipe, starts[prompt]]
+
+    found = (next(_idle(one, variants[:place], experiment, layout), None) for place, one in enumerate(variants))
+    return list(filter(None, found))
+
+
+def _idle(
+    variant: Variant, earlier: list[Variant], experiment: Experiment, layout: Callable[[Variant, str], Layout]
+) -> Iterator[Idle]:
+    """The gravest finding comes first."""
+    prompts, others = experiment.prompts, [other for other in earlier if other.recipe != variant.recipe]
+    same = {other.name: [p for p in prompts if layout(variant, p).whole == layout(other, p).whole] for other in others}
+    bare = {one.name: one.changed(workspace={}, patches=[], setup=None).fingerprint for one in (variant, *others)}
+    for other in (name for name, some in same.items() if len(some) == len(prompts)):
+        if bare[other] == bare[variant.name]:
+            yield Idle(f"{variant.name} changes nothing: once prepared, it is the same as {other}.", is_total=True)
+    if (baseline := experiment.scoring.baseline) not in same:
+        return
+    if unchanged := same[baseline]:
+        which = f"{len(unchanged):,} of {count(len(prompts), 'prompt')} ({listing(unchanged, 3)})"
+        yield Idle(f"{variant.name} leaves the workspace as {baseline} has it on {which}.", is_total=False)
+    if all(layout(variant, prompt).project == layout(earlier[0], prompt).project for prompt in prompts):
+        yield Idle(f"{variant.name} changes only installed or git-ignored files against {baseline}.", is_total=False)
+
+
+def try_solutions(sitting: Sitting) -> list[Trial]:
+    """Under every variant, since one that breaks the tests would look like one that confuses the agent."""
+    experiment, alike = sitting.experiment, dict[str, list[str]]()
+    for name, variant in experiment.variants.items():  # instruction files can't change what a test finds
+        files = {
+            path: file for path, file in variant.workspace.items() if f"workspace/{path}" not in variant.instructions
+        }
+        alike.setdefault(fingerprint(variant.changed(workspace=files).recipe, repr(variant.agent.sandbox)), []).append(
+            name
+        )
+    trials: list[Trial] = []
+
+    async def attempt(names: list[str], prompt: str, attempt_id: str) -> Result:
+        verdict, detail = await _try(sitting, names[0], prompt)
+        return Result(partial(trials.extend, [Trial(prompt, name, verdict, detail) for name in names]))
+
+    jobs = [
+        Job("check", f"{names[0]} {name}", partial(attempt, names, name), names[0], name)
+        for name, prompt in experiment.prompts.items()
+        if prompt.solution
+        for names in alike.values()
+    ]
+    sitting.work_for_free(jobs, "solutions")
+    return sorted(trials, key=lambda trial: (trial.prompt, trial.variant))
+
+
+async def _try(sitting: Sitting, variant: str, prompt: str) -> tuple[Verdict, str]:
+    workshop = sitting.workshop
+    checks = [check for check in sitting.experiment.scoring.checks.get(prompt, ()) if check.needs_workspace]
+    if all([(await workshop.check(variant, prompt, Work(), check)).succeeded for check in checks]):
+        return "passes already", ""
+    try:
+        solved = await workshop.solve(variant, prompt)
+    except Fault as fault:
+        if fault.kind != "set_up":
+            raise
+        return "doesn't apply", str(fault)
+    for check in checks:
+        if not (outcome := await workshop.check(variant, prompt, solved, check)).succeeded:
+            return "still fails", f"{excerpt(check.description, 80)}: {' '.join(outcome.output.split())[-200:]}"
+    return "sound", ""

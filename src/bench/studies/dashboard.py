@@ -1,0 +1,64 @@
+"""A static site of every batch, meant to be published."""
+
+from pathlib import Path
+
+from bench.analysis.dashboard import Dashboard, Entry, Series, without_text
+from bench.analysis.summary import Summary
+from bench.analysis.table import score_table
+from bench.errors import InputError, NoBatch
+from bench.reporting.dashboard import to_html
+from bench.reporting.html import to_html as report_page
+from bench.running.job import Observer
+from bench.store.batch import Batch
+from bench.store.disk import write_atomically
+from bench.store.results import all_batches, by_age
+from bench.store.spend import Spend
+from bench.studies.report import DASHBOARD, report
+
+
+def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> Path:
+    """Write reports/dashboard/, and return its first page. `with_text` publishes the reports whole."""
+    observer, pages = observer or Observer(), dict[str, bytes]()
+    series: dict[tuple[str, bool], Series] = {}
+    for batch in by_age(all_batches()):
+        try:
+            if batch.finished_keys():
+                entry, key = (
+                    _entry(batch, pages, observer, with_text=with_text),
+                    (batch.header.name, batch.header.simulated),
+                )
+                series.setdefault(key, Series(name=key[0], simulated=key[1], batches=[])).batches.append(entry)
+        except InputError as error:
+            observer.say(f"Left {batch.id} out: {error}")
+    if not series:
+        raise NoBatch("no batch under ./results has a run. Start one with `bench run experiment.yaml`.")
+    made = Dashboard.of(sorted(series.values(), key=lambda one: (one.simulated, one.name)), has_text=with_text)
+    pages |= {
+        "index.html": to_html(made).encode(),
+        "data.json": made.model_dump_json(indent=1).encode(),
+        ".nojekyll": b"",
+    }
+    (folder := Path("reports", DASHBOARD).absolute()).joinpath("batches").mkdir(parents=True, exist_ok=True)
+    for earlier in folder.glob("batches/*.html"):  # one may hold text, or be of a batch that was deleted
+        if f"batches/{earlier.name}" not in pages:
+            earlier.unlink()
+    for name, data in pages.items():
+        write_atomically(folder / name, data)
+    return folder / "index.html"
+
+
+def _entry(batch: Batch, pages: dict[str, bytes], observer: Observer, *, with_text: bool) -> Entry:
+    made, name = report(batch, observer=observer), f"batches/{batch.id}.html"
+    summary = made.summary if isinstance(made.summary, Summary) else None
+    if with_text:
+        pages[name] = made.html.read_bytes()
+    elif summary:
+        pages[name] = report_page(summary := without_text(summary), score_table([])).encode()
+    return Entry(
+        id=batch.id,
+        created=batch.header.created,
+        runs=len(batch.finished_keys()),
+        usd=Spend.of(batch.attempts()).usd,
+        report=name if name in pages else None,
+        summary=summary,
+    )

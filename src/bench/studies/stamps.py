@@ -1,0 +1,37 @@
+"""Telling whether a written report still holds."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from bench.experiment.files import fingerprint
+from bench.store.batch import Batch
+
+READ = (
+    "inputs.json",
+    "settings.json",
+    *(f"{log}.jsonl" for log in ("attempts", "checks", "decisions", "judgements", "labels")),
+)
+
+
+def stamp_of(batch: Batch, question: object) -> str | None:
+    """A fingerprint of all that a report depends on. None if a Python metric could read anything."""
+    if any(metric.python for metric in batch.scoring.metrics.values()):
+        return None
+    with os.scandir(batch.folder / "runs") as entries:
+        runs = sorted((entry.name, *_state(entry.path)) for entry in entries)
+    return fingerprint(_own_code(), repr(question), runs, [_state(batch.folder / name) for name in READ])
+
+
+def _state(path: Path | str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)  # noqa: PTH116  (a Path for each of 100,000 runs is slow)
+    except FileNotFoundError:
+        return 0, 0
+    return status.st_size, status.st_ctime_ns
+
+
+@cache
+def _own_code() -> str:
+    package = Path(__file__).parents[1]
+    return fingerprint([_state(path) for path in sorted(package.rglob("*")) if path.suffix in (".py", ".html", ".css")])
