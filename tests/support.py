@@ -17,6 +17,7 @@ import yaml
 from bench.agents.rehearsal import Endpoint, encode
 from bench.agents.sandbox import why_no_sandbox
 from bench.agents.simulated_model import reply_to
+from bench.studies import background
 
 KEY = "sk-ant-test-0123456789abcdef"
 CLAUDE = {"model": "claude-sonnet-5", "tools": []}  # with no shell there is no sandbox to start
@@ -265,20 +266,6 @@ def find_chromium():
     return found
 
 
-class Heard:
-    """An observer that keeps what it is told."""
-
-    def __init__(self):
-        self.lines = []
-
-    def say(self, message):
-        self.lines.append(message)
-
-    def update(self, progress):
-        pass
-
-    def confirm(self, question):
-        return True
-
+class Heard(background.Heard):
     def __contains__(self, words):
         return any(words in line for line in self.lines)

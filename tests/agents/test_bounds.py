@@ -228,3 +228,18 @@ def test_a_swap_can_read_its_large_outputs_and_leaves_none_in_the_history(api, h
 
     assert run.tool_calls[1].text.split()[:2] == ["1", "1"]
     assert list(home.glob(".claude/projects/*")) == []
+
+
+def test_any_command_runs_in_the_sandbox_unless_a_rule_denies_it(api, home):
+    need_sandbox()
+    commands = ["for f in a b; do echo $f; done", "cat <<'E'\n{'a': 1}\nE", f'x={home}/out; touch "$x"', "git push"]
+    api.uses_tools(*map(shell, commands))
+    variants = {"v": {"settings": {"permissions": {"deny": ["Bash(git push:*)"]}}}}
+    [run] = bench.run(experiment(agent=WITH_TOOLS, variants=variants)).runs()
+
+    assert [(step.denied, step.failed) for step in run.tool_calls][:3] == [
+        (False, False),
+        (False, False),
+        (False, True),
+    ]
+    assert (run.tool_calls[3].denied, (home / "out").exists()) == (True, False)

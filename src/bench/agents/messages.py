@@ -39,7 +39,7 @@ class Messages:
         variant, settings = task.variant, task.variant.agent
         files = variant.instruction_files
         transcript = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=Loaded(instructions=files))
-        request = _request(settings, self._system(variant))
+        request, task.so_far = _request(settings, self._system(variant)), transcript
         with _as_fault(transcript.tokens, settings):
             for prompt in task.prompt.turns:
                 turn = Turn(prompt=prompt)

@@ -72,13 +72,14 @@ class Surroundings:
     on_throttle: Callable[[], None]
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     variant: Variant
     prompt: Prompt
     folder: Path | None  # holds the prepared `workspace`, for agents that need a folder
     blobs: dict[str, bytes] = field(default_factory=dict)  # filled with the content that the transcript refers to
     records: dict[str, bytes] = field(default_factory=dict)  # and with the agent's own files to keep, by path
+    so_far: Transcript | None = None  # the transcript while it grows, for whoever watches
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,11 @@ class Scorer:
     def __iter__(self) -> Iterator[tuple[Run, RunScores]]:
         return ((run, self.scores(run)) for run in self.batch.runs())
 
+    def refresh(self) -> None:
+        """Take in the judgements that have been stored since."""
+        self.casebook.refresh()
+        self._latest = "", []
+
     def scores(self, run: Run) -> RunScores:
         turns = self.meter.turns(run)
         by_turn: ByTurn = {

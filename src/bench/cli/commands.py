@@ -215,6 +215,28 @@ def report(
 
 
 @app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 3847,
+    opens: Annotated[bool, Option("--open/--no-open", help="Open the page in your browser.")] = True,
+    log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Option()] = "warning",
+) -> None:
+    """Edit, run, watch, inspect and calibrate in a browser."""
+    display = begin()
+    import webbrowser
+    from threading import Thread
+
+    from bench.web.app import serve
+
+    def on_ready(address: str) -> None:
+        print(address, flush=True)
+        display.say("Anyone with this address can spend and run commands as you. Ctrl+C ends the server, but no batch.")
+        if opens:  # in a thread, since a browser in a terminal would hold the server up
+            Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    serve(port, log_level, on_ready)
+
+
+@app.command()
 def restore() -> None:
     """Put swapped files back."""
     from bench.cli.display import Display

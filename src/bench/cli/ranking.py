@@ -36,7 +36,7 @@ def rank(calibration: Calibration, most: int) -> None:
             return
         if key in ("u", "undo") and position:
             position -= 1
-            calibration.choose((*questions[position], "undone"))
+            calibration.undo()
         elif key in WORDS:
             calibration.choose((pair, axis, WORDS[key]))
             position += 1

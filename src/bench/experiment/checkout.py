@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.experiment import markdown
+from bench.experiment.fence import own_copy
 from bench.experiment.files import locate, refuse_too_large
 from bench.experiment.git import EXECUTABLE, LINK, Entry, Repository, repository_root
 from bench.experiment.rulebook import PROSE
@@ -22,6 +23,7 @@ def check_out(path: Path, revision: str, owner: object) -> Path:
     path = path.parent.resolve() / path.name
     repository = Repository(repository_root(path.parent if path.is_symlink() else path))
     commit, temporary = repository.commit(revision), tempfile.mkdtemp(prefix="bench-")
+    own_copy(Path(temporary))
     weakref.finalize(owner, shutil.rmtree, temporary, ignore_errors=True)
     mirror = Mirror(repository, commit, Path(temporary + MIRROR))
     mirror.add(path)

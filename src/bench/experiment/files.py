@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from bench.errors import InputError
+from bench.experiment.fence import admit, edited_text
 from bench.words import short_path
 
 MB = 1 << 20
@@ -65,6 +66,8 @@ def user_config_folder() -> Path:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, newline: str | None = None) -> str:
+    if (edited := edited_text(path)) is not None:
+        return edited
     shown = short_path(path)
     try:
         if path.stat().st_size > limit:
@@ -113,10 +116,12 @@ class Contents:
         return File(digest)
 
     def add_file(self, path: Path) -> File:
+        admit(path)
         self.sources.setdefault(digest := digest_of(path.read_bytes()), path)
         return File(digest, "executable" if path.stat().st_mode & 0o100 else "file")
 
     def add_folder(self, folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Tree:
+        admit(folder)
         paths, size = [], 0
         for path in _walk(folder, folder, skip, {folder.resolve()}):
             paths.append(path)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.experiment.fence import admit
 from bench.words import short_path
 
 LINK, EXECUTABLE = "120000", "100755"
@@ -40,6 +41,7 @@ def git(folder: Path, *arguments: str) -> str:
 
 def repository_root(path: Path) -> Path:
     """`path` itself may be gone from the working tree."""
+    admit(path)
     folder = next(one for one in (path, *path.parents) if one.is_dir())
     return Path(git(folder, "rev-parse", "--show-toplevel").removesuffix("\n"))
 

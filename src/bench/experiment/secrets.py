@@ -19,10 +19,12 @@ SECRET_NAME = re.compile(
     r"(?:$|[_-](?!\d+$))",
     re.IGNORECASE,
 )
+KEY_SHAPED = re.compile(
+    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}|AKIA[0-9A-Z]{16})"
+    r"|(?<=://)[^\s/:@]+:[^\s/@$]+@"
+)
 SECRET_VALUE = re.compile(
-    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}|AKIA[0-9A-Z]{16}|Bearer [^\s$]{8,})"
-    r"|://[^\s/:@]+:[^\s/@$]+@|hooks\.slack\.com/"
-    r"|(?i:(?:key|token|secret|password)=[^\s$]{6,})"
+    rf"{KEY_SHAPED.pattern}|\bBearer [^\s$]{{8,}}|hooks\.slack\.com/|(?i:(?:key|token|secret|password)=[^\s$]{{6,}})"
 )
 VARIABLE = re.compile(r"\$\{(\w+)(?::-[^}]*)?\}")
 PLACEHOLDER = re.compile(r"<secret [0-9a-f]{16}>")
@@ -87,13 +89,13 @@ class Secrets:
         for server in (server for variant in variants for server in variant.mcp_servers.values()):
             named |= set(VARIABLE.findall(json.dumps(server.get("headers"))))
         self.variables = {name for name, value in os.environ.items() if name in named or holds_secret(name, value)}
-        self._values: set[str] = set()
+        self.values: set[str] = set()
         self.add([*self._by_placeholder.values(), *(os.environ[name] for name in self.variables)])
 
     def add(self, values: Iterable[str]) -> None:
         for value in values:
             forms = (value, re.sub(r"^(Bearer|Basic|Token) ", "", value))
-            self._values |= {form for form in forms if not ORDINARY.fullmatch(form)}
+            self.values |= {form for form in forms if not ORDINARY.fullmatch(form)}
 
     def reveal(self, value: Any) -> Any:
         return json.loads(self.reveal_json(json.dumps(value)))
@@ -110,7 +112,7 @@ class Secrets:
         return self.scrub_bytes(value.encode(errors="replace")).decode() if isinstance(value, str) else value
 
     def scrub_bytes(self, data: bytes) -> bytes:
-        for secret in sorted(self._values, key=len, reverse=True):  # one may contain another
+        for secret in sorted(self.values, key=len, reverse=True):  # one may contain another
             data = data.replace(secret.encode(errors="replace"), b"[secret]")
         return data
 

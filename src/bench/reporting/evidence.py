@@ -91,18 +91,20 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
             return
         sides = []
         for name in sorted(experiment.variants, key=lambda name: name != summary.baseline):
-            if (prompt, name) not in keys or not (run := batch.read_run(keys[prompt, name])):
-                sides.append(Side(name, None, {}, [], []))
-                continue
-            size += sum(
-                min(len(step.text), MOST_CHARACTERS) + 500 for turn in run.turns for step in shown_steps(turn.steps)
-            )
-            size += 3 * min(len(run.diff.text), MOST_CHARACTERS) if run.diff else 0
-            checks = [(check.description, result) for check, result in scorer.checked(run)]
-            rulings = list(_titled(scorer, run))[:MOST_RULINGS]
-            size += sum(300 + len(one.reason) for _, ruling in rulings for one in ruling.opinions)
-            sides.append(Side(name, run, dict(scorer.scores(run).values), checks, rulings))
+            run = batch.read_run(keys[prompt, name]) if (prompt, name) in keys else None
+            sides.append(side := side_of(scorer, run, variant=name))
+            steps = (step for turn in (run.turns if run else ()) for step in shown_steps(turn.steps))
+            size += sum(min(len(step.text), MOST_CHARACTERS) + 500 for step in steps)
+            size += 3 * min(len(run.diff.text), MOST_CHARACTERS) if run and run.diff else 0
+            size += sum(300 + len(one.reason) for _, ruling in side.rulings for one in ruling.opinions)
         yield experiment.prompts[prompt], sides
+
+
+def side_of(scorer: Scorer, run: Run | None, most_rulings: int | None = MOST_RULINGS, variant: str = "") -> Side:
+    if run is None:
+        return Side(variant, None, {}, [], [])
+    checks = [(check.description, result) for check, result in scorer.checked(run)]
+    return Side(run.variant, run, dict(scorer.scores(run).values), checks, list(_titled(scorer, run))[:most_rulings])
 
 
 def _titled(scorer: Scorer, run: Run) -> Iterator[tuple[str, Ruling]]:
@@ -126,11 +128,12 @@ def outcome(ruling: Ruling) -> str:
     return f"{chosen}." if ruling.item.choices else ""
 
 
-def shown_steps(steps: list[Any]) -> list[Any]:
+def shown_steps(steps: list[Any], most: int | None = None) -> list[Any]:
     """The last ones hold the answer."""
-    return steps if len(steps) <= MOST_STEPS else steps[: MOST_STEPS // 2] + steps[-MOST_STEPS // 2 :]
+    most = most or MOST_STEPS
+    return steps if len(steps) <= most else steps[: most // 2] + steps[-most // 2 :]
 
 
-def clipped(text: str) -> str:
-    left_out = len(text) - MOST_CHARACTERS
-    return text if left_out <= 0 else f"{text[:MOST_CHARACTERS]}\n[{left_out:,} more characters in the run's file]"
+def clipped(text: str, most: int | None = None) -> str:
+    left_out = len(text) - (most := most or MOST_CHARACTERS)
+    return text if left_out <= 0 else f"{text[:most]}\n[{left_out:,} more characters in the run's file]"

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from bench import words
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import Comparison, Summary
-from bench.experiment.catalogue import DRIFT
+from bench.experiment.catalogue import DRIFT, about
 from bench.reporting import evidence, grids, judge_sentences, plots, sentences
 from bench.reporting.exhibits import exhibits
 
@@ -20,9 +20,9 @@ MOST_CHARTS = 12
 WIDEST_D = 4
 
 
-def templates() -> Environment:
+def templates(*other_packages: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader("bench.reporting"),
+        loader=ChoiceLoader([PackageLoader(name) for name in (*other_packages, "bench.reporting")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -33,6 +33,7 @@ def templates() -> Environment:
     helpers += [judge_sentences.rate]
     helpers += [sentences.p_value, sentences.effect_size, sentences.interval, sentences.verdict]
     environment.filters |= {helper.__name__: helper for helper in helpers}
+    environment.filters["label"] = lambda metric: about(metric).label
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
     return environment
 

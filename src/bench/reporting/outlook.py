@@ -1,29 +1,46 @@
-"""`bench plan` on a terminal."""
+"""`bench plan` in words, and on a terminal."""
 
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from rich.console import Console
 
 from bench.analysis import forecast
 from bench.analysis.forecast import Outlay
 from bench.analysis.outlook import Outlook, Reach, VariantPlan
+from bench.reporting.grids import Grid
 from bench.reporting.terminal import line, table
 from bench.words import count, dollars, duration, listing, number
 
 
+class Line(NamedTuple):
+    lead: str = ""
+    text: str = ""
+    tone: Literal["plain", "quiet", "caution", "problem"] = "plain"
+
+
+class Table(NamedTuple):
+    grid: Grid
+    labels: int
+
+
 def show_outlook(outlook: Outlook, console: Console) -> None:
-    matrix = " × ".join(
-        map(count, (len(outlook.variants), outlook.prompts, outlook.samples), ("variant", "prompt", "sample"))
-    )
+    styles = {"plain": "bold", "quiet": "dim", "caution": "yellow", "problem": "bold red"}
+    for block in describe(outlook):
+        if isinstance(block, Table):
+            console.print(table(*block))
+        else:
+            line(console, block.lead, block.text, styles[block.tone])
+
+
+def describe(outlook: Outlook) -> Iterator[Line | Table]:
+    sizes = len(outlook.variants), outlook.prompts, outlook.samples
+    matrix = " × ".join(map(count, sizes, ("variant", "prompt", "sample")))
     reuse = f"{outlook.batch} has {outlook.reused:,} of them, which leaves {outlook.runs - outlook.reused:,}."
-    line(
-        console, f"{outlook.name}: {matrix}, {count(outlook.runs, 'run')}.", reuse if outlook.batch else "All are new."
-    )
+    yield Line(f"{outlook.name}: {matrix}, {count(outlook.runs, 'run')}.", reuse if outlook.batch else "All are new.")
     if outlook.looks:
-        line(
-            console,
-            "",
-            f"It looks after {listing(outlook.looks)} prompts, and may stop early. These figures are the most.",
+        yield Line(
+            "", f"It looks after {listing(outlook.looks)} prompts, and may stop early. These figures are the most."
         )
     header = ["variant", "model", "loads (tokens)", "sent before the prompt", "runs", "done"]
     rows = [
@@ -37,27 +54,28 @@ def show_outlook(outlook: Outlook, console: Console) -> None:
         ]
         for one in outlook.variants
     ]
-    console.print(table([header, *rows], labels=3))
+    yield Table([header, *rows], labels=3)
     if sound := {trial.prompt for trial in outlook.solutions if trial.verdict == "sound"}:
         sound -= {trial.prompt for trial in outlook.solutions if trial.verdict in ("passes already", "still fails")}
         tasks = f"{len(sound):,} of {count(len({trial.prompt for trial in outlook.solutions}), 'task')}"
-        line(console, "Solutions.", f"In {tasks}, the checks fail before the reference solution and pass after it.\n")
-    line(console, "Cost and time.", f"{_outlay(outlook.run_outlay, 'run', outlook.concurrency)}.")
+        yield Line("Solutions.", f"In {tasks}, the checks fail before the reference solution and pass after it.")
+        yield Line()
+    yield Line("Cost and time.", f"{_outlay(outlook.run_outlay, 'run', outlook.concurrency)}.")
     if outlook.judge_outlay.calls:
-        line(console, "", f"If you judge them, {_outlay(outlook.judge_outlay, 'call', outlook.concurrency)}.")
-    console.print()
-    line(console, "What it can detect.", " ".join(_reach(outlook.reach)))
+        yield Line("", f"If you judge them, {_outlay(outlook.judge_outlay, 'call', outlook.concurrency)}.")
+    yield Line()
+    yield Line("What it can detect.", " ".join(_reach(outlook.reach)))
     if outlook.reach.sizes:
-        sizes = [[f"{size:,}" for _, size in one] for one in outlook.reach.sizes]
-        console.print(table([["samples", "prompts", "runs"], *sizes], labels=0))
+        needs = [[f"{size:,}" for _, size in one] for one in outlook.reach.sizes]
+        yield Table([["samples", "prompts", "runs"], *needs], labels=0)
     else:
-        console.print()
+        yield Line()
     for assumption in _assumptions(outlook):
-        line(console, "Assumed:", assumption, "dim")
+        yield Line("Assumed:", assumption, "quiet")
     for caution in outlook.cautions:
-        line(console, "Note:", caution, "yellow")
+        yield Line("Note:", caution, "caution")
     if outlook.problems:
-        line(console, "This experiment can't answer its question.", " ".join(outlook.problems), "bold red")
+        yield Line("This experiment can't answer its question.", " ".join(outlook.problems), "problem")
 
 
 def _loads(variant: VariantPlan) -> str:

@@ -86,10 +86,20 @@ class Sitting:
             raise Stopped(f"{self.pool.last_failure}.")
 
     async def _drain(self, jobs: Sequence[Job], progress: Progress, pace: Pace) -> None:
+        answering = asyncio.create_task(self._answer_watchers())
         try:
             await self.pool.drain(jobs, progress, pace)
         finally:
+            answering.cancel()
             await self.workshop.rest()
+
+    async def _answer_watchers(self) -> None:
+        live = self.batch.live
+        while not live.is_asked_to_stop:
+            if live.is_watched:
+                live.show(self.workshop.glimpses())
+            await asyncio.sleep(0.3)
+        self.pool.is_interrupted = True
 
 
 @contextmanager

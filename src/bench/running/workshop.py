@@ -20,6 +20,7 @@ from bench.running import scratch
 from bench.running.changes import changes, diff_of, snapshot
 from bench.running.shell import Outcome, run_shell
 from bench.running.templates import Layout, Templates, apply_patches, shell_step
+from bench.store.live import Glimpse
 from bench.store.records import Diff, Transcript
 
 ROOM_FOR_A_RUN = 20 * MB
@@ -64,21 +65,22 @@ class Workshop:
         self.surroundings, self.experiment, self.secrets = surroundings, surroundings.experiment, surroundings.secrets
         self.folder, self._templates = folder, Templates(folder, self.experiment, self.secrets)
         self._agents: dict[str, Agent] = {}
+        self._under_way: list[Task] = []
 
     async def run(self, variant_name: str, prompt_name: str) -> Product:
         variant, prompt = self.experiment.variant(variant_name), self.experiment.prompts[prompt_name]
         agent = self._agent(variant.agent.kind)
         if not agent.needs_folder:
-            return Product(self._scrubbed(await agent.run(Task(variant, prompt, None))), Work())
+            return Product(await self._converse(agent, Task(variant, prompt, None)), Work())
         async with self._folder() as folder, self._templates.copy(variant, prompt, folder) as template:
             task, root = Task(variant, prompt, folder), folder / "workspace"
             before = await asyncio.to_thread(snapshot, root)
-            transcript = await agent.run(task)
+            transcript = await self._converse(agent, task)
             if transcript.tool_calls:  # a command may still be running in the background
                 end_processes(folder)
             changed = await asyncio.to_thread(changes, root, before, task.blobs, self.secrets)
             if variant.agent.kind == "harbor":  # it worked in a container, on the task's own files
-                return Product(self._scrubbed(transcript), Work(None), records=task.records)
+                return Product(transcript, Work(None), records=task.records)
             diff = None if changed is None else Diff()
             if changed:
                 async with self._folder() as sides:
@@ -86,7 +88,7 @@ class Workshop:
                         diff_of, changed, task.blobs, template.workspace, before, sides, self.secrets
                     )
         work = Work(changed, task.blobs)
-        return Product(self._scrubbed(transcript), work, str(folder), template.layout.whole, diff)
+        return Product(transcript, work, str(folder), template.layout.whole, diff)
 
     async def ask(self, question: Question) -> Answer:
         if not (agent := self._agent(question.settings.kind)).needs_folder:
@@ -131,6 +133,22 @@ class Workshop:
         self._templates.locks.clear()
         while self._agents:
             await self._agents.popitem()[1].close()
+
+    def glimpses(self) -> list[Glimpse]:
+        """The run that has been going longest, of those that have begun a turn."""
+        tasks = [task for task in self._under_way if task.so_far and task.so_far.turns][:1]
+        return [
+            Glimpse(variant=task.variant.name, prompt=task.prompt.id, turns=self._scrubbed(task.so_far).turns)
+            for task in tasks
+            if task.so_far
+        ]
+
+    async def _converse(self, agent: Agent, task: Task) -> Transcript:
+        self._under_way.append(task)
+        try:
+            return self._scrubbed(await agent.run(task))
+        finally:
+            self._under_way.remove(task)
 
     def _scrubbed(self, transcript: Transcript) -> Transcript:
         return Transcript(**self.secrets.scrub(transcript.model_dump()))

@@ -19,6 +19,7 @@ from bench.experiment.files import Contents, digest_of
 from bench.experiment.model import Experiment, Pacing, Scoring
 from bench.experiment.plan import Slot
 from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
+from bench.store.live import Live
 from bench.store.records import FORMAT, Attempt, CheckResult, Decision, Header, Judgement, Label, Look, Run, Stored
 from bench.words import short_path, slug
 
@@ -46,6 +47,7 @@ class Batch:
         self.labels = Log(folder / "labels.jsonl", Label)
         self.decisions = Log(folder / "decisions.jsonl", Decision)
         self.looks = Log(folder / "looks.jsonl", Look)
+        self.live = Live(folder)
 
     def __repr__(self) -> str:
         return f"Batch({short_path(self.folder)!r})"
@@ -157,8 +159,10 @@ class Batch:
                 vars(self).pop(cached, None)
             for partial in self.folder.glob(f"runs/.*{PARTIAL}"):
                 partial.unlink()
+            self.live.begin()
             yield
         finally:
+            self.live.end()
             lock.release()
 
     def is_locked(self) -> bool:

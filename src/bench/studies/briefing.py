@@ -11,8 +11,9 @@ from bench.errors import InputError
 from bench.experiment.files import MB
 from bench.experiment.model import Agent, Experiment
 from bench.experiment.secrets import Secrets, require_secrets
+from bench.judging.judge import judge_settings
 from bench.running.job import Observer, Pace
-from bench.running.site import Site
+from bench.running.site import HERE, Site
 from bench.running.swap import files_of
 from bench.studies.hooks import hooks_that_will_run
 from bench.words import count, listing, short_path
@@ -37,6 +38,16 @@ def announce_access(
         return Pace(jobs or API_CALLS)
     room = max(1, psutil.virtual_memory().available // MEMORY_PER_PROCESS)
     return Pace(jobs or min(ON_A_SUBSCRIPTION if is_subscription else CLAUDE_CODE_PROCESSES, room), is_subscription)
+
+
+def credentials(experiment: Experiment) -> list[str]:
+    """Which would pay for the runs and the judge, or why none can."""
+    judges = [judge_settings(member, HERE, simulated=False) for member in experiment.scoring.judge.members]
+    try:
+        found = describe_access([*(variant.agent for variant in experiment.variants.values()), *judges], False)
+    except InputError as error:
+        return [f"Real runs can't start: {error}"]
+    return [f"Real runs use {description}." for description in dict(found)]
 
 
 def brief(experiment: Experiment, runs: int, site: Site, observer: Observer) -> None:

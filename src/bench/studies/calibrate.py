@@ -69,6 +69,11 @@ class Calibration:
             )
         )
 
+    def undo(self) -> None:
+        """The latest choice that still stands."""
+        if latest := max(latest_labels(self.batch.labels), key=lambda label: label.at, default=None):
+            self.batch.labels.append(latest.model_copy(update={"choice": "undone", "at": time.time()}))
+
     def add_labels(self, path: Path) -> int:
         """All or none."""
         if not (choices := list(read_labels(path, self.pairs))):
@@ -87,8 +92,12 @@ class Calibration:
         write_atomically(path, blank_table(pairs, self.axes, shown).encode(), 0o600)
         return len(pairs)
 
-    def results(self) -> list[Concord]:
-        labelled, scorer = {run for one in self.batch.labels for run in (one.first, one.second)}, Scorer(self.batch)
+    def results(self, scorer: Scorer | None = None) -> list[Concord]:
+        labelled, scorer = (
+            {run for one in self.batch.labels for run in (one.first, one.second)},
+            scorer or Scorer(self.batch),
+        )
+        self.casebook.refresh()
         entries = (entry for entry in self.casebook.entries.values() if entry.id in labelled)
         runs = {entry.id: (entry, scorer.scores(run)) for entry in entries if (run := self.batch.read_run(entry.key))}
         return against_labels(self.casebook, runs)

@@ -175,12 +175,12 @@ def _sit(batch: Batch, pace: Pace, options: Options, site: Site, observer: Obser
 
 def _stage(sitting: Sitting, chosen: list[Slot], pace: Pace, options: Options) -> Stopped | None:
     batch, observer = sitting.batch, sitting.observer
-    _refuse_idle_variants(sitting, chosen)
     judging = Judging(sitting) if options.judge or stages.needs_judge(sitting.experiment) else None
     done = len(batch.plan) - runs_left(batch)
     progress = Progress("runs", total=done + len(chosen), done=done)
     if chosen or not stages.is_staged(sitting.experiment):
         observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {done:,} already done.")
+    _refuse_idle_variants(sitting, chosen)
     if judging and chosen:  # what earlier sittings left comes first, so that a stop leaves scored pairs
         judge_pending(judging, options.jobs)
     sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)

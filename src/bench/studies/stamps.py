@@ -19,11 +19,11 @@ def stamp_of(batch: Batch, question: object) -> str | None:
     if any(metric.python for metric in batch.scoring.metrics.values()):
         return None
     with os.scandir(batch.folder / "runs") as entries:
-        runs = sorted((entry.name, *_state(entry.path)) for entry in entries)
-    return fingerprint(_own_code(), repr(question), runs, [_state(batch.folder / name) for name in READ])
+        runs = sorted((entry.name, *state_of(entry.path)) for entry in entries)
+    return fingerprint(_own_code(), repr(question), runs, [state_of(batch.folder / name) for name in READ])
 
 
-def _state(path: Path | str) -> tuple[int, int]:
+def state_of(path: Path | str) -> tuple[int, int]:
     try:
         status = os.stat(path)  # noqa: PTH116  (a Path for each of 100,000 runs is slow)
     except FileNotFoundError:
@@ -34,4 +34,6 @@ def _state(path: Path | str) -> tuple[int, int]:
 @cache
 def _own_code() -> str:
     package = Path(__file__).parents[1]
-    return fingerprint([_state(path) for path in sorted(package.rglob("*")) if path.suffix in (".py", ".html", ".css")])
+    return fingerprint(
+        [state_of(path) for path in sorted(package.rglob("*")) if path.suffix in (".py", ".html", ".css")]
+    )

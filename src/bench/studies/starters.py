@@ -27,7 +27,7 @@ STYLE_ABLATION = (BUNDLED / "experiments/style-ablation").resolve()
 TEMPLATE = """\
 # Prove the set-up for free:  bench run experiment.yaml --rehearse
 # Then:                       bench run experiment.yaml && bench judge && bench report
-name: my-config
+name: {name}
 agent:
   model: claude-sonnet-5
 samples: 1
@@ -79,15 +79,21 @@ def init(folder: Path, observer: Observer) -> Path:
     config = user_config_folder()
     found = {"user_claude_md": config / "CLAUDE.md", "claude_md": Path.cwd() / "CLAUDE.md"}
     found = {key: path for key, path in found.items() if path.is_file()}
-    texts = [read_text(path) for path in found.values()]
     if any(config.glob("rules/**/*.md")):
         found["rules"] = config / "rules"
+    if not found:
+        observer.say("Found no CLAUDE.md of yours, so the experiment tests an example: instructions.md.")
+    return from_instructions(folder, found)
+
+
+def from_instructions(folder: Path, found: Mapping[str, Path]) -> Path:
+    """`found` has the baseline's files by their key. With none, it gets an example."""
+    texts = [read_text(path) for path in found.values() if path.is_file()]
     files = {
         "prompts.jsonl": read_text(STYLE_ABLATION / "prompts.jsonl"),
         "setpoints.yaml": read_text(BUNDLED / "setpoints/opus-4.6.yaml"),
     }
     if not found:
-        observer.say("Found no CLAUDE.md of yours, so the experiment tests an example: instructions.md.")
         files["instructions.md"] = read_text(STYLE_ABLATION / "instructions.md")
         found, texts = {"user_claude_md": folder.absolute() / "instructions.md"}, [files["instructions.md"]]
 
@@ -95,7 +101,11 @@ def init(folder: Path, observer: Observer) -> Path:
     ablation = ""
     if title := _largest_section(texts):
         ablation = f"  no-{slug(title).lower()}:\n    extends: current\n    drop_sections: [{_quoted(title)}]\n"
-    files["experiment.yaml"] = TEMPLATE.format(current=current, ablation=ablation)
+    files["experiment.yaml"] = TEMPLATE.format(
+        name=_quoted(folder.resolve().name or "my-config") if folder.parts else "my-config",
+        current=current,
+        ablation=ablation,
+    )
     write_experiment(folder, files)
     return folder / "experiment.yaml"
 
@@ -148,7 +158,11 @@ def _reference(path: Path, folder: Path) -> str:
 
 
 def _quoted(text: str) -> str:
-    return text if re.fullmatch(r"[~./][\w./~-]*\w|[A-Z][\w.]+\.md", text) else json.dumps(text, ensure_ascii=False)
+    return (
+        text
+        if re.fullmatch(r"[~./][\w./~-]*\w|[A-Z][\w.]+\.md|(?!true$|false$|null$)[a-z][\w.-]*", text)
+        else json.dumps(text, ensure_ascii=False)
+    )
 
 
 def _largest_section(texts: list[str]) -> str | None:

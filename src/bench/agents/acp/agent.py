@@ -45,6 +45,7 @@ class Acp:
         check_ancestors(task.folder)
         variant, recorder, session = task.variant, Recorder(), None
         plan, transcript = launch.prepare(task, task.folder, self.surroundings), recorder.transcript
+        task.so_far = transcript
         client: Any = Client(task, self.surroundings, recorder, is_confined=plan.is_confined)
         async with started(plan, task.folder) as process:
             connection = ClientSideConnection(client, process.requests, process.messages, observers=[recorder.observe])

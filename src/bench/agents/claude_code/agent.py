@@ -48,6 +48,7 @@ class ClaudeCode:
         }
         options.hooks = hooks
         recorder = Recorder(task.variant.agent, around, proof)
+        task.so_far = recorder.transcript
         async with _session(options, recorder, folder) as client:
             if task.variant.mcp_servers or task.variant.plugins:
                 await _wait_for_mcp_servers(client)

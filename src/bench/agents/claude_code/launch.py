@@ -136,13 +136,16 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
     # A loaded settings file outranks the environment, and could change the endpoint or the account that pays.
     pinned = dict.fromkeys(CREDENTIAL_VARIABLES, "") | access.env
     top_settings = patched(top_settings, {"autoMemoryEnabled": False, "apiKeyHelper": "", "env": pinned})
+    # Nobody is there to say yes to a skill that names tools, or to a loop or a here-document, which Claude Code asks
+    # about even in its sandbox. Deny rules still come first.
+    unasked = ["Skill", *["Bash"] * (bounds.is_sandboxed and agent.permission_mode != "plan")]
     options = replace(
         options,
         cwd=folder / "workspace",
         setting_sources=["user", "project"],
         settings=private_file("settings.json", json.dumps(top_settings)),
         tools=agent.tools,
-        allowed_tools=[*agent.allowed_tools, "Skill"],  # a skill that names tools would otherwise need a person's yes
+        allowed_tools=[*agent.allowed_tools, *unasked],
         disallowed_tools=agent.disallowed_tools,
         permission_mode=agent.permission_mode,
         max_turns=task.prompt.limits.max_turns,

@@ -19,6 +19,7 @@ from bench.experiment.files import MB
 from bench.running.cluster import worker
 from bench.running.site import Site
 from bench.running.workshop import Commission, Listener, Workshop
+from bench.store.live import Glimpse
 from bench.words import count
 
 T = TypeVar("T")
@@ -219,6 +220,9 @@ class Remote:
         if reply.error:
             raise reply.error
         return reply.value
+
+    def glimpses(self) -> list[Glimpse]:
+        return []  # a run shows once it is back
 
     async def rest(self) -> None:
         await asyncio.wrap_future(self._crew.on_dasks_loop(self._crew.tell_all(worker.rest, list(self._crew.hands))))

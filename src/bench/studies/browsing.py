@@ -1,0 +1,176 @@
+"""A batch held open, so that looking at it again reads only what has changed."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bench.analysis.batch_scores import Scorer
+from bench.errors import InputError
+from bench.experiment.plan import Slot
+from bench.judging.casebook import Entry
+from bench.store.batch import Batch
+from bench.store.records import Attempt, Run
+from bench.store.results import results_folder
+from bench.store.spend import Spend
+from bench.studies.calibrate import Calibration
+from bench.studies.report import Report, kept_report, report
+from bench.studies.stamps import READ, state_of
+from bench.studies.status import Status, status_of
+
+T = TypeVar("T")
+INPUTS = ("inputs.json", "settings.json", "decisions.jsonl", "batch.json")
+MOST_INDEXED = 4  # batches whose runs are held in memory
+REPORTING = threading.Lock()  # matplotlib's settings are shared
+
+
+@dataclass(slots=True)
+class Row:
+    """What a run can be filtered and searched by."""
+
+    entry: Entry
+    ending: str
+    words: str
+    passed: bool | None = None
+
+
+@dataclass(frozen=True)
+class Filter:
+    variant: str = ""
+    prompt: str = ""
+    outcome: str = ""  # passed, failed, capped, or an ending
+    search: str = ""  # every word must occur
+
+    def apply(self, rows: Iterator[Row]) -> list[Row]:
+        def outcomes(row: Row) -> tuple[str, ...]:
+            checked = {True: "passed", False: "failed", None: ""}[row.passed]
+            return "", row.ending, checked, "capped" * (row.ending != "completed")
+
+        words = self.search.casefold().split()
+        return [
+            row
+            for row in rows
+            if self.variant in ("", row.entry.variant)
+            and self.prompt in ("", row.entry.prompt)
+            and (not self.outcome or self.outcome in outcomes(row))
+            and all(word in row.words for word in words)
+        ]
+
+
+class View:
+    """Hold its lock while using it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.id, self.lock = folder, folder.name, threading.RLock()
+        self._kept: dict[str, tuple[object, Any]] = {}
+        self._rows: dict[str, Row] = {}
+        self._attempts: dict[str, Attempt] = {}
+        self._read_up_to = -1
+
+    def _while_unchanged(self, name: str, files: tuple[str, ...], make: Callable[[], T]) -> T:
+        states = [state_of(self.folder / file) for file in files]
+        if name not in self._kept or self._kept[name][0] != states:
+            self._kept[name] = states, make()
+        value: T = self._kept[name][1]
+        return value
+
+    @property
+    def batch(self) -> Batch:
+        return self._while_unchanged("batch", INPUTS, lambda: Batch(self.folder))
+
+    @property
+    def finished(self) -> set[str]:
+        return self.batch.finished_keys()
+
+    @property
+    def slots(self) -> dict[str, dict[str, list[Slot]]]:
+        """By prompt, in the order in which they run, and then by variant."""
+
+        def arrange() -> dict[str, dict[str, list[Slot]]]:
+            found: dict[str, dict[str, list[Slot]]] = {}
+            for slot in self.batch.plan:
+                found.setdefault(slot.prompt, {}).setdefault(slot.variant, []).append(slot)
+            return found
+
+        return self._while_unchanged("slots", INPUTS, arrange)
+
+    def attempts(self) -> list[Attempt]:
+        for offset, attempt in self.batch.attempt_log.with_offsets(self._read_up_to + 1):
+            self._attempts[attempt.id], self._read_up_to = attempt, offset
+        return list(self._attempts.values())
+
+    def status(self) -> Status:
+        if not (batch := self.batch).is_locked():
+            return self._while_unchanged("status", (*READ, "batch.json", "runs"), lambda: status_of(batch))
+        ended = Spend.of(attempt for attempt in self.attempts() if attempt.state != "started")
+        state = "running" + ", simulated" * batch.header.simulated
+        return Status(self.id, state, "", len(self.finished), batch.header.planned, spend=str(ended))
+
+    def scorer(self) -> Scorer:
+        def make() -> Scorer:
+            self._rows = {}  # whether they passed may have changed
+            return Scorer(self.batch)
+
+        scorer = self._while_unchanged("scorer", (*INPUTS, "checks.jsonl"), make)
+        scorer.refresh()
+        return scorer
+
+    def rows(self) -> Iterator[Row]:
+        scorer, batch = self.scorer(), self.batch
+        if new := self.finished - self._rows.keys():
+            runs = (batch.read_run(slot.key) for slot in batch.plan if slot.key in new)
+            self._rows |= {run.key: _row(run, scorer) for run in runs if run}
+            scorer.casebook.index(row.entry for row in self._rows.values())
+        return (row for slot in batch.plan if (row := self._rows.get(slot.key)))
+
+    def forget_rows(self) -> None:
+        self._rows = {}
+
+    def calibration(self) -> Calibration:
+        return self._while_unchanged("calibration", (*INPUTS, "runs"), lambda: Calibration(self.batch))
+
+    def report(self, *, may_write: bool = True) -> Report | None:
+        """Its scoring follows the experiment's files, so those count too."""
+        files = (*READ, "runs", *self._while_unchanged("sources", INPUTS, lambda: self.batch.experiment.private_paths))
+        if not may_write:
+            return self._while_unchanged("kept", (*files, f"../../reports/{self.id}"), lambda: kept_report(self.batch))
+        with REPORTING:
+            return self._while_unchanged("report", (*files, f"../../reports/{self.id}"), lambda: report(self.batch))
+
+
+def _row(run: Run, scorer: Scorer) -> Row:
+    steps = [step for turn in run.turns for step in turn.steps]
+    texts = [run.prompt, *(turn.prompt for turn in run.turns)]
+    texts += [
+        f"{step.tool} {' '.join(map(str, (step.input or {}).values()))}" if step.tool else step.text for step in steps
+    ]
+    results = [result and result.passed for _, result in scorer.checked(run)]
+    results += [reward >= 1 for name, reward in run.rewards.items() if name == "reward"]
+    passed = False if False in results else None if None in results or not results else True
+    return Row(Entry.of(run), run.ending, "\n".join(texts).casefold(), passed)
+
+
+class Library:
+    """The project's batches."""
+
+    def __init__(self) -> None:
+        self._views: dict[str, View] = {}
+        self._indexed: list[View] = []
+
+    def view(self, name: str) -> View:
+        folder = results_folder() / name
+        if (
+            Path(name).name != name
+            or name[:1] == "."
+            or "\0" in name
+            or folder.is_symlink()
+            or not (folder / "batch.json").is_file()
+        ):
+            raise InputError(f"there is no batch {name!r} under ./results.")
+        return self._views.setdefault(name, View(folder))
+
+    def indexed(self, view: View) -> None:
+        self._indexed = [one for one in self._indexed if one is not view] + [view]
+        if len(self._indexed) > MOST_INDEXED:
+            self._indexed.pop(0).forget_rows()

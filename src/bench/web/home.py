@@ -1,0 +1,86 @@
+"""The first page: experiments, batches, and ways to begin."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from starlette.responses import Response
+
+from bench.analysis.summary import Summary
+from bench.errors import InputError
+from bench.reporting import sentences
+from bench.store.results import all_batches, by_age
+from bench.studies import background, starters
+from bench.studies.browsing import View
+from bench.studies.project import experiment_files, inside_project
+from bench.studies.report import Report
+from bench.web.visit import Visit
+from bench.words import count, short_path
+
+BATCHES_ON_A_PAGE = 20
+
+
+def home(visit: Visit) -> Response:
+    batches, page, rows = (
+        by_age([one for one in all_batches() if not one.folder.is_symlink()])[::-1],
+        visit.number("page"),
+        [],
+    )
+    for batch in batches[page * BATCHES_ON_A_PAGE :][:BATCHES_ON_A_PAGE]:
+        view, claims = visit.library.view(batch.id), None
+        with view.lock:
+            status = view.status()
+            with suppress(InputError):
+                claims = _claims(view.report(may_write=False)) if _is_answered(view) else []
+        rows.append({"status": status, "claims": [] if status.state == "unreadable" else claims})
+    return visit.page(
+        "home.html",
+        experiments=experiment_files(),
+        batches=rows,
+        page=page,
+        has_more=len(batches) > (page + 1) * BATCHES_ON_A_PAGE,
+        suites=starters.suites(),
+        project=Path.cwd().name,
+    )
+
+
+def verdict(visit: Visit) -> Response:
+    with visit.batch() as view:
+        return visit.page("claims.html", claims=_claims(view.report()) if _is_answered(view) else [])
+
+
+def _is_answered(view: View) -> bool:
+    """Seeing a verdict is a look at the results, so none is pressed on the user before the batch is complete."""
+    status = view.status()
+    awaits_judge = (view.batch.scoring.primary or "").startswith("judge.") and status.state.startswith("finished")
+    return status.state.startswith(("finished", "judged")) and not awaits_judge
+
+
+def _claims(report: Report | None) -> list[tuple[str, str]] | None:
+    """Each with its tone."""
+    if report is None:
+        return None
+    if not isinstance(summary := report.summary, Summary):
+        return [
+            (f"{count(sum(rule.drop for rule in summary.rules), 'part')} of {len(summary.rules)} may be needless.", "")
+        ]
+    answer = sentences.answer(summary)
+    claims = [(one.claim, one.comparison.outcome or "real" * one.comparison.significant) for one in answer.statements]
+    cautions = [(f"{label}: {why}", "") for label, why in answer.warnings if label != "Simulated"]
+    return cautions + sorted(claims, key=lambda claim: not claim[1]) or [(answer.closing, "")]
+
+
+def create(visit: Visit) -> Response:
+    folder = inside_project(visit.get("folder").strip() or visit.get("suite") or "my-experiment")
+    folder = Path(short_path(folder))
+    path = Path.cwd() / "CLAUDE.md"
+    own = {"claude_md": path} if path.is_file() and not path.is_symlink() else {}
+    file = (
+        starters.copy_suite(visit.get("suite"), folder)
+        if visit.get("suite")
+        else starters.from_instructions(folder, own)
+    )
+    return visit.go_to("edit", file=file)
+
+
+def demo(visit: Visit) -> Response:
+    return visit.go_to("batches", background.start(["demo"]).id)
