@@ -127,9 +127,11 @@ class Circumstances:
         for agent in {version.split()[0] for version in self.versions if version}:
             if len(versions := {v: n for v, n in self.versions.items() if v.startswith(agent)}) > 1:
                 yield f"The agent's version changed during the batch: {_counted(versions)}."
-        for command in (command for command, passes in self.command_passes.items() if not passes):
-            last_line = self.command_output[command].strip().rpartition("\n")[2][:200]
-            yield f"The check `{command}` failed in every run, so it may be broken. It said: {last_line or 'nothing'}"
+        if broken := [command for command, passes in self.command_passes.items() if not passes]:
+            last_line = self.command_output[broken[0]].strip().rpartition("\n")[2][:200]
+            others = f" So did {count(len(broken) - 1, 'other')}." * (len(broken) > 1)
+            said = f"It said: {last_line.rstrip('.') or 'nothing'}.{others}"
+            yield f"The check `{broken[0]}` failed in every run, so it may be broken. {said}"
 
     def _missing(self) -> Iterator[str]:
         planned = {slot.key for slot in self.batch.plan}

@@ -66,7 +66,8 @@ class Dashboard(Part):
     format: int = FORMAT
     has_text: bool
     batches: int
-    runs: int  # these four count only real batches
+    simulated: bool  # if every batch is. Otherwise the next five count only real ones
+    runs: int
     usd: float
     variants_tested: int
     variants_significant: int
@@ -75,7 +76,7 @@ class Dashboard(Part):
 
     @classmethod
     def of(cls, experiments: Sequence[Series], *, has_text: bool) -> "Dashboard":
-        real = [series for series in experiments if not series.simulated]
+        real = [series for series in experiments if not series.simulated] or experiments
         tops = [
             Top(
                 experiment=one.name,
@@ -84,7 +85,7 @@ class Dashboard(Part):
                 simulated=one.simulated,
                 comparison=c,
             )
-            for series in real or experiments
+            for series in real
             if (one := series.latest)
             for c in one.ranked
             if c.significant and not (c.is_aa or c.verdict_without_capped or one.interim or one.exploratory)
@@ -93,11 +94,12 @@ class Dashboard(Part):
         tops.sort(key=lambda top: (order[top.comparison.outcome], -abs(top.comparison.cohens_d or 0)))
         return cls(
             has_text=has_text,
+            simulated=all(series.simulated for series in experiments),
             batches=sum(len(series.batches) for series in experiments),
             runs=sum(entry.runs for series in real for entry in series.batches),
             usd=sum(entry.usd for series in real for entry in series.batches),
             variants_tested=sum(len(series.latest.ranking) for series in real if series.latest),
-            variants_significant=len(tops) * bool(real),
+            variants_significant=len(tops),
             top_variants=tops[:MOST_TOP_VARIANTS],
             experiments=list(experiments),
         )

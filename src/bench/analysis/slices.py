@@ -96,7 +96,8 @@ def between(
     values = np.concatenate([cell.values for cell in runs])
     if not len(values):
         return Estimate(prompts, values)
-    step = step_of(values, counted=columns.aims.about(metric).counted) * weight * 2 * len(prompts) / len(values)
+    averaged = min(map(len, sides)) * len(values) / (len(runs) * len(prompts))  # runs behind the smaller side's mean
+    step = step_of(values, counted=columns.aims.about(metric).counted) * weight / averaged
     squares = sum(float(((cell.values - cell.values.mean()) ** 2).sum()) for cell in runs)
     found = columns.contrast(before, after, metric, step)
     return replace(found, pooled_sd=math.sqrt(squares / max(len(values) - len(runs), 1)) if found.p is not None else 0)

@@ -30,7 +30,12 @@ if TYPE_CHECKING:
     from bench.cli.display import Display
     from bench.store.batch import Batch
 
-app = Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = Typer(
+    no_args_is_help=True,
+    context_settings={"max_content_width": 110},
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 app.add_typer(planning.app)
 app.add_typer(judging.app)
 app.add_typer(exchange.app)
@@ -234,6 +239,14 @@ def serve(
             Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
     serve(port, log_level, on_ready)
+
+
+@app.command()
+def schema() -> None:
+    """Print the experiment file's JSON Schema, for your editor."""
+    from bench.experiment.schema.for_editors import json_schema
+
+    print(json_schema(), end="")
 
 
 @app.command()

@@ -18,7 +18,7 @@ def import_(
     files: Annotated[list[str], Argument(metavar="FILE...", help="Other tools' files, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The experiment's folder.")],
 ) -> None:
-    """Make an experiment from claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
+    """Take in claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
     display = begin()
     from bench.studies.importing import import_files
 

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from bench.experiment.schema.fields import (
+    AS_ONE,
+    SCALAR,
+    AlsoWritten,
     Duration,
     Endpoint,
     Finite,
@@ -24,6 +27,8 @@ from bench.experiment.schema.judge import JudgeSpec, RubricSpec
 
 class Source(Spec):
     """A path, now or at a git revision, or `{text: ...}`."""
+
+    shorthand = SCALAR
 
     path: Words | None = None
     revision: Name | None = None
@@ -68,18 +73,25 @@ def _passed_on(env: Any) -> Any:
     )
 
 
+OR_A_SWITCH = AlsoWritten(lambda words: {"enum": [*words["enum"], "on", "disabled", True, False]})
+
+
 class AgentSpec(Endpoint):
     kind: Literal["claude-code", "messages", "acp", "harbor"] | None = None  # type: ignore[assignment]
-    command: Annotated[list[Text], BeforeValidator(_words)] = []
-    env: Annotated[dict[str, Text], BeforeValidator(_passed_on)] = {}
+    command: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
+    env: Annotated[
+        dict[str, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])
+    ] = {}
     login_files: Many[Words] = []
     harbor_agent: Name = "claude-code"
     environment: Name | None = None
     workdir: Annotated[Name, Field(pattern="^/")] | None = None
-    arguments: Annotated[list[Text], BeforeValidator(_words)] = []
+    arguments: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
     job: Words | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    thinking: Annotated[int, Field(strict=True, ge=1024)] | Literal["adaptive", "off"] | None = None
+    thinking: (
+        Annotated[int, Field(strict=True, ge=1024)] | Annotated[Literal["adaptive", "off"], OR_A_SWITCH] | None
+    ) = None
     tools: Many[Name] | None = None
     allowed_tools: Many[Name] = []
     disallowed_tools: Many[Name] = []
@@ -162,6 +174,8 @@ class CheckSpec(Condition):
 class WorkspaceSpec(Spec):
     """A folder as it is now, or as git had it at a revision."""
 
+    shorthand = SCALAR
+
     path: Words
     revision: Name | None = None
 
@@ -173,6 +187,8 @@ class WorkspaceSpec(Spec):
 class SolutionSpec(Spec):
     """A task done right, to prove its checks. A lone path names a patch."""
 
+    shorthand = SCALAR
+
     files: dict[str, Source | None] = {}
     patch: Many[Source] = []
     command: Words | None = None
@@ -183,6 +199,8 @@ class SolutionSpec(Spec):
 
 
 class PromptSpec(Spec):
+    shorthand = SCALAR
+
     id: Name | None = None
     input: Many[Words] = Field(min_length=1)
     task: Words | None = None
@@ -250,6 +268,9 @@ class SetpointsSpec(Spec):
         return {"metrics": data} if isinstance(data, dict) and "metrics" not in data else data
 
 
+OR_A_LIST = AlsoWritten(lambda levels: {"anyOf": [levels, {"type": "array", "minItems": 2}]})
+
+
 class ExperimentSpec(Spec):
     name: Name | None = None
     description: str = ""
@@ -260,7 +281,7 @@ class ExperimentSpec(Spec):
     isolation: Literal["private", "swap"] = "private"
     stopping: Literal["fixed", "sequential"] = "fixed"
     variants: dict[str, VariantSpec] = {}
-    factors: dict[str, Annotated[dict[str, VariantSpec], Field(min_length=2)]] = {}
+    factors: dict[str, Annotated[dict[str, VariantSpec], Field(min_length=2), OR_A_LIST]] = {}
     prompts: Words | Annotated[list[Any], Field(min_length=1)] | DatasetSpec
 
     budget_usd: Positive | None = None

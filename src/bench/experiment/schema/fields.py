@@ -1,10 +1,21 @@
 """The kinds of value, and the base of every mapping."""
 
 import re
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    model_validator,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, PydanticCustomError
 
 from bench.experiment.files import inside_workspace
 from bench.words import SECONDS_IN, suggestion
@@ -59,7 +70,21 @@ def _variable(name: str) -> str:
     return name
 
 
-Words = Annotated[str, BeforeValidator(_as_written), AfterValidator(_not_blank)]
+@dataclass(frozen=True)
+class AlsoWritten:
+    """For the JSON Schema: what else a validator takes here."""
+
+    widen: Callable[[JsonSchemaValue], JsonSchemaValue]
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return self.widen(handler(schema))
+
+
+SCALAR: JsonSchemaValue = {"type": ["string", "number", "boolean"]}
+AS_SCALAR = AlsoWritten(lambda _: dict(SCALAR))
+AS_ONE = AlsoWritten(lambda many: {"anyOf": [many, many["items"]]})
+
+Words = Annotated[str, BeforeValidator(_as_written), AS_SCALAR, AfterValidator(_not_blank)]
 Name = Annotated[Words, AfterValidator(str.strip)]
 Pattern = Annotated[Words, AfterValidator(_compiles)]
 WorkspacePath = Annotated[Words, AfterValidator(inside_workspace)]
@@ -67,14 +92,24 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
 Url = Annotated[Name, AfterValidator(_url)]
 Variable = Annotated[Name, AfterValidator(_variable)]
-Text = Annotated[str, BeforeValidator(_as_written)]  # may be empty
-Duration = Annotated[float, BeforeValidator(_seconds)]
-Share = Annotated[float, BeforeValidator(_share)]
-Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Text = Annotated[str, BeforeValidator(_as_written), AS_SCALAR]  # may be empty
+Duration = Annotated[float, BeforeValidator(_seconds), AS_SCALAR]
+Share = Annotated[float, BeforeValidator(_share), AS_SCALAR]
+Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), AS_ONE]
 
 
 class Spec(BaseModel):
     model_config = ConfigDict(defer_build=True, validate_by_name=True)
+    shorthand: ClassVar[JsonSchemaValue] = {"type": "null"}  # what `from_shorthand` takes besides a mapping
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        reference = handler(schema)
+        if "properties" in (mapping := handler.resolve_ref_schema(reference)):
+            whole = {"anyOf": [mapping | {"additionalProperties": False}, cls.shorthand]}
+            mapping.clear()
+            mapping.update(whole)
+        return reference
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bench.experiment.schema.fields import Endpoint, Many, Name, Positive, Spec, Words
+from bench.experiment.schema.fields import SCALAR, AlsoWritten, Endpoint, Many, Name, Positive, Spec, Words
 
 MOST_STEPS = 100
 
@@ -23,11 +23,14 @@ def _rising(ends: tuple[int, int]) -> tuple[int, int]:
     return ends
 
 
-Scale = Annotated[tuple[int, int], BeforeValidator(_ends), AfterValidator(_rising)]
+OR_AS_TEXT = AlsoWritten(lambda ends: {"anyOf": [ends, {"type": "string"}]})
+Scale = Annotated[tuple[int, int], BeforeValidator(_ends), AfterValidator(_rising), OR_AS_TEXT]
 Axes = dict[str, Words | None] | Many[Name]
 
 
 class DimensionSpec(Spec):
+    shorthand = SCALAR
+
     description: Words
     scale: Scale | None = None
     weight: Positive | None = None
@@ -46,6 +49,8 @@ class RubricSpec(Spec):
 
 
 class MemberSpec(Endpoint):
+    shorthand = {"type": ["string", "null"]}
+
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
         return {"model": data} if isinstance(data, str) else super().from_shorthand(data)
