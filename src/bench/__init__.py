@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from bench.studies.mine import mine_prompts, mine_setpoints
     from bench.studies.options import Options
     from bench.studies.plan import plan
-    from bench.studies.report import report, scores
+    from bench.studies.report import report
     from bench.studies.run import resume, run
+    from bench.studies.scoring import scores
 
 __all__ = [
     "BenchError",
@@ -61,7 +62,8 @@ _HOMES = {
     "studies.judge": ("judge",),
     "studies.mine": ("mine_prompts", "mine_setpoints"),
     "studies.plan": ("plan",),
-    "studies.report": ("report", "scores"),
+    "studies.report": ("report",),
+    "studies.scoring": ("scores",),
     "studies.options": ("Options",),
     "studies.run": ("resume", "run"),
 }

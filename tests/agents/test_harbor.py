@@ -93,12 +93,17 @@ def test_the_variant_is_where_the_agent_works_and_the_trial_comes_back_as_a_run(
     assert len(api.requests) == calls
 
 
-def test_an_api_error_is_no_reward_of_zero(api, harbor):
-    api.script = lambda request: error(400, "no good")
-    with pytest.raises(bench.Stopped, match="no good"):
+@pytest.mark.parametrize(("status", "seconds", "message"), [(400, 60, "no good"), (529, 3, "the API was failing")])
+def test_an_api_error_is_no_reward_of_zero(api, harbor, status, seconds, message):
+    task("one", toml=f"[agent]\ntimeout_sec = {seconds}")
+    api.script = lambda request: error(status, "no good") if request.tool_results else tool("Bash", command="true")
+    with pytest.raises(bench.Stopped, match=message):
         bench.run(experiment(agent=AGENT, prompts="tasks", max_wait="0s"))
 
-    assert list(Path("results").glob("*/runs/*")) == []
+    assert [len(list(Path("results").glob(f"*/{name}"))) for name in ("runs/*", "harbor-failed/*/*/*/result.json")] == [
+        0,
+        1,
+    ]
 
 
 def test_harbor_gets_to_stop_its_container_when_bench_is_killed(api, harbor):

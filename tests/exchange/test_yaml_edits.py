@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ LAYOUTS = [
     "# 1\na:  # 2\n  b: old  # 3\n  c: |\n    é text\n\n# 4\nlist:\n  - x  # 5\n  - {y: z}\n# 6\n",
     "a: {b: old, c: x}  # 1\nlist: [x, y, ]  # 2",
     "list:\n- k: v\n  l: >\n    folded\na:\n  b:\n  c: 1\n",
+    "a: {b: &m old}\nlist: &l\n  - # 1 - x\n    k: &v v\n  - k: *v\n",
     "---\n# 1\na: {}\nlist: []\n",
     '{"a": {"b": "old"},\n "list": ["x"]}',
 ]
@@ -40,3 +42,10 @@ def test_an_edit_changes_one_value_and_keeps_every_comment(text, value):
 @given(st.text("ab: #\n-") | st.sampled_from(LAYOUTS))
 def test_the_blocks_of_any_text_join_to_it(text):
     assert "".join(part for _, part in blocks(text)) == text
+
+
+def test_json_stays_json_and_an_anchor_stays():
+    assert json.loads(with_value(with_value('{"a": {}}', ["a", "b"], "x-1"), ["n"], "3")) == {"a": {"b": "x-1"}, "n": 3}
+    assert read(with_value("a: &m x\nb: *m\n", ["a"], "y")) == {"a": "y", "b": "y"}
+    with pytest.raises(ValueError, match="of its own"):
+        with_value("a: &m {x: 1}\nb: *m\n", ["b", "y"], "2")

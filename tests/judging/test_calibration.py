@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from statsmodels.stats.inter_rater import cohens_kappa
 from support import MESSAGES, cli, experiment, start, text, write
 
@@ -62,6 +63,15 @@ def test_choices_from_a_spreadsheet_measure_the_judge(batch, liked, share, verdi
     }
     assert bench.report().summary.judge.calibration == found
     assert "The judge was checked against your choices" in cli("report").stdout
+
+
+def test_a_reworded_axis_is_ranked_afresh(batch):
+    fill_in(lambda row: 1)
+    bench.calibrate(labels="labels.csv")
+    spec = yaml.safe_load(Path("experiment.yaml").read_text())
+    experiment(**spec | {"judge": spec["judge"] | {"axes": {"prose_quality": "Is it rude?"}}})
+
+    assert [one.on for one in bench.calibrate(bench.judge())] == ["judge.win"]
 
 
 def test_labels_can_name_variants_and_a_bad_row_stores_none(batch):

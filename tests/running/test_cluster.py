@@ -16,6 +16,7 @@ from support import (
     MESSAGES,
     TWO,
     WITH_TOOLS,
+    Heard,
     alive,
     contents,
     descendants,
@@ -48,7 +49,7 @@ class Cluster:
         return self.processes[-1]
 
     def add_workers(self, number, **env):
-        options = ("--no-nanny", "--no-dashboard", "--nthreads=2")
+        options = ("--no-nanny", "--dashboard-address=127.0.0.1:0", "--no-dashboard", "--nthreads=2")
         workers = [self._start("worker", *options, env=self.environment | env) for _ in range(number)]
         logs = [self.folder / f"{self.processes.index(worker)}.log" for worker in workers]
         wait_for(lambda: all("Registered to" in log.read_text() for log in logs))
@@ -147,6 +148,21 @@ def test_budgets_looks_and_quota_hold_and_swapping_is_refused(api, cluster):
     with pytest.raises(bench.Stopped, match="95% of the weekly quota"):
         bench.run(experiment(prompts=5), new=True, options=options)
     assert len(api.requests) - started == 1
+
+
+def test_a_worker_that_joins_with_no_key_is_left_out(api, cluster):
+    cluster.add_workers(1)
+    go_on, heard = threading.Event(), Heard()
+    api.script = lambda request: (go_on.wait(30) and time.sleep(0.2 * ("Going on without" not in heard))) or None
+    joining = threading.Thread(
+        target=lambda: (wait_for(lambda: api.requests), cluster.add_workers(1, ANTHROPIC_API_KEY=""), go_on.set())
+    )
+    joining.start()
+    batch = bench.run(
+        experiment(agent=MESSAGES, prompts=60), options=bench.Options(cluster=cluster.address), observer=heard
+    )
+
+    assert (len(list(batch.runs())), "Going on without the worker" in heard) == (60, True)
 
 
 def test_a_lost_scheduler_stops_the_batch(api, cluster):

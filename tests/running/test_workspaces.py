@@ -25,7 +25,8 @@ def test_a_variant_is_prepared_once_and_leaves_no_trace(api, home):
     setup = f"echo x >> {home}/setups; echo made > made.txt; git add -A; git commit -qm TELLTALE; git checkout -qb fix"
     variant = {"files": {"gone.txt": None}, "patch": "shop/fix.patch", "setup": setup}
     keys = {"checks": {"command": "test -f made.txt"}, "solution": {"files": {"app.py": "shop/answer.py"}}}
-    look = "ls; cat app.py; git status -suno; git log --all --format='%s %D'; git reflog --all --format=%s | sort -u"
+    look = "ls; cat app.py; git add -A; git status -s; git log --all --format='%s %D'"
+    look += "; git reflog --all --format=%s | sort -u"
     look += "; git cat-file --batch-all-objects --batch | grep -ac -e OLD -e TELLTALE || true"
     outputs = shell_output(api, look, variants={"v": variant}, prompts=in_shop(2, **keys))
 
@@ -37,11 +38,50 @@ def test_what_setup_tied_to_its_folder_follows_each_copy(api):
     commit({"app.py": "print('OLD')\n", ".gitignore": "env/\n"}, "2026-01-01")
     setup = f"{sys.executable} -m venv --without-pip env && pwd > $(echo env/lib/*/site-packages)/app.pth"
     setup += " && ln -s $PWD/app.py link && pwd > where.txt"
-    look = (
-        "git status -suno; sed -i s/OLD/NEW/ app.py; cat link; env/bin/python -I -c 'import app'; pwd | cmp - where.txt"
-    )
+    look = "git status -s; sed -i s/OLD/NEW/ app.py; cat link; env/bin/python -I -c 'import app'; pwd | cmp - where.txt"
 
     assert shell_output(api, look, variants={"v": {"setup": setup}}, prompts=in_shop(2)) == ["print('NEW')\nNEW"] * 2
+
+
+def test_a_check_finds_what_the_agent_installed_and_a_tracked_file_counts_though_it_is_ignored(api):
+    commit({"lib/core.py": "a\n"}, "2026-01-01")
+    commit({".gitignore": "lib/\n.venv/\n"}, "2026-01-02")
+    prompts = in_shop(checks={"command": 'grep b "$(cat .venv/where)/lib/core.py"'})
+    shell_output(api, "echo b >> lib/core.py; mkdir .venv; pwd > .venv/where", prompts=prompts)
+
+    assert bench.scores().set_index("metric")["value"][["passed", "lines_changed"]].tolist() == [1, 1]
+
+
+def test_a_revision_keeps_the_file_that_a_later_commit_solves():
+    old = commit({"app.py": "OLD", "test.sh": "grep NEW app.py"}, "2026-01-01")
+    commit({"app.py": "NEW"}, "2026-01-02")
+    keys = {"checks": {"command": "sh test.sh", "files": {"test.sh": "shop/test.sh"}}}
+    keys |= {"workspace": {"path": "shop", "revision": old}, "solution": {"files": {"app.py": "shop/app.py"}}}
+    loaded = bench.load(experiment(prompts=in_shop(**keys)))
+    [workspace] = loaded.workspaces.values()
+
+    assert {name: loaded.contents.text(file) for name, file in workspace.files.items()} == {"app.py": "OLD"}
+    assert workspace.withheld == ["test.sh"]
+
+
+def test_a_folder_within_a_repository_leaves_out_what_git_ignores():
+    commit({".gitignore": ".env\n", "app/main.py": "", "app/.env": "x"}, "2026-01-01")
+    [workspace] = bench.load(experiment(prompts=in_shop(workspace="shop/app"))).workspaces.values()
+
+    assert list(workspace.files) == ["main.py"]
+
+
+def test_a_hook_or_a_git_setting_is_a_change():
+    commit({"app.py": ""}, "2026-01-01")
+    setups = {"hook": "mkdir -p .git/hooks; touch .git/hooks/pre-commit", "setting": "git config pull.rebase true"}
+    variants = {"baseline": {}} | {name: {"setup": setup} for name, setup in setups.items()}
+
+    assert bench.plan(experiment(variants=variants, prompts=in_shop())).idle == []
+
+
+def test_a_patch_that_only_mentions_a_change_is_refused():
+    with pytest.raises(bench.InputError, match="diff -ruN"):
+        bench.load(experiment(variants={"v": {"patch": text(f"Only in b: README.md\n{PATCH}")}}))
 
 
 def test_a_template_that_had_to_make_room_is_prepared_again(api, monkeypatch, home):

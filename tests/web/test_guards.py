@@ -3,11 +3,13 @@ import re
 from pathlib import Path
 
 import psutil
+import pytest
 from support import KEY, MESSAGES, cli, contents, experiment, write
 
 import bench
 from bench.web.app import PAGES
 
+PROSE = '"Is key: user_12345 in sk-learn-pipeline-basics, or postgres://user:password@db?"'
 SECRET = "made-up-4f9a77c2d1"
 YAML = f"""\ufeff# Mine.\r
 agent: {{model: m}}\r
@@ -77,13 +79,15 @@ def test_saving_changes_only_what_was_edited_and_no_secret_is_shown_or_stored(ap
     write({"~/.claude/CLAUDE.md": "x", "experiment.yaml": YAML})
     server, address = serve(), "edit?file=experiment.yaml"
     page = server.fetch(address)[1]
-    for key in (KEY, "sk-" + "b" * 20):
+    for key in (KEY, "sk-" + "b7" * 10):
         status, refusal = server.fetch(address, form_of(page, ("Hello", key)))
         assert (status, "keys never go in a file" in refusal, key in refusal) == (422, True, False)
-    status, saved = server.fetch(address, form_of(page, ("Hello", "Goodbye"), samples="3"))
+        assert server.fetch(address, form_of(refusal))[0] == 422
+    assert server.fetch(address, form_of(page, (re.search(r"\[secret \w+\]", page)[0], "RotatedWord")))[0] == 422
+    status, saved = server.fetch(address, form_of(page, ("Hello", PROSE), samples="3"))
 
     assert (status, SECRET in page + saved) == (200, False)
-    assert Path("experiment.yaml").read_bytes().decode() == YAML.replace("Hello", "Goodbye") + "samples: 3\r\n"
+    assert Path("experiment.yaml").read_bytes().decode() == YAML.replace("Hello", PROSE) + "samples: 3\r\n"
 
 
 def test_a_change_on_the_disk_is_replaced_only_on_request(api, serve):
@@ -98,9 +102,24 @@ def test_a_change_on_the_disk_is_replaced_only_on_request(api, serve):
     assert ("my question" in file.read_text(), "theirs" in file.read_text()) == (True, False)
 
 
-def test_a_start_that_is_refused_says_why(api, serve):
-    bench.run(experiment(agent=MESSAGES))
-    experiment(agent=MESSAGES | {"model": "other"})
-    status, page = serve().fetch("start?file=experiment.yaml", {})
+@pytest.mark.parametrize("mistake", ["sampels: 2", "samples: [2"])
+def test_a_broken_file_keeps_its_secrets_and_can_be_repaired(api, serve, mistake):
+    write({"~/.claude/CLAUDE.md": "@more.md", "~/.claude/more.md": "x", "experiment.yaml": f"{YAML}{mistake}\r\n"})
+    server, address = serve(), "edit?file=experiment.yaml"
+    page = server.fetch(address)[1]
 
-    assert (status, "agent.model changed" in page, len(api.requests)) == (400, True, 1)
+    assert (SECRET in page, server.fetch(address, form_of(page, (mistake, "samples: 2")))[0]) == (False, 200)
+    assert Path("experiment.yaml").read_bytes().decode() == f"{YAML}samples: 2\r\n"
+
+
+def test_only_what_was_planned_starts_and_a_refusal_says_why(api, serve):
+    batch, server = bench.run(experiment(agent=MESSAGES, judge={"axes": []})), serve()
+    assert "Judge</button>" not in server.fetch(f"batches/{batch.id}")[1]
+    planned = form_of(server.fetch("plan?file=experiment.yaml", {})[1])
+    experiment(agent=MESSAGES | {"model": "other"})
+    again = server.fetch("start?file=experiment.yaml", planned)[1]
+    status, page = server.fetch("start?file=experiment.yaml", form_of(again))
+
+    assert ("the experiment has changed" in again, status, "agent.model changed" in page) == (True, 400, True)
+    assert server.fetch("start?file=experiment.yaml", form_of(again, new="on", max_runs="2x"))[0] == 400
+    assert ("Judge</button>" in server.fetch(f"batches/{batch.id}")[1], len(api.requests)) == (True, 1)

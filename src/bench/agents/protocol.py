@@ -37,6 +37,7 @@ class Fault(Exception):
     def __init__(self, kind: FaultKind, message: str, *, cost_usd: float | None = 0, wait: float | None = None) -> None:
         super().__init__(" ".join(message.split()))
         self.kind, self.cost_usd, self.wait = kind, cost_usd, wait
+        self.records: dict[str, bytes] = {}  # as for a task
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fault, (self.kind, str(self)), vars(self)

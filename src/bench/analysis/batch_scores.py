@@ -1,6 +1,8 @@
 """Scoring a batch's runs from what they stored."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 from bench.analysis.drift import slopes
 from bench.analysis.table import ByTurn, RunScores
@@ -14,7 +16,9 @@ from bench.judging.scores import Contest, scores_of
 from bench.metrics.checks import passes
 from bench.metrics.measure import Meter
 from bench.store.batch import Batch
-from bench.store.records import CheckResult, Run
+from bench.store.records import CheckResult, Counts, Run
+
+SLOW_TO_COUNT = 1000  # characters
 
 
 class Scorer:
@@ -35,7 +39,7 @@ class Scorer:
         self._latest = "", []
 
     def scores(self, run: Run) -> RunScores:
-        turns = self.meter.turns(run)
+        turns = self._counted(run)
         by_turn: ByTurn = {
             metric: {number: turn[metric] for number, turn in enumerate(turns, 1)} for metric in (turns or [{}])[0]
         }
@@ -53,6 +57,19 @@ class Scorer:
         wins = {win_metric(contest.shown_first.item.name): contest.win for contest in self.contests(run)}
         values |= {metric: win for metric, win in wins.items() if win is not None}
         return RunScores(run.variant, run.prompt, run.sample, values, by_turn)
+
+    def _counted(self, run: Run) -> list[dict[str, float]]:
+        if sum(len(text) for turn in run.turns for text in turn.texts) < SLOW_TO_COUNT:
+            return self.meter.turns(run)
+        if run.id not in self._counts:
+            self._counts[run.id] = turns = self.meter.turns(run)
+            with suppress(OSError):
+                self.batch.counts.append(Counts(run=run.id, counter=self.meter.fingerprint, turns=turns), sync=False)
+        return self._counts[run.id]
+
+    @cached_property
+    def _counts(self) -> dict[str, list[dict[str, float]]]:
+        return {one.run: one.turns for one in self.batch.counts if one.counter == self.meter.fingerprint}
 
     def rulings(self, run: Run) -> list[Ruling]:
         if self._latest[0] != run.id:  # several readers ask in turn

@@ -12,6 +12,7 @@ from bench.experiment.catalogue import OVERALL
 from bench.experiment.grading import win_metric
 from bench.judging import questions
 from bench.judging.casebook import Casebook, Entry
+from bench.judging.labels import axes_of, is_current
 from bench.stats.agreement import agreement, rank_correlation
 from bench.store.records import Label
 
@@ -57,6 +58,8 @@ def against_labels(casebook: Casebook, runs: Mapping[str, tuple[Entry, RunScores
         if label.choice == "skip" or not {label.first, label.second} <= runs.keys():
             continue
         (first, one), (second, other) = runs[label.first], runs[label.second]
+        if not is_current(label, axes_of(casebook, first.prompt)):
+            continue
         for metric in (f"judge.{label.axis}", *(OF_THE_WHOLE if label.axis == OVERALL else ())):
             if metric in one.values and metric in other.values:
                 lead = one.values[metric] - other.values[metric]

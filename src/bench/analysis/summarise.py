@@ -1,7 +1,7 @@
 """Summaries of a batch and of a CSV file."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -24,8 +24,8 @@ from bench.analysis.stopping import Looks
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
 from bench.errors import InputError
-from bench.experiment.tables import column_name
-from bench.words import count, suggestion
+from bench.experiment.tables import chosen, column_name
+from bench.words import count
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,3 @@ def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame
     scored = {run.prompt for run in runs if summary.primary in run.values}
     summary.unscored = sum(run.prompt in scored and summary.primary not in run.values for run in runs)
     return summary, table
-
-
-def chosen(option: str, name: str | None, choices: Collection[str]) -> str | None:
-    if name is None or name in choices:
-        return name
-    if alike := [choice for choice in choices if column_name(choice) == column_name(name)]:
-        return alike[0]
-    raise InputError(f"--{option}: there is no {name!r}. {suggestion(name, choices)}")

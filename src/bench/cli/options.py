@@ -77,7 +77,7 @@ Jobs = Annotated[
         "-j",
         min=1,
         metavar="N",
-        help="Calls at once. Default: 4 on a subscription, else 8 processes or 16 API calls.",
+        help="Calls at once. Default: 4 on a subscription, else 8 to 16 processes or 16 API calls.",
     ),
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask before a large spend.")]

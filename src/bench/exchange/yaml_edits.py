@@ -10,6 +10,15 @@ import yaml
 TOP_KEY = re.compile(r"(?m)^(?:#.*\n)*([a-z_]+) *:")  # with the comments right above it
 
 
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """An alias stays where it is written, instead of standing for its anchor."""
+        if not self.check_event(yaml.AliasEvent):
+            return super().compose_node(parent, index)
+        alias = self.get_event()  # type: ignore[no-untyped-call]
+        return yaml.ScalarNode("alias", f"*{alias.anchor}", alias.start_mark, alias.end_mark)
+
+
 def blocks(text: str) -> list[tuple[str, str]]:
     """The text, cut before each top-level key. Joined, the pieces give it back, also if it isn't valid YAML."""
     found = list(TOP_KEY.finditer(text))
@@ -19,7 +28,7 @@ def blocks(text: str) -> list[tuple[str, str]]:
 
 
 def node_at(text: str, keys: Sequence[str]) -> yaml.Node | None:
-    node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    node: yaml.Node | None = yaml.compose(text, _Loader)
     for key in keys:
         node = _child(node, key)
     return node
@@ -27,7 +36,7 @@ def node_at(text: str, keys: Sequence[str]) -> yaml.Node | None:
 
 def with_value(text: str, keys: Sequence[str], value: Any) -> str:
     """Raises yaml.YAMLError or ValueError if the text has no place for it."""
-    parent, (key, *inner) = yaml.compose(text, yaml.SafeLoader), keys
+    parent, (key, *inner) = yaml.compose(text, _Loader), keys
     while inner and isinstance(child := _child(parent, key), yaml.MappingNode):
         parent, (key, *inner) = child, inner
     for name in reversed(inner):
@@ -35,30 +44,30 @@ def with_value(text: str, keys: Sequence[str], value: Any) -> str:
     if not isinstance(parent, yaml.MappingNode):
         raise ValueError("the file isn't a mapping")
     if (old := _child(parent, key)) is None:
-        return _with_entry(text, parent, f"{_inline(key)}: {_inline(value)}")
+        return _with_entry(text, parent, f"{_inline(key, text)}: {_inline(value, text)}")
+    if inner and old.value:
+        raise ValueError(f"`{key}` isn't a mapping of its own")
     start, end = old.start_mark.index, _end(old, text)
-    return text[:start] + " " * (start == end) + _inline(value) + text[end:]
+    anchor = re.match(r"(&\S+ )?", text[start:end])
+    return text[:start] + " " * (start == end) + (anchor[0] if anchor else "") + _inline(value, text) + text[end:]
 
 
 def with_item(text: str, keys: Sequence[str], value: Any) -> str:
     if not isinstance(node := node_at(text, keys), yaml.SequenceNode):
         raise ValueError("that isn't a list")
-    return _with_entry(text, node, ("" if node.flow_style else "- ") + _inline(value))
+    return _with_entry(text, node, ("" if node.flow_style else "- ") + _inline(value, text))
 
 
 def _with_entry(text: str, node: yaml.MappingNode | yaml.SequenceNode, entry: str) -> str:
     if node.flow_style:
-        end = _end(_last(node), text) if node.value else node.start_mark.index + 1
+        end = _end(_last(node), text) if node.value else node.end_mark.index - 1
         return text[:end] + ", " * bool(node.value) + entry + text[end:]
-    first = node.value[0][0] if isinstance(node, yaml.MappingNode) else node.value[0]
-    before = text[: first.start_mark.index]
-    indent = (
-        first.start_mark.column
-        if isinstance(node, yaml.MappingNode)
-        else len(before[: before.rfind("-")].rpartition("\n")[2])
-    )
+    if isinstance(node, yaml.MappingNode):
+        indent = " " * node.value[0][0].start_mark.column
+    else:
+        indent = re.findall(r"(?m)^( *)-(?:\s|$)", text[: node.value[0].start_mark.index])[-1]
     end = (text + "\n").index("\n", _end(node, text))  # after any comment on the last line
-    return f"{text[:end]}\n{' ' * indent}{entry}{text[end:]}"
+    return f"{text[:end]}\n{indent}{entry}{text[end:]}"
 
 
 def _child(node: yaml.Node | None, key: str) -> yaml.Node | None:
@@ -74,23 +83,19 @@ def _last(node: yaml.Node) -> yaml.Node:
 def _end(node: yaml.Node, text: str) -> int:
     """A block's own end mark lies past the comments that follow it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        if (last := _last(node)).start_mark.index < node.start_mark.index:
-            raise ValueError("it ends with an alias")
-        return _end(last, text)
+        return _end(_last(node), text)
     end: int = node.end_mark.index
     return len(text[:end].rstrip("\n ")) if node.value else end
 
 
-def _inline(value: Any) -> str:
+def _inline(value: Any, text: str) -> str:
+    """Without quotes where that is safe, which in JSON is only for a number."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_inline(key)}: {_inline(item)}" for key, item in value.items()) + "}"
-    is_plain = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[\w./]([\w./ -]*\w)?", value)
-    return (
-        value
-        if is_plain
-        else re.sub(
-            "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]",
-            lambda c: f"\\u{ord(c[0]):04x}",
-            json.dumps(value, ensure_ascii=False),
-        )
-    )
+        return "{" + ", ".join(f"{_inline(key, text)}: {_inline(item, text)}" for key, item in value.items()) + "}"
+    is_json = text.lstrip().startswith("{")
+    if re.fullmatch(
+        r"(0|[1-9][0-9]*)(\.[0-9]+)?" if is_json else r"(?!(?i:true|false|null)$)[\w./]([\w./ -]*\w)?", value
+    ):
+        return str(value)
+    quoted = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", quoted)

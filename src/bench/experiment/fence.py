@@ -37,7 +37,7 @@ def admit(path: Path) -> None:
         return
     real = Path(os.path.realpath(path))
     if not any(map(real.is_relative_to, (fence.project, *fence.copies))):
-        if fence.allowed is not None and real not in fence.allowed:
+        if fence.allowed is not None and not any(map(real.is_relative_to, fence.allowed)):
             raise InputError(f"{path} lies outside the project folder. Copy it in, or name it in your own editor.")
         fence.outside.add(real)
 

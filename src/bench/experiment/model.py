@@ -124,6 +124,7 @@ class Prompt(Frozen):
 class Workspace(Frozen):
     files: Tree
     is_repository: bool
+    withheld: list[str] = []  # its own files that are some prompt's hidden tests or solution
 
 
 class Check(Condition):

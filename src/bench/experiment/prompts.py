@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.experiment import harbor_tasks
 from bench.experiment.document import Place, parse_json, read_document, read_json_lines, validate
-from bench.experiment.files import fingerprint
+from bench.experiment.files import fingerprint, is_under
 from bench.experiment.model import Prompt, Solution, Workspace
 from bench.experiment.revisions import Revisions
 from bench.experiment.schema.experiment import DatasetSpec, ExperimentSpec, Limits, PromptSpec
@@ -137,13 +137,16 @@ def _solution(prompt: PromptSpec, place: Place, sources: Sources) -> Solution | 
         return None
     if not any(check.command or check.file_exists or check.file_contains for check in prompt.checks):
         raise place.error("a solution proves the checks on files, and this prompt has none. Add a `command` check.")
-    sources.private.update(place.path(source.path) for source in spec.files.values() if source and source.path)
+    sources.hide_answers(spec.files.values(), place)
     files, patches = sources.overlay(spec.files, place / "files"), sources.patches(spec.patch, place / "patch")
     return Solution(files=files, patches=patches, command=spec.command)
 
 
 def _workspace(folder: Path, revision: str | None, sources: Sources, revisions: Revisions) -> Workspace:
-    if revision:
-        return Workspace(files=revisions.folder(folder, revision), is_repository=True)
-    files = sources.folder(folder, without=sources.configuration)
-    return Workspace(files=files, is_repository=(folder / ".git").exists())
+    files = revisions.folder(folder, revision) if revision else sources.folder(folder, without=sources.configuration)
+    answers = [str(path.relative_to(folder)) for path in sorted(sources.answers) if folder in path.parents]
+    return Workspace(
+        files=files,
+        is_repository=bool(revision) or (folder / ".git").exists(),
+        withheld=[path for path in answers if not any(is_under(name, path) for name in files)],
+    )

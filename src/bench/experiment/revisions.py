@@ -28,12 +28,22 @@ class Revisions:
         if not entries or folder in entries:
             raise ValueError(f"{short_path(path)} wasn't a folder at {revision}. Check the path and the revision.")
         refuse_too_large(path, len(entries), sum(entry.size for entry in entries.values()))
-        hidden = [str(one.resolve()) for one in self.sources.private | self.sources.configuration]
+        hidden = [
+            str(one.resolve()) for one in (self.sources.private - self.sources.answers) | self.sources.configuration
+        ]
+        answers = [str(one.resolve()) for one in self.sources.answers]
         hidden = [one for one in hidden if one.startswith(f"{folder}/")]
         tree = {}
         for file, entry in entries.items():
             name = str(file).removeprefix(f"{folder}/")
             if any(is_under(str(file), one) for one in hidden):
+                continue
+            # An earlier version of a solution is the task itself.
+            if (
+                any(is_under(str(file), one) for one in answers)
+                and file.is_file()
+                and file.read_bytes() == repository.read(entry.blob)
+            ):
                 continue
             if entry.mode != LINK or _stays_inside(name, os.fsdecode(repository.read(entry.blob))):
                 tree[name.encode(errors="replace").decode()] = self._file(repository, file, entry)

@@ -127,7 +127,7 @@ def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
         with place.blamed():
             require_tool(tool)
     files = sources.overlay(dict(spec.files), place / "files")
-    sources.private.update(place.path(source.path) for source in spec.files.values() if source.path)
+    sources.hide_answers(spec.files.values(), place)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}
     return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
 

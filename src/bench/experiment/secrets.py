@@ -21,10 +21,10 @@ SECRET_NAME = re.compile(
 )
 KEY_SHAPED = re.compile(
     r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}|AKIA[0-9A-Z]{16})"
-    r"|(?<=://)[^\s/:@]+:[^\s/@$]+@"
 )
 SECRET_VALUE = re.compile(
-    rf"{KEY_SHAPED.pattern}|\bBearer [^\s$]{{8,}}|hooks\.slack\.com/|(?i:(?:key|token|secret|password)=[^\s$]{{6,}})"
+    rf"{KEY_SHAPED.pattern}|\bBearer [^\s$]{{8,}}|://[^\s/:@]+:[^\s/@$]+@|hooks\.slack\.com/"
+    r"|(?i:(?:key|token|secret|password)=[^\s$]{6,})"
 )
 VARIABLE = re.compile(r"\$\{(\w+)(?::-[^}]*)?\}")
 PLACEHOLDER = re.compile(r"<secret [0-9a-f]{16}>")

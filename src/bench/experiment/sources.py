@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class Sources:
     secrets: dict[str, SecretSource] = field(default_factory=dict)
     paths: set[Path] = field(default_factory=set)
     private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
+    answers: set[Path] = field(default_factory=set)  # of those, the hidden tests and solutions
     configuration: set[Path] = field(default_factory=set)  # the variants' own files, which no workspace may hold
     last_read: set[Path] = field(default_factory=set)
 
@@ -68,6 +69,11 @@ class Sources:
         with place.blamed():
             return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
+    def hide_answers(self, files: Iterable[Source | None], place: Place) -> None:
+        paths = {place.path(source.path) for source in files if source and source.path and not source.revision}
+        self.private |= paths
+        self.answers |= paths
+
     def patches(self, sources: list[Source], place: Place) -> list[str]:
         texts = []
         for index, source in enumerate(self.on_disk(source, place) for source in sources):
@@ -78,6 +84,10 @@ class Sources:
                     text = read_text(path, 4 * MAX_TEXT_BYTES, newline="")
             if not re.search(r"(?m)^(diff --git |--- .*\n\+\+\+ )", text):
                 raise at.error("this holds no change, or isn't a unified diff. Make one with `git diff`.")
+            if lacking := re.search(r"(?m)^(Only in .*: .*|Binary files .* differ)", text):
+                raise at.error(
+                    f"the patch only mentions a change ({lacking[0].strip()}). Use `diff -ruN` or `git diff --binary`."
+                )
             if re.search(r"(?m)^\+\+\+ .*\r$", text):  # an editor changed every line's end, not just the files' own
                 text = text.replace("\r\n", "\n")
             texts.append(text if text.endswith("\n") else text + "\n")
@@ -126,7 +136,12 @@ def _is_users_own(entry: Path) -> bool:
 
 
 def _ignored_by_git(folder: Path) -> set[Path]:
+    """Also in a folder within a repository, unless git tracks nothing there."""
     if not (folder / ".git").exists():
-        return set()
+        try:
+            if not any((one / ".git").exists() for one in folder.parents) or not git(folder, "ls-files", "-z"):
+                return set()
+        except ValueError:  # a repository above it that belongs to someone else
+            return set()
     listed = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return {folder / name for name in listed.split("\0") if name}

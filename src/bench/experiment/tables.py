@@ -4,12 +4,14 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.errors import InputError
 from bench.experiment.document import Place
 from bench.experiment.files import MB, read_text
+from bench.words import suggestion
 
 MAX_TABLE_BYTES = 128 * MB
 HEADER_WITHIN_ROWS = 30
@@ -66,3 +68,11 @@ def _rows(text: str, separator: str, path: Path, *, strict: bool) -> Iterator[tu
         raise Place(path, line=line).error(
             f"not valid CSV ({error}). Close each quote, and double inner ones."
         ) from None
+
+
+def chosen(option: str, name: str | None, choices: Collection[str]) -> str | None:
+    if name is None or name in choices:
+        return name
+    if alike := [choice for choice in choices if column_name(choice) == column_name(name)]:
+        return alike[0]
+    raise InputError(f"--{option}: there is no {name!r}. {suggestion(name, choices)}")

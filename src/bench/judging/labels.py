@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -9,6 +10,7 @@ from bench.experiment.catalogue import OVERALL, OVERALL_QUALITY
 from bench.experiment.files import fingerprint
 from bench.judging.casebook import Casebook, Entry
 from bench.judging.questionnaire import NO_RUBRIC
+from bench.store.records import Label
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,17 @@ def blind_pairs(casebook: Casebook) -> list[Pair]:
         other = casebook.entries.get((casebook.baseline, entry.prompt, entry.sample))
         if other and other is not entry:
             first, second = random.Random(fingerprint(sorted((entry.id, other.id)))).sample(sorted([entry, other]), 2)
-            by_prompt[entry.prompt].append(Pair(first, second, _axes(casebook, entry.prompt)))
+            by_prompt[entry.prompt].append(Pair(first, second, axes_of(casebook, entry.prompt)))
     rounds = zip_longest(*(sorted(pairs, key=lambda pair: pair.id) for pairs in by_prompt.values()))
     return [pair for some in rounds for pair in sorted(filter(None, some), key=lambda pair: pair.id)]
 
 
-def _axes(casebook: Casebook, prompt: str) -> dict[str, str]:
+def is_current(label: Label, axes: Mapping[str, str]) -> bool:
+    """Whether it answers the question as that is now worded."""
+    return label.wording in (None, fingerprint(axes.get(label.axis)))
+
+
+def axes_of(casebook: Casebook, prompt: str) -> dict[str, str]:
     rubric = casebook.scoring.rubrics.get(prompt, NO_RUBRIC)
     overall = {OVERALL: OVERALL_QUALITY} if rubric.has_total or rubric.criteria or rubric.expected else {}
     dimensions = {name: dimension.description for name, dimension in rubric.dimensions.items()}

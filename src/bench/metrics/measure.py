@@ -3,10 +3,15 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
 from statistics import fmean
+
+import markdown_it
 
 from bench.errors import InputError
 from bench.experiment.catalogue import REWARD
+from bench.experiment.files import fingerprint
 from bench.experiment.model import Metric
 from bench.experiment.scoring import import_function
 from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
@@ -22,6 +27,14 @@ class Meter:
         self.phrases = {name: phrase_pattern(metric.phrases) for name, metric in own.items() if metric.phrases}
         self.patterns = {name: re.compile(metric.regex, re.MULTILINE) for name, metric in own.items() if metric.regex}
         self.functions = {name: import_function(metric.python) for name, metric in own.items() if metric.python}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that decides what a turn counts."""
+        code = [Path(__file__).with_name(name).read_text("utf-8") for name in ("measure.py", "prose.py")]
+        return fingerprint(
+            code, markdown_it.__version__, {name: [one.phrases, one.regex] for name, one in self.own.items()}
+        )
 
     def turn(self, turn: Turn) -> dict[str, float]:
         texts = turn.texts

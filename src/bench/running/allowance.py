@@ -14,6 +14,7 @@ from bench.words import clock_time, dollars
 NEAR_OVERAGE = 0.95
 RESET_MARGIN = 2  # seconds, for clocks that disagree
 UNPRICED_RESULTS_TO_STOP = 3
+SURE_AFTER = 10
 
 
 class Budget:
@@ -49,6 +50,8 @@ class Budget:
             return False
         unknown = sum(self._typical(one) * number for one, number in self._unpriced.items())
         expected = sum(map(self._typical, (account, *under_way)))
+        if account in under_way and self._results[account].priced < SURE_AFTER:  # a few calls give a poor average
+            expected *= 1 + SURE_AFTER / 2 / self._results[account].priced
         return self.spend.usd < self.limit and self.spend.usd + unknown + expected <= self.limit + 1e-9
 
     def refusal(self, account: Account) -> str:

@@ -1,9 +1,10 @@
-"""How hard to press an API that has been failing."""
+"""How hard to press the API: less when it has been failing, and more while the machine has room."""
 
 import random
 import time
 from collections import deque
 
+from bench.running import machine
 from bench.running.job import Job, Pace
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 300
@@ -15,6 +16,8 @@ class Backoff:
 
     def __init__(self) -> None:
         self.most = self.concurrency = 1
+        self._ceiling: int | None = None
+        self._processors = machine.Processors()
         self.until = 0.0  # by the wall clock, which goes on while a laptop sleeps
         self.failing_since: float | None = None
         self.has_answered = self._follows_slots = False
@@ -26,7 +29,7 @@ class Backoff:
     def begin(self, pace: Pace, jobs: deque[Job]) -> None:
         # On a subscription, the first reply says how much quota is left.
         self.most, self.concurrency = pace.concurrency, 1 if pace.is_subscription else pace.concurrency
-        self._follows_slots = pace.follows_slots
+        self._follows_slots, self._ceiling = pace.follows_slots, pace.most
         if len(variants := {job.variant for job in jobs}) == 1:  # nothing could clear it of suspicion
             self._working_variants |= variants
 
@@ -39,7 +42,13 @@ class Backoff:
         self.has_answered, self._succeeded_at, self.failing_since = True, time.time(), None
         self._outage_rounds, self._witnesses = 0, []
         self._working_variants.add(job.variant)
+        if self._ceiling and self.concurrency == self.most < self._ceiling and self._processors.are_idle:
+            self.most += 1
         self.concurrency = min(self.most, self.concurrency + 1) if self._lowered_at else self.most
+
+    def has_room(self, running: int) -> bool:
+        is_short_of_memory = running and self._ceiling and machine.free_memory() < 2 * machine.MEMORY_PER_AGENT
+        return running < self.concurrency and not is_short_of_memory
 
     def throttle(self) -> None:
         self.concurrency, self._lowered_at = max(1, self.concurrency // 2), time.time()

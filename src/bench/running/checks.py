@@ -28,6 +28,6 @@ async def _check(sitting: Sitting, key: str, check: Check, attempt_id: str) -> R
     run, read = sitting.batch.read_run(key), sitting.experiment.contents.read
     assert run and run.changes is not None
     blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
-    outcome = await sitting.workshop.check(run.variant, run.prompt, Work(run.changes, blobs), check)
+    outcome = await sitting.workshop.check(run.variant, run.prompt, Work(run.changes, blobs, run.folder), check)
     result = CheckResult(run=run.id, check=check.fingerprint, passed=outcome.succeeded, output=outcome.output)
     return Result(partial(sitting.batch.check_results.append, result))

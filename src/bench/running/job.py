@@ -38,6 +38,7 @@ class Job:
 class Pace:
     concurrency: int
     is_subscription: bool = False
+    most: int | None = None  # if the machine's memory and processors are to decide, how high it may rise
     follows_slots: bool = False  # as a cluster's workers come and go
 
 

@@ -83,7 +83,7 @@ class Pool:
             observer.update(None)
 
     def _start_jobs(self) -> None:
-        while self._queue and not self.stop_reason and len(self._running) < self.backoff.concurrency:
+        while self._queue and not self.stop_reason and self.backoff.has_room(len(self._running)):
             job = self.backoff.choose(self._queue)
             if not self._may_start(job):
                 return

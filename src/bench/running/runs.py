@@ -3,8 +3,10 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
+from bench.agents.protocol import Fault
 from bench.experiment.plan import Slot
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
@@ -33,14 +35,19 @@ def _in_blocks(slots: Sequence[Slot], seed: int) -> list[Slot]:
 
 async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: str) -> Result:
     started = time.time()
-    made = await sitting.workshop.run(slot.variant, slot.prompt)
+    try:
+        made = await sitting.workshop.run(slot.variant, slot.prompt)
+    except Fault as fault:
+        with suppress(OSError):
+            sitting.batch.keep(fault.records)
+        raise
     run = Run(
         **dict(made.transcript),
         **slot._asdict(),
         id=attempt_id,
         simulated=sitting.batch.header.simulated,
         started=started,
-        folder=made.folder,
+        folder=made.work.folder,
         start=made.start,
         changes=made.work.changes,
         diff=made.diff,

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.agents.processes import MARK, end_processes
+from bench.agents.protocol import Fault
 from bench.experiment.secrets import Secrets
 
 KEPT_OUTPUT_BYTES = 4000
+STEP_MINUTES = 30
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,10 @@ async def run_shell(
         output.seek(max(0, os.fstat(output.fileno()).st_size - 4 * KEPT_OUTPUT_BYTES))  # scrub first, then cut
         text = secrets.scrub_bytes(output.read())[-KEPT_OUTPUT_BYTES:].decode(errors="replace")
     return Outcome(process.returncode == 0, text.strip() + note)
+
+
+async def shell_step(what: str, command: str, folder: Path, secrets: Secrets) -> None:
+    """A step in preparing a workspace."""
+    outcome = await run_shell(command, folder, secrets, STEP_MINUTES)
+    if not outcome.succeeded:
+        raise Fault("set_up", f"{what} failed: {outcome.output[-300:] or 'no output'}")

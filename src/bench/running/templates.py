@@ -19,33 +19,13 @@ from bench.experiment.files import MB, Overlay, Tree, digest_of, fingerprint
 from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.secrets import Secrets
 from bench.running.changes import CACHES, Snapshot, of_the_project, read_entry, snapshot
+from bench.running.history import GIT, begin_history, hide_the_sandbox, restart_history
 from bench.running.scratch import new_folder
-from bench.running.shell import run_shell
+from bench.running.shell import shell_step
 
-SETUP_MINUTES = 30
 MOST_BYTES_KEPT = 4096 * MB
 BLOCK = 4096
 INSTALLED = {".venv", "node_modules"}
-
-# A new repository with one commit has no remote, no link to the original and no trace of the variant.
-# Fixed dates give a rebuilt workspace the same commit.
-GIT = "export GIT_CONFIG_GLOBAL=/dev/null GIT_AUTHOR_DATE=@1700000000 GIT_COMMITTER_DATE=@1700000000 TZ=UTC; "
-SETTINGS = {
-    "user.name": "Developer",
-    "user.email": "developer@example.com",
-    "gc.auto": "0",
-    "maintenance.auto": "false",
-    "core.checkStat": "minimal",  # with the next, the index still holds for a copy
-    "core.trustctime": "false",
-}
-INIT = " && ".join(["git init -q -b main --template=", *(f"git config {key} {it}" for key, it in SETTINGS.items())])
-COMMIT = (  # the threshold puts all files in one pack, which copies faster
-    "git -c core.bigFileThreshold=0 -c pack.compression=1 add -A"
-    " && git -c core.hooksPath=/dev/null commit -q --allow-empty -m 'Initial commit'"
-)
-FORGET = (
-    "(cd .git && rm -rf objects refs logs index packed-refs *HEAD COMMIT_EDITMSG) && git init -q -b main --template="
-)
 
 
 class Layout(NamedTuple):
@@ -62,6 +42,7 @@ class Template:
     size: int
     anchored: Snapshot  # files in which `setup` wrote the workspace's own path, as a virtual environment does
     is_anchored_in_git: bool
+    tracked: Collection[str]
     users: int = 0
 
     @property
@@ -88,7 +69,7 @@ class Templates:
         async with self._held(variant, prompt) as template:
             await asyncio.to_thread(_copy, template, folder)
             if template.is_anchored_in_git:
-                await shell_step("committing the workspace", f"{GIT}{FORGET} && {COMMIT}", folder, self.secrets)
+                await restart_history(folder, template.tracked, self.secrets)
             yield template
 
     @asynccontextmanager
@@ -115,22 +96,16 @@ class Templates:
         await asyncio.to_thread(write_tree, files, root, experiment.contents, secrets)
         written, whose = await asyncio.to_thread(snapshot, root, ()), f"{variant.name!r} on the prompt {prompt.id!r}"
         await apply_patches(variant.patches, f"the patch of {whose}", folder, secrets)
+        hidden = [path for path, file in files.items() if file.kind == "concealed"]
+        tracked = experiment.workspaces[prompt.workspace or ""].files.keys() - hidden if is_repository else set()
         if is_repository:
-            hidden = "".join(f"/{path}\n" for path, file in files.items() if file.kind == "concealed")
-            (root / ".git/info").mkdir(parents=True)
-            (root / ".git/info/exclude").write_text(hidden + ".cc-writes\n")
-            await shell_step("making the workspace a repository", f"{GIT}{INIT} && {COMMIT}", folder, secrets)
+            await begin_history(folder, tracked, hidden, secrets)
+        settings = _git_settings(root)
         if variant.setup:
             await shell_step(f"the setup command of {whose}", variant.setup, folder, secrets)
-        if variant.setup and is_repository:  # afresh: the first commit, or one that setup made, would show the change
-            await shell_step("committing what setup changed", f"{GIT}{FORGET} && {COMMIT}", folder, secrets)
-        return await asyncio.to_thread(_examine, folder, files, written, is_repository=is_repository)
-
-
-async def shell_step(what: str, command: str, folder: Path, secrets: Secrets) -> None:
-    outcome = await run_shell(command, folder, secrets, SETUP_MINUTES)
-    if not outcome.succeeded:
-        raise Fault("set_up", f"{what} failed: {outcome.output[-300:] or 'no output'}")
+        if variant.setup and is_repository:  # the first commit, or one that setup made, would show the change
+            await restart_history(folder, tracked, secrets)
+        return await asyncio.to_thread(_examine, folder, files, written, tracked, settings)
 
 
 async def apply_patches(patches: Sequence[str], what: str, folder: Path, secrets: Secrets) -> None:
@@ -141,23 +116,40 @@ async def apply_patches(patches: Sequence[str], what: str, folder: Path, secrets
         await shell_step(what, f"{GIT}{git} {shlex.quote(str(file))}", folder, secrets)
 
 
-def _examine(folder: Path, files: Tree, written: Snapshot, *, is_repository: bool) -> Template:
+def _git_settings(root: Path) -> bytes | None:
+    return (root / ".git/config").read_bytes() if (root / ".git/config").is_file() else None
+
+
+def _examine(
+    folder: Path, files: Tree, written: Snapshot, tracked: Collection[str], settings: bytes | None
+) -> Template:
+    """`settings` are git's from before `setup`, if bench made the workspace a repository."""
     root, anchored = folder / "workspace", Snapshot()
     now = snapshot(root, ())
+
+    def counts(name: str) -> bool:
+        if not name.startswith(".git/"):  # a fixer that changed nothing still leaves its cache
+            return (CACHES - INSTALLED).isdisjoint(name.split("/"))
+        if settings is None:  # `setup` made this history itself
+            return name.startswith((".git/hooks/", ".git/refs/", ".git/config", ".git/HEAD"))
+        return name.startswith(".git/hooks/") or (name == ".git/config" and _git_settings(root) != settings)
+
     made: Overlay = dict.fromkeys(files.keys() - now.keys())
     for name, state in now.items():
         if state != written.get(name) and not stat.S_ISDIR(state[0]):
             data, file = read_entry(root / name, state[0])
             anchored |= {name: state} if bytes(folder) in data else {}
-            if (CACHES - INSTALLED).isdisjoint(name.split("/")):  # a fixer that changed nothing still leaves its cache
+            if counts(name):
                 made[name] = file._replace(digest=digest_of(data.replace(bytes(folder), b"")))
     tree = {name: file for name, file in files.items() if name not in made} | {
         name: file for name, file in made.items() if file
     }
-    new = made.keys() - files.keys()
+    new = {name for name in made.keys() - files.keys() if not name.startswith(".git/")}
     size = MB + sum(size + BLOCK for _, size, _ in now.values())
-    is_anchored_in_git = is_repository and bool(of_the_project(anchored, root))
-    return Template(folder, _layout(tree, new - set(of_the_project(new, root))), size, anchored, is_anchored_in_git)
+    layout = _layout(tree, new - set(of_the_project(new, root)))
+    is_anchored_in_git = settings is not None and bool(of_the_project(anchored, root))
+    hide_the_sandbox(root)
+    return Template(folder, layout, size, anchored, is_anchored_in_git, tracked)
 
 
 def _layout(tree: Tree, ignored: Collection[str]) -> Layout:

@@ -1,10 +1,11 @@
 """Where calls are really made: the folders, workspaces and agents of one machine. It stores nothing."""
 
 import asyncio
+import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.agents.delivery import remove, write_tree
@@ -18,8 +19,8 @@ from bench.experiment.model import Check, Experiment
 from bench.experiment.secrets import Secrets
 from bench.running import scratch
 from bench.running.changes import changes, diff_of, snapshot
-from bench.running.shell import Outcome, run_shell
-from bench.running.templates import Layout, Templates, apply_patches, shell_step
+from bench.running.shell import Outcome, run_shell, shell_step
+from bench.running.templates import Layout, Templates, apply_patches
 from bench.store.live import Glimpse
 from bench.store.records import Diff, Transcript
 
@@ -48,13 +49,20 @@ class Work:
 
     changes: Overlay | None = field(default_factory=dict)  # None if they were too large to keep
     blobs: dict[str, bytes] = field(default_factory=dict)
+    folder: str | None = None  # where
+
+    def moved_to(self, folder: Path) -> Contents:
+        """An installer that the agent ran has written its folder's path into files."""
+        contents, old, new = Contents(), os.fsencode(self.folder or folder), bytes(folder)
+        for digest, data in self.blobs.items():
+            contents.sources[digest] = data.replace(old, new) if len(old) == len(new) or b"\0" not in data else data
+        return contents
 
 
 @dataclass
 class Product:
     transcript: Transcript
     work: Work
-    folder: str | None = None
     start: str | None = None
     diff: Diff | None = None
     records: dict[str, bytes] = field(default_factory=dict)
@@ -87,8 +95,8 @@ class Workshop:
                     diff = await asyncio.to_thread(
                         diff_of, changed, task.blobs, template.workspace, before, sides, self.secrets
                     )
-        work = Work(changed, task.blobs)
-        return Product(transcript, work, str(folder), template.layout.whole, diff)
+        work = Work(changed, task.blobs, str(folder))
+        return Product(transcript, work, template.layout.whole, diff)
 
     async def ask(self, question: Question) -> Answer:
         if not (agent := self._agent(question.settings.kind)).needs_folder:
@@ -100,12 +108,10 @@ class Workshop:
 
     async def check(self, variant_name: str, prompt_name: str, work: Work, check: Check) -> Outcome:
         """On a workspace of its own, rebuilt from what was done."""
-        variant, contents = self.experiment.variant(variant_name), Contents()
-        contents.sources.update(work.blobs)
-        prompt = self.experiment.prompts[prompt_name]
+        variant, prompt = self.experiment.variant(variant_name), self.experiment.prompts[prompt_name]
         async with self._folder() as folder, self._templates.copy(variant, prompt, folder):
             root = folder / "workspace"
-            await asyncio.to_thread(write_tree, work.changes or {}, root, contents, self.secrets)
+            await asyncio.to_thread(write_tree, work.changes or {}, root, work.moved_to(folder), self.secrets)
             await asyncio.to_thread(write_tree, check.files, root, self.experiment.contents, self.secrets)
             if not check.command:
                 return _look(check, root)
@@ -126,7 +132,7 @@ class Workshop:
             if prompt.solution.command:
                 await shell_step("its command", prompt.solution.command, folder, self.secrets)
             work.changes = await asyncio.to_thread(changes, root, before, work.blobs, self.secrets)
-        return work
+        return replace(work, folder=str(folder))
 
     async def rest(self) -> None:
         """Let go of all that belongs to this event loop."""

@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -20,10 +21,23 @@ from bench.experiment.model import Experiment, Pacing, Scoring
 from bench.experiment.plan import Slot
 from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
 from bench.store.live import Live
-from bench.store.records import FORMAT, Attempt, CheckResult, Decision, Header, Judgement, Label, Look, Run, Stored
+from bench.store.records import (
+    FORMAT,
+    Attempt,
+    CheckResult,
+    Counts,
+    Decision,
+    Header,
+    Judgement,
+    Label,
+    Look,
+    Run,
+    Stored,
+)
 from bench.words import short_path, slug
 
 S = TypeVar("S", bound=Stored)
+BLOBS_AT_ONCE = 32
 
 
 class Inputs(Stored):
@@ -47,6 +61,7 @@ class Batch:
         self.labels = Log(folder / "labels.jsonl", Label)
         self.decisions = Log(folder / "decisions.jsonl", Decision)
         self.looks = Log(folder / "looks.jsonl", Look)
+        self.counts = Log(folder / ".counts.jsonl", Counts)
         self.live = Live(folder)
 
     def __repr__(self) -> str:
@@ -126,12 +141,20 @@ class Batch:
         sync_folder(self.folder)
 
     def rescore(self, experiment: Experiment) -> None:
-        for digest in experiment.digests() - self._blob_names():
+        def read(digest: str) -> tuple[str, bytes]:
             if digest_of(data := experiment.contents.read(digest)) != digest:
                 raise InputError(f"{experiment.contents.sources[digest]!s} changed while it was read. Try again.")
-            write_atomically(self.folder / "blobs" / digest, data)
+            return digest, data
+
+        self._save_blobs(map(read, experiment.digests() - self._blob_names()))
         self._settings = Settings(scoring=experiment.scoring, pacing=experiment.pacing)
         self._write("settings.json", self._settings)
+
+    def _save_blobs(self, blobs: Iterator[tuple[str, bytes]]) -> None:
+        """Several at a time, since the disk then syncs them together."""
+        while some := list(itertools.islice(blobs, BLOBS_AT_ONCE)):
+            with ThreadPoolExecutor(len(some)) as threads:
+                list(threads.map(lambda blob: write_atomically(self.folder / "blobs" / blob[0], blob[1]), some))
 
     def _blob_names(self) -> set[str]:
         return {path.name for path in (self.folder / "blobs").iterdir()}
@@ -193,14 +216,17 @@ class Batch:
         finished = self.finished_keys()
         return (run for slot in self.plan if slot.key in finished and (run := self.read_run(slot.key)))
 
-    def save_run(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes] | None = None) -> None:
-        """`records` are the agent's own files, by their path in the batch's folder."""
-        for name, data in (records or {}).items():
+    def keep(self, records: Mapping[str, bytes]) -> None:
+        """An agent's own files, by their path in the batch's folder."""
+        for name, data in records.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(data)
-        for digest, data in blobs.items():
-            if not (path := self.folder / "blobs" / digest).exists():
-                write_atomically(path, data)
+
+    def save_run(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes] | None = None) -> None:
+        self.keep(records or {})
+        self._save_blobs(
+            (digest, data) for digest, data in blobs.items() if not (self.folder / "blobs" / digest).exists()
+        )
         write_atomically(self.run_path(run.key), run.model_dump_json().encode())
 
     def set_aside_damaged_runs(self) -> list[Path]:

@@ -141,6 +141,7 @@ class Label(Stored):
     first: str
     second: str
     axis: str
+    wording: str | None = None  # a fingerprint of the axis as it was asked
     choice: Literal["first", "second", "tie", "skip", "undone"]
     at: float
 
@@ -150,6 +151,14 @@ class CheckResult(Stored):
     check: str  # its fingerprint
     passed: bool
     output: str = ""
+
+
+class Counts(Stored):
+    """A long run's per-turn metrics, kept only to save counting them again."""
+
+    run: str
+    counter: str  # a fingerprint of the code and the metrics
+    turns: list[dict[str, float]]
 
 
 class Look(Stored):

@@ -8,19 +8,18 @@ import psutil
 from bench.agents.access import describe_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import InputError
-from bench.experiment.files import MB
 from bench.experiment.model import Agent, Experiment
 from bench.experiment.secrets import Secrets, require_secrets
 from bench.judging.judge import judge_settings
 from bench.running.job import Observer, Pace
+from bench.running.machine import MEMORY_PER_AGENT, free_memory
 from bench.running.site import HERE, Site
 from bench.running.swap import files_of
 from bench.studies.hooks import hooks_that_will_run
 from bench.words import count, listing, short_path
 
 ASK_ABOVE_RUNS = 200
-ON_A_SUBSCRIPTION, CLAUDE_CODE_PROCESSES, API_CALLS = 4, 8, 16
-MEMORY_PER_PROCESS = 500 * MB
+ON_A_SUBSCRIPTION, PROCESSES, MOST_PROCESSES, API_CALLS = 4, 8, 16, 16
 
 
 def announce_access(
@@ -36,8 +35,11 @@ def announce_access(
         return Pace(jobs or site.slots, is_subscription, follows_slots=not jobs)
     if all(agent.kind == "messages" for agent in agents):
         return Pace(jobs or API_CALLS)
-    room = max(1, psutil.virtual_memory().available // MEMORY_PER_PROCESS)
-    return Pace(jobs or min(ON_A_SUBSCRIPTION if is_subscription else CLAUDE_CODE_PROCESSES, room), is_subscription)
+    if jobs:
+        return Pace(jobs, is_subscription)
+    first, most = (ON_A_SUBSCRIPTION, ON_A_SUBSCRIPTION) if is_subscription else (PROCESSES, MOST_PROCESSES)
+    room = max(1, free_memory() // MEMORY_PER_AGENT)
+    return Pace(min(first, room), is_subscription, most=min(most, room))
 
 
 def credentials(experiment: Experiment) -> list[str]:
@@ -71,6 +73,8 @@ def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
         yield from (f"{variant.name}: {note}." for note in variant.notes)
         if twin := twins.get(variant.name):
             yield f"{variant.name} is identical to {twin}: an A/A test."
+    if withheld := sorted({path for workspace in experiment.workspaces.values() for path in workspace.withheld}):
+        yield f"No prompt's workspace has {listing(withheld)}, since a hidden test or solution is taken from there."
     agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
     others = [variant.agent for variant in variants if variant.agent.kind == "acp"]
     if any(agent.sandbox for agent in others) and no_sandbox:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from bench.store.records import Attempt, Run
 from bench.store.results import results_folder
 from bench.store.spend import Spend
 from bench.studies.calibrate import Calibration
+from bench.studies.inputs import follow_file
 from bench.studies.report import Report, kept_report, report
 from bench.studies.stamps import READ, state_of
 from bench.studies.status import Status, status_of
@@ -79,6 +81,12 @@ class View:
     def batch(self) -> Batch:
         return self._while_unchanged("batch", INPUTS, lambda: Batch(self.folder))
 
+    def follow_file(self) -> None:
+        """As the commands do, whenever one of the experiment's own files has changed."""
+        with suppress(InputError):  # the report says what is wrong with it
+            sources = self._while_unchanged("sources", ("inputs.json",), lambda: self.batch.experiment.private_paths)
+            self._while_unchanged("followed", tuple(sources), lambda: follow_file(Batch(self.folder)))
+
     @property
     def finished(self) -> set[str]:
         return self.batch.finished_keys()
@@ -131,10 +139,10 @@ class View:
         return self._while_unchanged("calibration", (*INPUTS, "runs"), lambda: Calibration(self.batch))
 
     def report(self, *, may_write: bool = True) -> Report | None:
-        """Its scoring follows the experiment's files, so those count too."""
-        files = (*READ, "runs", *self._while_unchanged("sources", INPUTS, lambda: self.batch.experiment.private_paths))
+        files = (*READ, "runs")
         if not may_write:
             return self._while_unchanged("kept", (*files, f"../../reports/{self.id}"), lambda: kept_report(self.batch))
+        files += tuple(self.batch.experiment.private_paths)
         with REPORTING:
             return self._while_unchanged("report", (*files, f"../../reports/{self.id}"), lambda: report(self.batch))
 

@@ -10,9 +10,10 @@ from bench.analysis.judge_summary import Concord
 from bench.analysis.reliability import against_labels, latest_labels
 from bench.errors import InputError
 from bench.exchange.label_tables import Choice, blank_table, read_choices, read_labels
+from bench.experiment.files import fingerprint
 from bench.judging.blinding import Blinder
 from bench.judging.casebook import Casebook, Entry
-from bench.judging.labels import Pair, blind_pairs
+from bench.judging.labels import Pair, blind_pairs, is_current
 from bench.store.disk import write_atomically
 from bench.store.records import Label
 from bench.store.results import find_batch
@@ -48,12 +49,14 @@ class Calibration:
         self.axes = list(axes) or known
 
     def unranked(self) -> list[tuple[Pair, str]]:
-        done = {(frozenset((one.first, one.second)), one.axis) for one in latest_labels(self.batch.labels)}
+        done = {(frozenset((one.first, one.second)), one.axis): one for one in latest_labels(self.batch.labels)}
+
+        def is_ranked(pair: Pair, axis: str) -> bool:
+            label = done.get((frozenset((pair.first.id, pair.second.id)), axis))
+            return label is not None and is_current(label, pair.axes)
+
         return [
-            (pair, axis)
-            for pair in self.pairs
-            for axis in self.axes
-            if axis in pair.axes and (frozenset((pair.first.id, pair.second.id)), axis) not in done
+            (pair, axis) for pair in self.pairs for axis in self.axes if axis in pair.axes and not is_ranked(pair, axis)
         ]
 
     def conversation(self, entry: Entry) -> list[dict[str, str]]:
@@ -64,7 +67,14 @@ class Calibration:
     def choose(self, *choices: tuple[Pair, str, Choice]) -> None:
         self.batch.labels.append(
             *(
-                Label(first=pair.first.id, second=pair.second.id, axis=axis, choice=choice, at=time.time())
+                Label(
+                    first=pair.first.id,
+                    second=pair.second.id,
+                    axis=axis,
+                    wording=fingerprint(pair.axes.get(axis)),
+                    choice=choice,
+                    at=time.time(),
+                )
                 for pair, axis, choice in choices
             )
         )

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import stat
+import statistics
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,14 +19,16 @@ from bench.exchange import yaml_edits
 from bench.experiment.fence import Fence
 from bench.experiment.files import MB, locate
 from bench.experiment.model import Experiment
-from bench.experiment.secrets import KEY_SHAPED, ORDINARY, Secrets, holds_secret, is_secret_name
+from bench.experiment.secrets import Secrets
 from bench.store.disk import write_atomically
 from bench.studies.inputs import load
+from bench.studies.masking import keys_in
 from bench.words import short_path
 
 EDITABLE = (".md", ".txt", ".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".patch", ".diff")
 MOST_FILES, LARGEST_FILE = 40, MB // 2
-SETTING = re.compile(r"""([\w-]+)["']?(?: *: *|=|["']?, *)["']?(?:Bearer )?([^\s"',}\]$]*\d[^\s"',}\]]*)""")
+REMOVED = "[key removed]"
+NO_KEYS = f"keys never go in a file here, so it was replaced by {REMOVED}. Export the key, and write ${{NAME}}."
 SALT = os.urandom(16)  # so that a placeholder says nothing about a short secret
 SAVING = threading.Lock()
 
@@ -43,11 +46,13 @@ class Text:
 
     @property
     def text(self) -> str:
-        return self.data.decode("utf-8-sig").replace("\r\n", "\n")
+        return self.data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
     def write(self, text: str) -> None:
         """With the line ends, byte-order mark and mode that it had."""
-        text = text.replace("\n", "\r\n") if b"\r\n" in self.data else text
+        lines = re.findall(r"([^\r\n]*)(\r\n|\r|\n)", self.data.decode("utf-8-sig"))
+        ends, usual = dict(lines), statistics.mode([end for _, end in lines] or ["\n"])
+        text = re.sub(r"(.*)\n", lambda line: line[1] + ends.get(line[1], usual), text)
         data = text.encode("utf-8-sig" if self.data.startswith(b"\xef\xbb\xbf") else "utf-8")
         write_atomically(self.path, data, stat.S_IMODE(self.path.stat().st_mode))
 
@@ -92,11 +97,7 @@ class Editor:
         return is_text and path.is_file() and path.stat().st_size <= LARGEST_FILE
 
     def _secrets_in(self, name: str, text: str) -> set[str]:
-        found = {match[0] for match in KEY_SHAPED.finditer(text)}
-        found |= {value for key, value in os.environ.items() if value in text and holds_secret(key, value)}
-        if name == self.name or name.endswith(".json"):
-            found |= {value for key, value in SETTING.findall(text) if _is_secret_setting(key)}
-        return {value for value in found if not ORDINARY.fullmatch(value)}
+        return keys_in(text, is_settings=name == self.name or name.lower().endswith(".json"))
 
     def masked(self, text: str) -> str:
         for value, mask in self._masks.items():
@@ -109,11 +110,17 @@ class Editor:
     def check(self, texts: Mapping[str, str]) -> Experiment:
         """The experiment as it would be with these texts, by file. Raises InputError."""
         edits = {self.files[name].path: self._unmasked(name, text) for name, text in texts.items()}
-        with Fence(self.fence.project, self.fence.outside, edits).raised():
-            experiment = load(self.file)
-        if experiment.secrets.keys() - (self.experiment or experiment).secrets.keys():
-            raise InputError(f"{self.name}: keys never go in a file here. Export the key, and write ${{NAME}}.")
-        return experiment
+        with Fence(self.fence.project, self.fence.outside | self._named_on_disk(), edits).raised():
+            return load(self.file)
+
+    def _named_on_disk(self) -> set[Path]:
+        """A file that doesn't load hasn't shown what it reads. What it names counts, with the files beside that."""
+        words = () if self.experiment else re.findall(r"""(?:~|\.\.)?/[^\s"',}\]]+""", self.files[self.name].text)
+        paths = {Path(os.path.realpath(locate(word, self.file.parent))) for word in words}
+        paths |= {path.parent for path in paths if path.is_file()}
+        return {
+            path for path in paths if not any(one.is_relative_to(path) for one in (Path.home(), self.fence.project))
+        }
 
     def save(self, texts: Mapping[str, str], versions: Mapping[str, str]) -> None:
         """`versions` are those that the texts were made from."""
@@ -126,9 +133,9 @@ class Editor:
                 self.files[name].write(self._unmasked(name, text))
 
     def _unmasked(self, name: str, text: str) -> str:
-        if found := self._secrets_in(name, text):
-            line = text[: text.index(min(found))].count("\n") + 1
-            raise InputError(f"{name}:{line}: keys never go in a file here. Export the key, and write ${{NAME}}.")
+        for found in (one for one in (*self._secrets_in(name, text), REMOVED) if one in text):
+            line = text[: text.index(found)].count("\n") + 1
+            raise InputError(f"{name}:{line}: {NO_KEYS}")
         for value, mask in self._masks.items():
             if mask in text and value not in self.files[name].text:
                 raise InputError(f"{name}: a secret can't move to another file. Remove {mask}.")
@@ -137,7 +144,7 @@ class Editor:
 
     def without_new_secrets(self, name: str, text: str) -> str:
         for value in self._secrets_in(name, text):
-            text = text.replace(value, "[removed]")
+            text = text.replace(value, REMOVED)
         return text
 
     def with_prompt(self, texts: Mapping[str, str], prompt: str) -> dict[str, str]:
@@ -153,7 +160,3 @@ class Editor:
         if name.lower().endswith((".yaml", ".yml")):
             return {name: yaml_edits.with_item(texts[name], [], {"input": prompt})}
         raise ValueError(f"add it to {name} below")
-
-
-def _is_secret_setting(key: str) -> bool:
-    return key.lower() == "authorization" or (is_secret_name(key) and not key.endswith("_env"))

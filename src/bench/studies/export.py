@@ -8,14 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
-from bench.analysis.summarise import chosen
 from bench.errors import InputError
 from bench.exchange import acp_harness, score_tables
+from bench.experiment.tables import chosen
 from bench.running.job import Observer
 from bench.store.disk import replacing, users_file
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName
-from bench.studies.report import scorer_of
+from bench.studies.scoring import scorer_of
 
 Format = Literal["csv", "jsonl", "summary", "judge"]
 

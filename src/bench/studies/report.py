@@ -1,7 +1,6 @@
-"""Reports and score tables."""
+"""Reports."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,27 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import pandas as pd
-
 from bench.analysis.ablation_summary import AblationSummary
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.gate import Gate, gate
 from bench.analysis.looks import look_at
 from bench.analysis.screening import Screening
-from bench.analysis.summarise import Question, chosen, summarise_batch, summarise_csv
+from bench.analysis.summarise import Question, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
-from bench.analysis.table import score_table, turn_table
-from bench.errors import InputError, Interrupted, Stopped
+from bench.errors import InputError
+from bench.experiment.tables import chosen
 from bench.reporting import ablation
 from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
-from bench.running.checks import make_checks
 from bench.running.job import Observer
-from bench.running.sitting import Sitting
 from bench.store.batch import Batch
 from bench.store.disk import write_atomically
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName, follow_file, is_table, load
+from bench.studies.scoring import checks_made
 from bench.studies.stamps import stamp_of
 from bench.words import listing, slug
 
@@ -78,7 +74,7 @@ def report(
     follow_file(batch := find_batch(source))
     if kept := kept_report(batch, question):
         return kept
-    is_checked = _make_checks(batch, observer or Observer())
+    is_checked = checks_made(batch, observer or Observer())
     stamp = stamp_of(batch, question)  # first, so that a run which ends meanwhile shows next time
     scorer = Scorer(batch, chosen("baseline", baseline, batch.experiment.variants))
     if batch.experiment.ablation:
@@ -133,34 +129,3 @@ def _written(summary: Summary | AblationSummary, files: dict[str, str], batch: B
     for name, text in files.items():
         write_atomically(folder / name, text.encode(errors="replace"))
     return Report(summary, folder, batch)
-
-
-def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
-    """One row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`.
-
-    `by_turn` gives the per-turn metrics instead, with a row for each `turn`.
-    """
-    scorer = scorer_of(find_batch(batch), Observer())
-    table = (turn_table if by_turn else score_table)(values for _, values in scorer)
-    return table.assign(simulated=True) if scorer.batch.header.simulated else table
-
-
-def scorer_of(batch: Batch, observer: Observer) -> Scorer:
-    follow_file(batch)
-    _make_checks(batch, observer)
-    return Scorer(batch)
-
-
-def _make_checks(batch: Batch, observer: Observer) -> bool:
-    """Whether all could be made."""
-    if not os.access(batch.folder, os.W_OK):
-        return False
-    try:
-        with Sitting(batch, observer) as sitting:
-            make_checks(sitting)
-    except Interrupted:
-        raise
-    except Stopped as stop:
-        observer.say(f"Some checks couldn't be made: {stop}")
-        return False
-    return True

@@ -3,18 +3,27 @@
 
 const live = document.querySelector("[data-events]");
 if (live) {
-  const events = new EventSource(live.dataset.events);
-  events.onmessage = ({ data }) => {
-    for (const [id, html] of Object.entries(JSON.parse(data))) {
+  const shown = {};
+  let events, heard;
+  const show = ({ data }) => {
+    heard = Date.now();
+    for (const [id, html] of Object.entries(JSON.parse(data)).filter(([id, html]) => shown[id] !== html)) {
       const part = document.getElementById(id);
       const open = [...part.querySelectorAll("details")].map((one) => one.open);
       const scrolled = part.querySelector(".scroll")?.scrollLeft;
-      part.innerHTML = html;
+      part.innerHTML = shown[id] = html;
       part.querySelectorAll("details").forEach((one, index) => (one.open = open[index] ?? one.open));
       part.querySelector(".scroll")?.scrollTo(scrolled ?? 0, 0);
     }
   };
-  events.onopen = events.onerror = (event) => (document.getElementById("offline").hidden = event.type === "open");
+  const listen = () => {
+    events?.close();
+    heard = Date.now();
+    if (!document.hidden) (events = new EventSource(live.dataset.events)).onmessage = show;
+  };
+  listen();
+  document.addEventListener("visibilitychange", listen);
+  setInterval(() => (document.getElementById("offline").hidden = Date.now() - heard < 4000), 500);
 }
 
 (async () => {

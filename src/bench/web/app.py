@@ -63,8 +63,8 @@ def serve(port: int, log_level: str, on_ready: Callable[[str], None]) -> None:
         lifespan="off",
         ws="none",
         proxy_headers=False,
-        timeout_graceful_shutdown=2,
+        timeout_graceful_shutdown=3,
     )
-    app.state.library, app.state.root, app.state.server = Library(), f"/{token}", uvicorn.Server(config)
+    app.state.library, app.state.root = Library(), f"/{token}"
     on_ready(f"http://127.0.0.1:{port}/{token}/")
-    app.state.server.run([listener])
+    uvicorn.Server(config).run([listener])

@@ -136,9 +136,9 @@ def _page(
         is_placed=any(piece["has_error"] for file in files for piece in file["pieces"]),  # type: ignore[index]
         conflict=conflict,
         experiment=experiment,
-        variants=list(known.variants) if (known := experiment or editor.experiment) else [],
+        variants=_variants(texts.get(editor.name, "")),
         diffs=diffs,
-        credentials=credentials(known) if known else [],
+        credentials=credentials(known) if (known := experiment or editor.experiment) else [],
         is_saved=visit.request.method == "GET",
         was_saved=bool(visit.get("saved")),
     )
@@ -168,3 +168,10 @@ def _setting(text: str, key: str) -> str:
         if isinstance(node := yaml_edits.node_at(text, key.split(".")), yaml.ScalarNode):
             return str(node.value)
     return ""
+
+
+def _variants(text: str) -> list[str]:
+    with suppress(yaml.YAMLError, RecursionError):
+        if isinstance(node := yaml_edits.node_at(text, ["variants"]), yaml.MappingNode):
+            return [str(name.value) for name, _ in node.value]
+    return []

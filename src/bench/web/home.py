@@ -28,6 +28,7 @@ def home(visit: Visit) -> Response:
     for batch in batches[page * BATCHES_ON_A_PAGE :][:BATCHES_ON_A_PAGE]:
         view, claims = visit.library.view(batch.id), None
         with view.lock:
+            view.follow_file()
             status = view.status()
             with suppress(InputError):
                 claims = _claims(view.report(may_write=False)) if _is_answered(view) else []

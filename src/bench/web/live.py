@@ -22,6 +22,7 @@ from bench.words import short_path
 
 MOST_CELLS = 600
 SECONDS_BETWEEN_EVENTS = 0.4
+EVENTS_IN_A_STREAM = 4  # a browser allows six connections, so several open pages must take turns with every click
 
 
 def page(visit: Visit) -> Response:
@@ -38,13 +39,13 @@ def page(visit: Visit) -> Response:
 def events(visit: Visit) -> Response:
     async def stream() -> AsyncIterator[str]:
         sent: dict[str, str] = {}
-        while not visit.request.app.state.server.should_exit:
+        for _ in range(EVENTS_IN_A_STREAM):
             try:
                 parts = await run_in_threadpool(_parts, visit)
             except (BenchError, OSError):  # the batch was deleted
                 return
             changed = {name: html for name, html in parts.items() if sent.get(name) != html}
-            yield f"data: {json.dumps(changed)}\n\n" if changed else ":\n\n"
+            yield f"retry: 500\ndata: {json.dumps(changed)}\n\n"
             sent = parts
             await asyncio.sleep(SECONDS_BETWEEN_EVENTS)
 

@@ -1,5 +1,6 @@
 """One request, as the pages see it."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -31,7 +32,9 @@ class Visit:
         return self.values.get(name, "").replace("\r\n", "\n")
 
     def number(self, name: str) -> int:
-        return int(text) if (text := self.get(name)).isascii() and text.isdigit() and len(text) < 10 else 0
+        if not (whole := re.fullmatch(r"(\d{0,9})(\.0*)?", self.get(name).strip())):
+            raise InputError(f"{self.get(name)!r} isn't a whole number. Write it like 20.")
+        return int(whole[1] or 0)
 
     def experiment_file(self) -> Path:
         if not is_experiment(file := inside_project(self.get("file"))):
@@ -42,6 +45,7 @@ class Visit:
     def batch(self) -> Iterator[View]:
         view = self.library.view(self.request.path_params["id"])
         with view.lock:
+            view.follow_file()
             yield view
 
     def url(self, *parts: str, **query: object) -> str:
@@ -66,12 +70,19 @@ def endpoint(page: Callable[[Visit], Response]) -> Callable[[Request], Awaitable
         async for chunk in request.stream():
             body += chunk
             if len(body) > LARGEST_FORM:
-                return Visit(request, {}).page("refusal.html", 413, message="That is too much text for one form.")
+                return Visit(request, {}).page(
+                    "refusal.html", 413, message="That is too much text for one form.", typed=[]
+                )
         visit = Visit(request, dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True)))
         try:
             return await run_in_threadpool(page, visit)
         except (BenchError, OSError) as error:
-            return visit.page("refusal.html", 400, message=str(error))
+            return visit.page(
+                "refusal.html",
+                400,
+                message=str(error),
+                typed=[text for key, text in visit.values.items() if key.startswith("text:") and text],
+            )
 
     return answer
 

@@ -38,13 +38,10 @@ class Harbor:
         job = folder / "jobs" / f"{slug(task.prompt.id)}-{folder.parent.name}{folder.name}"
         said = await self._harbor(await asyncio.to_thread(self._command, task, folder, job, workdir), task, folder)
         try:
-            trial = Trial(next(job.glob("*/result.json")).parent)
-        except (StopIteration, ValueError, InputError):
-            raise Fault("set_up", f"Harbor finished no trial. It said: {said}") from None
-        transcript = trial.transcript(task.prompt.turns)
-        if variant.workspace and (cwd := next(iter(trial.working_folders), workdir)) != workdir:
-            message = f"the variant's files are in {workdir}, but the agent works in {cwd}. Set `workdir`"
-            raise Fault("wrong_load", message, cost_usd=transcript.cost_usd)
+            transcript = _read(job, task, workdir, said)
+        except Fault as fault:  # kept apart, so that the others stay fit for a submission
+            fault.records = await asyncio.to_thread(self._files_of, job, f"harbor-failed/{slug(variant.name)}")
+            raise
         if self.surroundings.rehearsal_url:
             transcript.is_recorded = True
             for turn in transcript.turns:
@@ -52,7 +49,7 @@ class Harbor:
         if (variant.agent.price or transcript.cost_usd is None) and transcript.tokens != Tokens():
             transcript.cost_usd = cost_of(transcript.tokens, transcript.model, variant.agent.price)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
-        await asyncio.to_thread(self._keep, job, task)
+        task.records = await asyncio.to_thread(self._files_of, job, f"harbor/{slug(variant.name)}")
         return transcript
 
     def _command(self, task: Task, folder: Path, job: Path, workdir: str | None) -> list[str]:
@@ -113,16 +110,28 @@ class Harbor:
             text = self.secrets.scrub_bytes(output.read()).decode(errors="replace")
         return " ".join(re.sub(r"[\u2500-\u257f]", " ", text).split())[-500:] or "nothing"
 
-    def _keep(self, job: Path, task: Task) -> None:
-        for parent, _, names in os.walk(job):
-            for path in (Path(parent, name) for name in names):
-                with suppress(PermissionError):
-                    if path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_TRANSCRIPT_BYTES:
-                        name = f"harbor/{slug(task.variant.name)}/{path.relative_to(job.parent)}"
-                        task.records[name] = self.secrets.scrub_bytes(path.read_bytes())
+    def _files_of(self, job: Path, kept_in: str) -> dict[str, bytes]:
+        files = {}
+        for path in (Path(parent, name) for parent, _, names in os.walk(job) for name in names):
+            with suppress(PermissionError):
+                if path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_TRANSCRIPT_BYTES:
+                    files[f"{kept_in}/{path.relative_to(job.parent)}"] = self.secrets.scrub_bytes(path.read_bytes())
+        return files
 
     async def ask(self, question: Question, folder: Path | None) -> Answer:
         raise Fault("set_up", "Harbor can't be the judge")
 
     async def close(self) -> None:
         pass
+
+
+def _read(job: Path, task: Task, workdir: str | None, said: str) -> Transcript:
+    try:
+        trial = Trial(next(job.glob("*/result.json")).parent)
+    except (StopIteration, ValueError, InputError):
+        raise Fault("set_up", f"Harbor finished no trial. It said: {said}") from None
+    transcript = trial.transcript(task.prompt.turns)
+    if task.variant.workspace and (cwd := next(iter(trial.working_folders), workdir)) != workdir:
+        message = f"the variant's files are in {workdir}, but the agent works in {cwd}. Set `workdir`"
+        raise Fault("wrong_load", message, cost_usd=transcript.cost_usd)
+    return transcript

@@ -1,5 +1,6 @@
 """A finished Harbor trial as a transcript: its result.json, and its trajectories in the ATIF format."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ FAULTS: dict[str, FaultKind] = {  # any other is an outage
     **dict.fromkeys(("VerifierTimeoutError", "RewardFileNotFoundError", "RewardFileEmptyError"), "rejected"),
     **dict.fromkeys(("VerifierOutputParseError", "BadRequestError", "UnsupportedModelParametersError"), "rejected"),
 }
+LAST_WORD = re.compile(rb'(?m)^\{"type":"(?:assistant|user|system","subtype":"api_retry)".{0,300}')
 Content = str | list[dict[str, Any]] | None
 
 
@@ -149,8 +151,11 @@ class Trial:
             name = failure.exception_type
             did_nothing = not has_started or (ENDINGS.get(name) == "agent_error" and not any(t.steps for t in turns))
             if name not in ENDINGS or did_nothing:
-                message = f"Harbor's trial ended with {name}: {failure.exception_message[-400:]}"
+                said = [failure.exception_message, *re.findall(r'"result":"(.+?)",', failure.exception_message)][-1]
+                message = f"Harbor's trial ended with {name}: {said[-400:]}"
                 raise Fault(FAULTS.get(name, "outage"), message, cost_usd=cost)
+            if ENDINGS[name] == "time_cap" and (fault := self._waiting_for_the_api(turns[-1])):
+                raise Fault(fault, "Harbor's trial ran out of time while the API was failing", cost_usd=cost)
             turns[-1].ending = ENDINGS[name]
         if not (result.verifier_result and result.verifier_result.rewards):
             raise Fault("rejected", "Harbor's trial gave no reward", cost_usd=cost)
@@ -170,9 +175,21 @@ class Trial:
             is_recorded=all(self.events),
         )
 
+    def _waiting_for_the_api(self, turn: Turn) -> FaultKind | None:
+        """Harbor grades any timeout. Claude Code's own log shows whether it ended in retries."""
+        log = self._logs(self.stages[-1]) / "claude-code.txt"
+        if not log.is_file() or log.is_symlink():
+            return "outage" if self.events[-1] and not turn.steps else None
+        last = LAST_WORD.findall(log.read_bytes())[-1:]
+        if not turn.steps or (last and b"api_retry" in last[0]):
+            return "rate_limit" if last and b'"error_status":429' in last[0] else "outage"
+        return None
+
+    def _logs(self, stage: Stage) -> Path:
+        return self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")
+
     def _events(self, stage: Stage) -> Iterator[Event]:
-        folder = self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")
-        name, seen = "trajectory.json", set()
+        folder, name, seen = self._logs(stage), "trajectory.json", set()
         while name and name not in seen and (folder / name).is_file() and not (folder / name).is_symlink():
             seen.add(name)
             try:

@@ -41,8 +41,8 @@ def connect(address: str, say: Callable[[str], None]) -> Iterator["Cluster"]:
         with suppress(TimeoutError):
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         if not (threads := client.nthreads()):
-            raise InputError(f"--cluster: the scheduler has no workers. Start some with `dask worker {address}`.")
-        cluster = Cluster(client, sum(threads.values()))
+            raise InputError("--cluster: the scheduler has no workers. Start some with `dask worker`.")
+        cluster = Cluster(client, sum(threads.values()), say)
         if others := set(cluster.on_each_machine(worker.own_version)) - {worker.own_version()}:
             raise InputError(f"--cluster: a worker has bench {min(others)}. Install {worker.own_version()} there.")
         say(f"The cluster has {count(len(threads), 'worker')}, with {count(sum(threads.values()), 'slot')} in all.")
@@ -53,11 +53,11 @@ def connect(address: str, say: Callable[[str], None]) -> Iterator["Cluster"]:
 
 
 class Cluster(Site):
-    def __init__(self, client: Any, slots: int) -> None:
-        self.client, self.slots = client, slots
+    def __init__(self, client: Any, slots: int, say: Callable[[str], None]) -> None:
+        self.client, self.slots, self.say, self.unfit = client, slots, say, set[str]()
 
     def on_each_machine(self, function: Callable[[], T]) -> list[T]:
-        answers = self.client.run(function, on_error="return")
+        answers = {at: one for at, one in self.client.run(function, on_error="return").items() if at not in self.unfit}
         for address, answer in answers.items():
             if isinstance(answer, ImportError):
                 raise InputError(f"--cluster: the worker at {address} lacks bench. Install it there.")
@@ -69,7 +69,7 @@ class Cluster(Site):
 
     @contextmanager
     def workshop(self, commission: Commission, listener: Listener) -> Iterator[Workshop]:
-        crew = Crew(self.client, commission, listener)
+        crew = Crew(self, commission, listener)
         roll_call = crew.on_dasks_loop(crew.call_the_roll())
         try:
             yield cast(Workshop, Remote(crew))
@@ -91,8 +91,8 @@ class Hand:
 class Crew:
     """Its coroutines run on the client's own event loop, where the client's methods are awaited."""
 
-    def __init__(self, client: Any, commission: Commission, listener: Listener) -> None:
-        self.client, self.commission, self.listener = client, commission, listener
+    def __init__(self, cluster: Cluster, commission: Commission, listener: Listener) -> None:
+        self.cluster, self.client, self.commission, self.listener = cluster, cluster.client, commission, listener
         self.sitting, self.hands = uuid.uuid4().hex, dict[str, Hand]()
         self.failure: BenchError | None = None
         self.last_trouble = ""  # in briefing a worker
@@ -108,6 +108,7 @@ class Crew:
                     threads = await asyncio.wait_for(self.client.nthreads(), PATIENCE_SECONDS)
                 except (OSError, RuntimeError, AttributeError):  # the last two come from a client that has closed
                     threads, self.failure = {}, Stopped("the cluster's scheduler is gone. Start it again.")
+                threads = {address: slots for address, slots in threads.items() if address not in self.cluster.unfit}
                 for address in self.hands.keys() - threads.keys():
                     self._dismiss(address)
                 for address in threads.keys() - self.hands.keys():
@@ -119,6 +120,16 @@ class Crew:
 
     def _dismiss(self, address: str) -> None:
         self.hands.pop(address).gone.set()
+
+    def _leave_out(self, address: str, why: Exception) -> None:
+        """The sitting ends only if no other worker is left."""
+        if self.hands.keys() - self.cluster.unfit - {address}:
+            self.cluster.say(f"Going on without the worker at {address}: {why}")
+        else:
+            self.failure = Stopped(f"on the worker at {address}, {why}")
+        self.cluster.unfit.add(address)
+        if hand := self.hands.get(address):
+            hand.is_ready = False
 
     async def _keep(self, address: str, hand: Hand) -> None:
         """Brief a worker, and renew its lease. One that loses it is briefed again at the next roll call."""
@@ -134,7 +145,7 @@ class Crew:
             if not hand.is_ready:
                 self.last_trouble = f": {error}"
         except Exception as error:
-            self.failure = Stopped(f"the worker at {address} can't take part: {error}")
+            self._leave_out(address, error)
         finally:
             if briefing:
                 briefing.cancel()
@@ -176,7 +187,11 @@ class Crew:
         try:
             await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)
             if result.done() and not result.cancelled() and result.exception() is None:
-                return cast(worker.Reply, result.result())
+                reply: worker.Reply = result.result()
+                if isinstance(reply.error, BenchError):
+                    self._leave_out(address, reply.error)
+                    raise self.failure or Fault("outage", f"on the worker at {address}, {reply.error}")
+                return reply
             why = "is gone" if gone.done() or result.cancelled() else f"failed ({result.exception()!r})"
             raise self.failure or Fault("outage", f"the worker at {address} {why}", cost_usd=None)
         finally:

@@ -107,7 +107,7 @@ async def call(sitting: str, method: str, arguments: bytes) -> Reply:
     except asyncio.CancelledError:
         reply.error = Fault("outage", "a worker gave the call up", cost_usd=None)
     except Fault as fault:
-        reply.error = Fault(fault.kind, scrub(str(fault)), cost_usd=fault.cost_usd, wait=fault.wait)
+        fault.args, reply.error = (scrub(str(fault)),), fault
     except (BenchError, OSError) as error:
-        reply.error = Stopped(scrub(f"on the worker at {socket.gethostname()}, {error}"))
+        reply.error = Stopped(scrub(str(error)))
     return reply
