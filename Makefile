@@ -18,7 +18,7 @@ tests/node/node_modules: tests/node/package.json
 	-npm install --prefix tests/node --omit=optional --no-package-lock --no-audit --no-fund --loglevel=error && touch $@
 
 test: install tests/node/node_modules
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -39,7 +39,7 @@ def home(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.chdir(tmp_path / "project")
     yield tmp_path / "home"
-    shutil.rmtree(scratch)
+    shutil.rmtree(scratch, ignore_errors=True)  # a watcher may still be clearing up
 
 
 @pytest.fixture

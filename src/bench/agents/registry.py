@@ -1,5 +1,10 @@
 """Agents by kind. Each library takes about a second to import, so it loads only once it is needed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+
 from bench.agents.protocol import Agent, Surroundings
 
 
@@ -16,6 +21,17 @@ def make_agent(kind: str, surroundings: Surroundings) -> Agent:
         from bench.agents.harbor.agent import Harbor
 
         return Harbor(surroundings)
-    from bench.agents.claude_code.agent import ClaudeCode
+    with _deferred_models():
+        from bench.agents.claude_code.agent import ClaudeCode
 
     return ClaudeCode(surroundings)
+
+
+@contextmanager
+def _deferred_models() -> Iterator[None]:
+    """The SDK imports hundreds of MCP's models, which bench never uses. Each is now built on first use instead."""
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]

@@ -68,7 +68,9 @@ def against_labels(casebook: Casebook, runs: Mapping[str, tuple[Entry, RunScores
             if contest.shown_first.item.name == label.axis and contest.win is not None:
                 ratings[win_metric(label.axis)].append((CHOICES[label.choice], contest.win))
     judge = " + ".join(member.name for member in casebook.judge.members)
-    return [Concord.of((judge, YOU), metric, agreement(pairs)) for metric, pairs in ratings.items()]
+    # Each pair also counts mirrored, or kappa would depend on which side the better runs happened to be shown.
+    both_ways = {metric: [*pairs, *((1 - one, 1 - other) for one, other in pairs)] for metric, pairs in ratings.items()}
+    return [Concord.of((judge, YOU), name, agreement(both_ways[name], len(pairs))) for name, pairs in ratings.items()]
 
 
 def of_choices(judge: str, on: str, pairs: Sequence[Sequence[tuple[str, str | None]]]) -> Concord:

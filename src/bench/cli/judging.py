@@ -25,10 +25,11 @@ def judge(
     """Score every run, blind."""
     display = begin(yes=yes)
     from bench.studies.judge import judge
+    from bench.studies.status import status_of
 
     judged = judge(batch, jobs=jobs, retry_missing=retry_missing, model=model, cluster=cluster, observer=display)
-    print(folder := short_path(judged.folder))
-    display.say(f"Next: bench report {folder}")
+    print(short_path(judged.folder))
+    display.say(f"Next: {status_of(judged).next_step}")
 
 
 @app.command()

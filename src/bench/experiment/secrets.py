@@ -111,6 +111,9 @@ class Secrets:
             return [self.scrub(item) for item in value]
         return self.scrub_bytes(value.encode(errors="replace")).decode() if isinstance(value, str) else value
 
+    def occur_in_json(self, text: str) -> bool:
+        return any(json.dumps(secret, ensure_ascii=False)[1:-1] in text for secret in self.values)
+
     def scrub_bytes(self, data: bytes) -> bytes:
         for secret in sorted(self.values, key=len, reverse=True):  # one may contain another
             data = data.replace(secret.encode(errors="replace"), b"[secret]")

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,7 +15,7 @@ from bench.running.job import Job, Observer, Pace, Progress
 from bench.running.policy import POLICIES
 from bench.running.swap import Swap
 from bench.store.batch import Batch
-from bench.store.disk import Reserve, is_disk_full
+from bench.store.disk import Reserve, is_disk_full, new_id
 from bench.store.records import Attempt
 from bench.words import clock_time, duration
 
@@ -138,7 +137,7 @@ class Pool:
             self.swap.restore()
 
     async def _attempt(self, job: Job) -> None:
-        attempt_id, started = uuid.uuid4().hex[:16], time.time()
+        attempt_id, started = new_id(), time.time()
         try:
             self._record(job, attempt_id, "started")
             try:

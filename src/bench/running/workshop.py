@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -157,6 +157,9 @@ class Workshop:
             self._under_way.remove(task)
 
     def _scrubbed(self, transcript: Transcript) -> Transcript:
+        with suppress(ValueError):  # half of an emoji
+            if not self.secrets.occur_in_json(transcript.model_dump_json()):
+                return transcript
         return Transcript(**self.secrets.scrub(transcript.model_dump()))
 
     def _agent(self, kind: str) -> Agent:

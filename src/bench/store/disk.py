@@ -2,8 +2,8 @@
 
 import errno
 import os
+import random
 import shutil
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +17,13 @@ from bench.experiment.files import MB
 R = TypeVar("R", bound=BaseModel)
 PARTIAL = ".partial"
 RESERVE_BYTES = 16 * MB
+# Each system call hands the interpreter to another thread, so what every run does makes few of them.
+_IDS = random.Random()
+os.register_at_fork(after_in_child=_IDS.seed)
+
+
+def new_id() -> str:
+    return f"{_IDS.getrandbits(64):016x}"
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -34,7 +41,7 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to, which becomes `path` only if all goes well."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    partial = path.with_name(f".{path.name}.{new_id()[:8]}{PARTIAL}")
     try:
         yield partial
         partial.replace(path)
@@ -51,12 +58,26 @@ def users_file(path: Path) -> Path:
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
-    with replacing(path) as partial, partial.open("xb") as file:
+    with replacing(path) as partial, _opened(partial, os.O_WRONLY | os.O_EXCL) as file:
         if mode is not None:
-            os.fchmod(file.fileno(), mode)
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+            os.fchmod(file, mode)
+        _write(file, data, sync=True)
+
+
+@contextmanager
+def _opened(path: Path, flags: int) -> Iterator[int]:
+    file = os.open(path, flags | os.O_CREAT, 0o666)
+    try:
+        yield file
+    finally:
+        os.close(file)
+
+
+def _write(file: int, data: bytes, *, sync: bool) -> None:
+    while data:
+        data = data[os.write(file, data) :]
+    if sync:
+        os.fsync(file)
 
 
 class Log(Generic[R]):
@@ -84,13 +105,9 @@ class Log(Generic[R]):
 
     def append(self, *records: R, sync: bool = True) -> None:
         lines = "".join(record.model_dump_json(exclude_none=False) + "\n" for record in records).encode()
-        with self.path.open("a+b") as file:
-            if (size := file.tell()) and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                lines = b"\n" + lines
-            file.write(lines)
-            file.flush()
-            if sync:
-                os.fsync(file.fileno())
+        with _opened(self.path, os.O_RDWR | os.O_APPEND) as file:
+            is_cut = (size := os.fstat(file).st_size) and os.pread(file, 1, size - 1) != b"\n"
+            _write(file, b"\n" + lines if is_cut else lines, sync=sync)
 
 
 class Reserve:

@@ -11,10 +11,16 @@ from bench.experiment.files import MB
 class LogFile(RotatingFileHandler):
     def __init__(self, batch_folder: Path) -> None:
         super().__init__(batch_folder / "log.txt", maxBytes=MB, backupCount=1, encoding="utf-8", delay=True)
+        self._unchecked = 0
         self.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
 
     def write(self, line: str) -> None:
         self.handle(logging.makeLogRecord({"msg": line}))
+
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        """Without the four system calls that the library makes for every line."""
+        self._unchecked = (self._unchecked + 1) % 100
+        return self._unchecked == 1 and bool(super().shouldRollover(record))
 
     def release_file(self) -> None:
         """In append mode, the next line opens it again."""

@@ -5,13 +5,13 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench.errors import InputError
 from bench.running.job import Observer
 from bench.store.batch import Batch
+from bench.store.disk import new_id
 from bench.store.results import results_folder
 
 OUTPUT = "output.txt"
@@ -32,7 +32,7 @@ def start(arguments: Sequence[str], batch: Batch | None = None) -> Batch:
     if batch and batch.is_locked():
         raise InputError(f"another bench is working on {batch.id}. Wait for it, or stop it first.")
     results_folder().mkdir(exist_ok=True)
-    output = results_folder() / f".{uuid.uuid4().hex[:8]}-{OUTPUT}"
+    output = results_folder() / f".{new_id()}-{OUTPUT}"
     with output.open("xb") as file:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "bench", *arguments],

@@ -1,7 +1,6 @@
 """Making an experiment's folder from other tools' files."""
 
 import time
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -17,6 +16,7 @@ from bench.experiment.model import Experiment
 from bench.experiment.plan import Slot, plan
 from bench.experiment.secrets import Secrets
 from bench.store.batch import Batch
+from bench.store.disk import new_id
 from bench.store.records import Attempt, Run
 from bench.store.results import results_folder
 from bench.studies.inputs import expanded_files
@@ -57,7 +57,7 @@ def import_files(files: Sequence[PathLike[str] | str], folder: PathLike[str] | s
 
 def _store(batch: Batch, slot: Slot, trial: Trial, instructions: list[str], secrets: Secrets) -> None:
     at = trial.result.started_at.timestamp() if trial.result.started_at else time.time()
-    attempt = Attempt(id=uuid.uuid4().hex[:16], kind="run", key=slot.key, at=at, state="done")
+    attempt = Attempt(id=new_id(), kind="run", key=slot.key, at=at, state="done")
     try:
         transcript = secrets.scrub(trial.transcript(instructions).model_dump())
     except Fault as fault:

@@ -1,4 +1,4 @@
-"""Telling whether a written report still holds."""
+"""Telling whether what was worked out from a batch still holds."""
 
 import os
 from functools import cache
@@ -28,7 +28,7 @@ def state_of(path: Path | str) -> tuple[int, int]:
         status = os.stat(path)  # noqa: PTH116  (a Path for each of 100,000 runs is slow)
     except FileNotFoundError:
         return 0, 0
-    return status.st_size, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns
 
 
 @cache

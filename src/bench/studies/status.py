@@ -1,14 +1,17 @@
 """Where each batch stands, what it burns, and what to do next."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bench.errors import InputError
+from bench.experiment.files import fingerprint
 from bench.judging.casebook import Casebook, Entry
 from bench.store.batch import Batch
-from bench.store.records import Attempt
+from bench.store.records import Attempt, Record
 from bench.store.results import all_batches, by_age
 from bench.store.spend import Spend
+from bench.studies.stamps import READ, state_of
 from bench.words import dollars, short_path
 
 
@@ -28,31 +31,63 @@ def status() -> list[Status]:
     return [status_of(batch) for batch in by_age(all_batches())]
 
 
+class Tally(Record):
+    """What is slow to count. It is kept in the batch's folder until one of its files changes."""
+
+    stamp: str
+    done: int
+    judged: int
+    unusable: int
+    has_questions: bool
+    spend: str
+    burn: list[str]
+
+
 def status_of(batch: Batch) -> Status:
     try:
-        header, done, attempts = batch.header, len(batch.finished_keys()), batch.attempts()
-        states, scoring = _judging(batch, attempts), batch.scoring
-        judged, unusable = states["scored"] + states["unusable"], states["unusable"]
+        header, tally = batch.header, _tally(batch)
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
-    if done < header.planned:
+    if tally.done < header.planned:
         state, command = "unfinished", "resume"
-    elif not scoring.has_questions:
+    elif not tally.has_questions:
         state = "finished"
-    elif judged < done:
+    elif tally.judged + tally.unusable < tally.done:
         state, command = "finished", "judge"
     is_running = batch.is_locked()
     return Status(
         id=batch.id,
         state=("running" if is_running else state) + (", simulated" if header.simulated else ""),
         next_step="" if is_running else f"bench {command} {short_path(batch.folder)}",
-        done=done,
+        done=tally.done,
         planned=header.planned,
-        judged=f"{judged - unusable:,} judged" + (f", {unusable:,} unusable" if unusable else ""),
-        spend=str(Spend.of(attempts)),
-        burn=_burn(attempts, done, header.planned) if 0 < done < header.planned else [],
+        judged=f"{tally.judged:,} judged" + f", {tally.unusable:,} unusable" * bool(tally.unusable),
+        spend=tally.spend,
+        burn=tally.burn,
     )
+
+
+def _tally(batch: Batch) -> Tally:
+    file, done = batch.folder / ".tally.json", len(batch.finished_keys())
+    stamp = fingerprint(state_of(__file__), done, [state_of(batch.folder / name) for name in (*READ, "batch.json")])
+    with suppress(OSError, ValueError):
+        if (kept := Tally.model_validate_json(file.read_bytes())).stamp == stamp:
+            return kept
+    attempts, planned = batch.attempts(), batch.header.planned
+    states = _judging(batch, attempts)
+    tally = Tally(
+        stamp=stamp,
+        done=done,
+        judged=states["scored"],
+        unusable=states["unusable"],
+        has_questions=batch.scoring.has_questions,
+        spend=str(Spend.of(attempts)),
+        burn=_burn(attempts, done, planned) if 0 < done < planned else [],
+    )
+    with suppress(OSError):
+        file.write_text(tally.model_dump_json())
+    return tally
 
 
 def _judging(batch: Batch, attempts: list[Attempt]) -> Counter[str]:
