@@ -3,7 +3,7 @@
 import re
 
 from bench.experiment.schema.fields import Price
-from bench.store.records import Tokens
+from bench.store.records import Tokens, Transcript
 
 DOLLARS_PER_MILLION = {
     "claude-haiku-4-5": (1, 5),
@@ -31,3 +31,9 @@ def cost_of(tokens: Tokens, model: str, own: Price | None) -> float | None:
         return None
     read = tokens.input + CACHE_READ * tokens.cache_read + CACHE_WRITE * tokens.cache_write
     return (read * price[0] + tokens.output * price[1]) / 1e6
+
+
+def fill_in_cost(transcript: Transcript, price: Price | None) -> None:
+    """For an agent that may report its own. The experiment's `price` outranks that."""
+    if (price or transcript.cost_usd is None) and transcript.tokens != Tokens():
+        transcript.cost_usd = cost_of(transcript.tokens, transcript.model, price)

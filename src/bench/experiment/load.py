@@ -8,6 +8,7 @@ from bench.errors import InputError
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.factors import cells_of
 from bench.experiment.files import Tree, locate, overlaid
+from bench.experiment.kinds import check_prompts
 from bench.experiment.model import Experiment, Pacing, Prompt, Variant
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
 from bench.experiment.schema.experiment import ExperimentSpec
@@ -42,9 +43,8 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         for name, prompt in prompts.items()
         if prompt.workspace or prompt.files
     }
-    _check_fit(variants, prompts, starts, prompt_specs, root)
-    if spec.agent.kind == "harbor":
-        _check_tasks(variants, prompts, prompt_specs, spec, root)
+    check_prompts(variants, prompts, prompt_specs, spec, root)
+    _refuse_clashing_paths(variants, prompts, starts, root)
     return Experiment(
         name=_name(spec, root.file),
         description=spec.description,
@@ -104,15 +104,9 @@ def _open(data: Any, root: Place) -> tuple[ExperimentSpec, Sources, PromptSpecs]
     return spec, sources, read_prompts(spec, root, sources)
 
 
-def _check_fit(
-    variants: dict[str, Variant], prompts: dict[str, Prompt], starts: dict[str, Tree], specs: PromptSpecs, root: Place
+def _refuse_clashing_paths(
+    variants: dict[str, Variant], prompts: dict[str, Prompt], starts: dict[str, Tree], root: Place
 ) -> None:
-    plain = next((variant.name for variant in variants.values() if variant.agent.kind == "messages"), None)
-    for name, (spec, place) in specs.items() if plain is not None else ():
-        if name in starts or any(check.command or check.file_exists or check.file_contains for check in spec.checks):
-            raise place.error("the messages agent has no workspace. Put the text in `input`, or use kind: claude-code.")
-        if any(turn.split()[0] == "/compact" for turn in spec.input):
-            raise place.error("only Claude Code can /compact. Remove that turn, or use kind: claude-code.")
     for name, files in starts.items():
         for variant in variants.values():
             added = {**prompts[name].files, **variant.workspace}
@@ -123,21 +117,6 @@ def _check_fit(
                         raise (root / "variants" / variant.name).error(
                             f"{path} would lie under {parent}, a file or link in the prompt {name!r}. Move one."
                         )
-
-
-def _check_tasks(
-    variants: dict[str, Variant], prompts: dict[str, Prompt], specs: PromptSpecs, spec: ExperimentSpec, root: Place
-) -> None:
-    if spec.limits.given():
-        raise (root / "limits").error("a Harbor task has its own. Change them with the agent's `arguments`.")
-    for name, (prompt, place) in specs.items():
-        if not (task := prompts[name].task) and not all(variant.agent.job for variant in variants.values()):
-            raise place.error("Harbor runs only its own tasks. Name a task's or a dataset's folder.")
-        has_file_check = any(check.command or check.file_exists or check.file_contains for check in prompt.checks)
-        if prompt.workspace or prompt.files or prompt.limits.given() or has_file_check:
-            raise place.error("a Harbor task has its own files, tests and limits. Put these in the task.")
-        if task and not task.workdir and any(one.workspace and not one.agent.workdir for one in variants.values()):
-            raise place.error(f"{name} doesn't say where its agent works. Give the agent's `workdir`, such as /app.")
 
 
 def _own_project_instructions(variants: dict[str, Variant], starts: Collection[Tree]) -> dict[str, Variant]:

@@ -133,10 +133,6 @@ class Check(Condition):
     minutes: float = 5
 
     @property
-    def needs_workspace(self) -> bool:
-        return bool(self.file_exists or self.file_contains or self.command)
-
-    @property
     def description(self) -> str:
         kind = next(key for key in Condition.model_fields if getattr(self, key))
         value = f"{self.file_contains.path}: {self.file_contains.text}" if self.file_contains else getattr(self, kind)

@@ -135,7 +135,7 @@ def resolve_prompts(
 def _solution(prompt: PromptSpec, place: Place, sources: Sources) -> Solution | None:
     if (spec := prompt.solution) is None:
         return None
-    if not any(check.command or check.file_exists or check.file_contains for check in prompt.checks):
+    if not any(check.needs_workspace for check in prompt.checks):
         raise place.error("a solution proves the checks on files, and this prompt has none. Add a `command` check.")
     sources.hide_answers(spec.files.values(), place)
     files, patches = sources.overlay(spec.files, place / "files"), sources.patches(spec.patch, place / "patch")

@@ -10,8 +10,8 @@ from pathlib import Path
 from bench.agents.access import find_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import BenchError, Interrupted, Stopped
-from bench.experiment.assembly import FOR_ACP
 from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL
+from bench.experiment.kinds import FOR_ACP
 from bench.experiment.model import Agent
 from bench.experiment.schema.fields import Endpoint
 from bench.studies.inputs import load

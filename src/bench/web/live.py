@@ -60,7 +60,7 @@ def _parts(visit: Visit) -> dict[str, str]:
         is_running, attempts = status.state.startswith("running"), view.attempts()
         began = batch.live.began if is_running else float("inf")
         states = {
-            one.key: "failed" if one.gave_up else "running" if one.state == "started" and one.at >= began else "waiting"
+            one.key: "failed" if one.gave_up else "running" if one.state != "failed" and one.at >= began else "waiting"
             for one in attempts
             if one.kind == "run" and one.key not in finished
         }

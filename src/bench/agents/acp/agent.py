@@ -18,11 +18,11 @@ from bench.agents.acp.process import started
 from bench.agents.acp.recorder import Recorder
 from bench.agents.clock import TICK, TurnClock
 from bench.agents.delivery import check_ancestors
-from bench.agents.prices import cost_of
+from bench.agents.prices import fill_in_cost
 from bench.agents.protocol import ERRORS, Answer, Fault, Question, Surroundings, Task, fault_kind
 from bench.agents.simulated_model import reply_under
 from bench.experiment.model import Agent
-from bench.store.records import Ending, Loaded, Step, Tokens, Transcript
+from bench.store.records import Ending, Loaded, Step, Transcript
 
 WIND_DOWN_SECONDS = 3
 AUTH_REQUIRED = -32000
@@ -69,8 +69,7 @@ class Acp:
             finally:
                 with suppress(OSError):
                     await asyncio.wait_for(connection.close(), WIND_DOWN_SECONDS)
-        if (variant.agent.price or transcript.cost_usd is None) and transcript.tokens != Tokens():
-            transcript.cost_usd = cost_of(transcript.tokens, transcript.model, variant.agent.price)
+        fill_in_cost(transcript, variant.agent.price)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
         return transcript
 

@@ -11,14 +11,14 @@ from pathlib import Path
 from bench.agents.access import find_access
 from bench.agents.delivery import write_tree
 from bench.agents.harbor.trial import Trial
-from bench.agents.prices import cost_of
+from bench.agents.prices import fill_in_cost
 from bench.agents.processes import GRACE_SECONDS, MARK, NEEDS_GRACE
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.agents.simulated_model import reply_under
 from bench.errors import InputError
 from bench.experiment.draft import CONFIG_FOLDER
 from bench.experiment.secrets import expanded
-from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Tokens, Transcript
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Transcript
 from bench.words import slug
 
 CLAUDES_CONFIG = "/logs/agent/sessions"  # where Harbor has Claude Code keep its own
@@ -46,8 +46,7 @@ class Harbor:
             transcript.is_recorded = True
             for turn in transcript.turns:
                 turn.steps.append(Step(kind="text", text=reply_under(variant, self.contents, turn.prompt)))
-        if (variant.agent.price or transcript.cost_usd is None) and transcript.tokens != Tokens():
-            transcript.cost_usd = cost_of(transcript.tokens, transcript.model, variant.agent.price)
+        fill_in_cost(transcript, variant.agent.price)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
         task.records = await asyncio.to_thread(self._files_of, job, f"harbor/{slug(variant.name)}")
         return transcript

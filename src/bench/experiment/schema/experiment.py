@@ -164,6 +164,10 @@ class Condition(Spec):
     def _one(self) -> Self:
         return self.exactly_one_of(*Condition.model_fields)
 
+    @property
+    def needs_workspace(self) -> bool:
+        return bool(self.file_exists or self.file_contains or self.command)
+
 
 class CheckSpec(Condition):
     name: Name | None = None
