@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import KEY, alive, cli, error, experiment, need, need_sandbox, text, tool, write
+from support import KEY, alive, cli, error, experiment, need, need_sandbox, text, tool, usage_headers, write
 
 import bench
 from bench.agents.claude_code.launch import executable
@@ -60,6 +60,23 @@ def test_an_error_that_the_adapter_streams_as_text_is_no_answer(api, adapter):
         bench.run(experiment(agent=adapter))
 
     assert list(Path("results").glob("*/runs/*")) == []
+
+
+def test_a_full_context_is_scored(api, adapter):
+    def script(request):
+        too_long = error(400, "prompt is too long: 300000 tokens > 200000 maximum")
+        return too_long if "SECOND" in request.text else "First reply"
+
+    api.script = script
+    [run] = bench.run(experiment(agent=adapter, prompts=[{"input": ["one", "SECOND", "three"]}])).runs()
+
+    assert ([turn.ending for turn in run.turns], run.text) == (["completed", "context_full"], "First reply")
+
+
+def test_a_subscriptions_quota_is_kept_to(subscription, adapter):
+    subscription.headers = lambda request: usage_headers(week=0.95)
+    with pytest.raises(bench.Stopped, match=r"95% of the weekly quota.*1 of 3 runs"):
+        bench.run(experiment(agent=adapter, prompts=3))
 
 
 def test_the_adapter_rehearses_against_the_simulated_endpoint(api, adapter):

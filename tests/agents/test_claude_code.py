@@ -28,7 +28,8 @@ from support import (
 )
 
 import bench
-from bench.agents.prices import DOLLARS_PER_MILLION, cost_of
+from bench.agents.prices import DOLLARS_PER_MILLION, LONG_PROMPTS, cost_of, cost_of_calls
+from bench.agents.rehearsal import encode
 from bench.store.records import Tokens
 
 MCP_SERVER = str(Path(__file__).parents[1] / "mcp_server.py")
@@ -465,11 +466,14 @@ def test_an_unknown_models_cost_is_unknown_unless_it_has_a_price(api):
     assert runs["priced"].cost_usd == runs["priced"].tokens.input
 
 
-def test_the_price_table_agrees_with_claude_code(api):
-    runs = list(bench.run(experiment(variants={m: {"agent": {"model": m}} for m in DOLLARS_PER_MILLION})).runs())
+@pytest.mark.parametrize(("cached", "models"), [(50_000, DOLLARS_PER_MILLION), (150_000, LONG_PROMPTS)])
+def test_the_price_table_agrees_with_claude_code(api, cached, models):
+    usage = f'"cache_read_input_tokens": {cached}, "cache_creation_input_tokens": 1000, "input_tokens"'
+    api.script = lambda _: lambda out, request: out.send(encode(request, [say("ok")]).replace('"input_tokens"', usage))
+    runs = list(bench.run(experiment(variants={m: {"agent": {"model": m}} for m in models})).runs())
 
-    assert len(runs) == len(DOLLARS_PER_MILLION)
+    assert [run.tokens.cache_read for run in runs] == [cached] * len(models)
     assert {run.variant: run.cost_usd for run in runs} == {
-        run.variant: pytest.approx(cost_of(run.tokens, run.variant, None)) for run in runs
+        run.variant: pytest.approx(cost_of_calls([Tokens(), run.tokens], run.variant, None)) for run in runs
     }
     assert cost_of(Tokens(input=1000), "claude-haiku-4-5-20251001", None) == 0.001

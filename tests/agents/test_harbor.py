@@ -93,7 +93,9 @@ def test_the_variant_is_where_the_agent_works_and_the_trial_comes_back_as_a_run(
     assert len(api.requests) == calls
 
 
-@pytest.mark.parametrize(("status", "seconds", "message"), [(400, 60, "no good"), (529, 3, "the API was failing")])
+@pytest.mark.parametrize(
+    ("status", "seconds", "message"), [(404, 60, "model is unknown"), (529, 3, "the API was failing")]
+)
 def test_an_api_error_is_no_reward_of_zero(api, harbor, status, seconds, message):
     task("one", toml=f"[agent]\ntimeout_sec = {seconds}")
     api.script = lambda request: error(status, "no good") if request.tool_results else tool("Bash", command="true")
@@ -187,3 +189,19 @@ def test_what_harbor_cant_deliver_is_refused(keys, message):
     task("one", dockerfile="FROM debian")
     with pytest.raises(bench.InputError, match=message):
         bench.load(experiment(**{"agent": AGENT, "prompts": "tasks"} | keys))
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ('[agent]\nuser = "dev"', "doesn't run as root"),
+        ('[verifier]\nenv = {KEY = "${JUDGE_KEY}"}', "wants JUDGE_KEY from this machine"),
+        ("[environment]\nworkdir = 1", "task.toml: environment.workdir"),
+        ("[[steps]]", "'name' is missing"),
+    ],
+)
+def test_a_task_that_cant_take_the_variant_is_refused(toml, message):
+    task("one", toml=toml)
+    variant = {"user_claude_md": text("x")}
+    with pytest.raises(bench.InputError, match=message):
+        bench.load(experiment(agent=AGENT, prompts="tasks", variants={"v": variant}))

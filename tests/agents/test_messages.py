@@ -9,6 +9,16 @@ def one_run(**keys):
     return run
 
 
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [(400, "You have reached your specified API usage limits."), (429, "enforced_spend_limit_reached")],
+)
+def test_a_spend_limit_stops_the_batch(api, status, said):
+    api.script = lambda request: error(status, said)
+    with pytest.raises(bench.Stopped, match="no credit"):
+        bench.run(experiment(agent=MESSAGES))
+
+
 def test_instructions_go_in_the_system_prompt_and_turns_keep_their_history(api):
     write({"user.md": "USER\n\n<!-- unseen -->\n\n@more.md", "more.md": "IMPORTED"})
     variant = {"system_prompt": text("SYSTEM"), "user_claude_md": "user.md", "claude_md": text("PROJECT")}

@@ -41,6 +41,8 @@ def test_a_table_is_analysed_like_a_batch():
         "".join(
             f"{n or 'run_id'},{line},{['note', 'no', 'fine'][min(n, 2)]}\n" for n, line in enumerate(CLEAN.split())
         ),
+        CLEAN.replace("1200.5", "1 200.5") + "old,Median,41,1\nnew,Avg,344,1\n",
+        CLEAN.replace("new,a", "\ufeffvariant,prompt,words,ok\nnew,a"),
         CLEAN + "old,Total,1271.5,2\nnew,Total,1032.25,2\n",
         CLEAN.replace("new,a", "variant,prompt,words,ok\nnew,a"),
     ],
@@ -70,6 +72,10 @@ def test_the_long_form_and_missing_cells():
         ("variant,prompt,x,X\na,p,1,2\n", "the column 'x' appears twice"),
         ("variant,prompt,x\na,p,50%\nb,p,50\n", "some cells are percentages"),
         ('variant,prompt,x,y\na,p,"12,5","1,100"\n', "may be a decimal or a thousand"),
+        (CLEAN.replace(",30,", ",failed,"), "scores.csv:3: words: 'failed' isn't a number like the others"),
+        (CLEAN.replace(",30,", ",3 0,"), "'3 0' isn't a number"),
+        ("variant\tprompt\tx\na\tp\t1.234\n", "may be a decimal or a thousand"),
+        ("variant,prompt,x,\na,p,2,5\n", "more cells than columns"),
         ("variant,prompt,x\n", "found no scores"),
         ("a,b\n1,2\n", "no header row with 'variant' and 'prompt'"),
     ],
@@ -97,3 +103,24 @@ def test_means_are_over_shared_prompts_so_that_they_agree_with_the_verdict():
 def test_a_rehearsals_scores_stay_simulated():
     made = summary("variant,prompt,x,simulated\na,p,1,True\nb,p,2,True\n")
     assert (made.simulated, list(made.metrics)) == (True, ["x"])
+
+
+def test_a_capped_run_cant_make_a_variant_better():
+    rows = [
+        f"old,p{n},{100 + n % 3},completed\nnew,p{n},{(101, 5)[n % 2]},{('completed', 'time_cap')[n % 2]}"
+        for n in range(20)
+    ]
+    made = summary("\n".join(["variant,prompt,x,ending", *rows]), primary="x", goal="lower")
+
+    assert (made.variants[1].capped, made.comparisons[0].verdict, made.comparisons[0].outcome) == (10, "lower", None)
+
+
+def test_a_label_in_another_case_is_the_same_label():
+    rows = [f"{v},p,{s},{m},1" for v, s, m in (("base", 1, "Words"), ("BASE", 2, "words"), ("new", 1, "words"))]
+    made = summary("\n".join(["variant,prompt,sample,metric,value", *rows]))
+
+    assert ([variant.runs for variant in made.variants], list(made.metrics)) == ([2, 1], ["Words"])
+
+
+def test_a_task_may_be_called_sum():
+    assert summary(CLEAN.replace(",a,", ",sum,")).prompts == 3

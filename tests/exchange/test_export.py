@@ -23,7 +23,7 @@ def test_scores_go_out_as_text_and_numbers_and_come_back_the_same(api):
 
     assert [row["prompt"] for row in rows] == ["'" + record["prompt"] for record in records]
     assert [int(row["judge.prose_quality"]) for row in rows] == [record["judge.prose_quality"] for record in records]
-    again, first = (bench.report(source, baseline="plain").summary for source in ("scores.csv", None))
+    again, first = (bench.report(source).summary for source in ("scores.csv", None))
     assert [(c.metric, c.difference) for c in again.comparisons] == [
         (c.metric, pytest.approx(c.difference)) for c in first.comparisons
     ]

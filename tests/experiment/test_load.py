@@ -57,6 +57,7 @@ def texts(loaded, name, scope="config"):
         ("agent: {model: m, kind: messages}\nvariants: {a: {setup: x}}\n" + PROMPTS, "can't use `setup`"),
         (HEAD + PROMPTS + "variants: {a: {agent: {disallowed_tools: [bash]}}}", "Did you mean 'Bash'?"),
         (HEAD + VARIANTS + "prompts: [{input: x, checks: [{tool_not_used: Bsah}]}]", "Did you mean 'Bash'?"),
+        (HEAD + VARIANTS + "prompts:\n- What does # mean?", "YAML drops everything from ' #' on"),
         (HEAD + VARIANTS + "prompts:\n- Why does issue #12 fail?", "e.yaml:4: YAML drops everything from ' #' on"),
         (HEAD + VARIANTS + "prompts:\n- Explain this: why?", "Put quotes around text"),
         (HEAD + VARIANTS + PROMPTS + 'metrics: {m: {regex: "\\bword"}}', "is a backspace"),
@@ -145,6 +146,8 @@ def test_every_kind_of_prompt_file_gives_the_same_prompts(name, content):
         ("p.csv", "input\none, two\n", "p.csv:2: more cells than columns"),
         ("p.csv", 'id,input\n1,"open\n2,x\n', "p.csv:2: not valid CSV"),
         ("p.csv", "id,input,worksapce\n1,a,repo\n", "Did you mean 'workspace'?"),
+        ("p.csv", "input,\nHello, world\n", "more cells than columns"),
+        ("p.csv", "Prompt,Prompt #\nHi,1\n", "the same turn as another"),
         ("p.csv", "id,question\n1,a\n", "no header row with 'input'"),
         ("p.csv", "prompt,input\nTranslate,Hello\n", "both `input` and `prompt`"),
         ("p.txt", "a", "can't tell the format"),
@@ -155,6 +158,16 @@ def test_a_bad_prompt_file_names_its_line(name, content, message):
     with pytest.raises(bench.InputError) as caught:
         bench.load(experiment(prompts=name))
     assert message in str(caught.value)
+
+
+def test_a_listed_file_is_never_taken_for_a_prompt():
+    write({"my prompts.csv": 'Prompt,\nid,input\na,"  if x:\n    y"\n', "p.txt": "Hi"})
+
+    assert [one.turns for one in bench.load(experiment(prompts=["my prompts.csv"])).prompts.values()] == [
+        ["  if x:\n    y"]
+    ]
+    with pytest.raises(bench.InputError, match="can't tell the format"):
+        bench.load(experiment(prompts=["p.txt"]))
 
 
 def test_other_csv_columns_are_metadata():

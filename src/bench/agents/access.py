@@ -53,6 +53,8 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
     env = {name: value for name, value in os.environ.items() if value and ACCESS_VARIABLE.fullmatch(name)}
     at = _at(env.get("ANTHROPIC_BASE_URL"))
     provider = next((name for name in PROVIDERS if env.get(name, "0") not in ("0", "false")), None)
+    if agent.kind == "harbor" and provider not in (None, PROVIDERS[0]):
+        raise InputError(f"Harbor doesn't pass {provider} on. Unset it, and use an API key or Bedrock.")
     if provider and agent.kind != "messages":
         return Access(f"the cloud provider that {provider} selects (billed per token)", env)
     if key := next((name for name in KEYS if name in env), None):

@@ -12,7 +12,7 @@ import httpx2
 
 from bench.agents.access import ANTHROPIC_URL, find_access
 from bench.agents.clock import TurnClock
-from bench.agents.prices import cost_of
+from bench.agents.prices import cost_of, cost_of_calls
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, fault_kind
 from bench.experiment import markdown
 from bench.experiment.model import Agent, Variant
@@ -40,6 +40,7 @@ class Messages:
         files = variant.instruction_files
         transcript = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=Loaded(instructions=files))
         request, task.so_far = _request(settings, self._system(variant)), transcript
+        totals = [Tokens()]  # after each call
         with _as_fault(transcript.tokens, settings):
             for prompt in task.prompt.turns:
                 turn = Turn(prompt=prompt)
@@ -52,13 +53,14 @@ class Messages:
                 except TimeoutError:
                     turn.ending = "time_cap"
                 turn.seconds = clock.spent
+                totals.append(transcript.tokens.model_copy())
                 if not (reply := "\n\n".join(turn.texts).strip()) and turn.ending == "completed":
                     turn.ending = "empty"
                 if turn.ending in ("time_cap", "context_full"):
                     break
                 request["messages"].append({"role": "assistant", "content": reply or "(no reply)"})
         if transcript.turns[-1].ending != "time_cap":  # a cut stream never reports its tokens
-            transcript.cost_usd = cost_of(transcript.tokens, settings.model, settings.price)
+            transcript.cost_usd = cost_of_calls(totals, settings.model, settings.price)
         return transcript
 
     async def _stream(self, settings: Agent, request: dict[str, Any], transcript: Transcript, clock: TurnClock) -> None:
@@ -96,7 +98,7 @@ class Messages:
         value = None
         with suppress(ValueError):
             value = json.loads("".join(block.text for block in message.content if block.type == "text"))
-        return Answer(value, cost_of(tokens, settings.model, settings.price))
+        return Answer(value, cost_of_calls([Tokens(), tokens], settings.model, settings.price))
 
     async def close(self) -> None:
         for client in self.clients.values():
@@ -167,4 +169,6 @@ def _as_fault(tokens: Tokens, settings: Agent) -> Iterator[None]:
             with suppress(KeyError, TypeError):
                 message = f"{status} {error.body['error']['message']}"  # type: ignore[index]
         cost = cost_of(tokens, settings.model, settings.price) if tokens != Tokens() else 0
-        raise Fault(fault_kind(status, message), message, cost_usd=cost, wait=wait) from error
+        raise Fault(
+            fault_kind(status, f"{message} {getattr(error, 'body', '')}"), message, cost_usd=cost, wait=wait
+        ) from error

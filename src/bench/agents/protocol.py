@@ -1,5 +1,7 @@
 """What bench asks of an agent, and the ways in which a call can fail."""
 
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +31,7 @@ ERRORS: dict[str | None, FaultKind] = {  # by Claude Code's name for each
     "model_not_found": "unknown_model",
     "rate_limit": "rate_limit",
 }
+CONTEXT_FULL = ("prompt_too_long", "blocking_limit")  # its reasons for ending a turn
 
 
 class Fault(Exception):
@@ -45,7 +48,7 @@ class Fault(Exception):
 
 def fault_kind(status: int | None, message: str) -> FaultKind:
     """What an HTTP status from the Messages API means. Without one, the connection failed."""
-    if status == 402 or "credit balance" in message.lower():
+    if status == 402 or re.search(r"credit balance|API usage limits|spend_limit_reached", message, re.IGNORECASE):
         return "billing"
     known: dict[int | None, FaultKind] = {401: "credential", 403: "credential", 404: "unknown_model", 429: "rate_limit"}
     is_ours = status is not None and 400 <= status < 500 and status not in (408, 409)
@@ -58,7 +61,20 @@ class Usage:
 
     windows: dict[str, Window]
     has_overage: bool  # going past a limit would be billed rather than refused
-    in_overage_until: float | None
+    limited_until: float | None
+
+    @classmethod
+    def of(cls, info: dict[str, Any]) -> "Usage":
+        """From one of Claude Code's rate-limit events."""
+        windows = {
+            name: Window(used=window["utilization"], resets_at=window["resetsAt"])
+            for name, window in (info.get("unifiedWindows") or {}).items()
+            if window.get("utilization") is not None and window.get("resetsAt")
+        }
+        until = (info.get("resetsAt") or time.time() + 900) if info["status"] == "rejected" else None
+        if until and (limit := info.get("rateLimitType")) and limit not in windows:
+            windows[limit] = Window(used=1, resets_at=until)
+        return cls(windows, info.get("overageStatus") in ("allowed", "allowed_warning"), until)
 
 
 @dataclass

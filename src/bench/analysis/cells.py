@@ -8,7 +8,7 @@ from bench.experiment.tables import Table
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
 TRUTH = {"true": 1.0, "yes": 1.0, "pass": 1.0, "passed": 1.0, "false": 0.0, "no": 0.0, "fail": 0.0, "failed": 0.0}
-DECORATION = re.compile(r"[\s$€£%'’]")
+DECORATION = re.compile(r"[$€£%]|(?<=\d)[\s'’](?=\d{3}(?!\d))|(?<!\d)\s|\s(?!\d)")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 can be read in two ways
 LARGEST = 1e100
 NUMBER = {  # by decimal mark
@@ -34,7 +34,7 @@ def read_numbers(table: Table, columns: list[str], path: Path) -> dict[str, list
     evidence = {column: _decimal_mark(table, column) for column in columns}
     in_file = set(filter(None, evidence.values()))
     # A column that can't tell for itself follows the others and the separator, if those agree.
-    likely = in_file | {"."} if table.separator == "," else in_file or ({"."} if table.separator != ";" else set())
+    likely = in_file | {"."} if table.separator == "," else in_file or set()
     fallback = likely.pop() if len(likely) == 1 else None
     return {column: _column(table, column, evidence[column] or fallback, path) for column in columns}
 
@@ -60,4 +60,17 @@ def _column(table: Table, column: str, mark: str | None, path: Path) -> list[flo
         if value and are_percentages.setdefault(row.get("metric", ""), "%" in cell) != ("%" in cell):
             raise place.error("some cells are percentages and some aren't. Write them all one way.")
         values.append(value / 100 if "%" in cell else value)
+    _refuse_words_among_numbers(table, column, values, path)
     return values
+
+
+def _refuse_words_among_numbers(table: Table, column: str, values: list[float | None], path: Path) -> None:
+    """Among seconds, "failed" isn't 0."""
+    measured = {
+        row.get("metric") for (_, row), value in zip(table.rows, values, strict=True) if value and not 0 <= value <= 1
+    }
+    for line, row in table.rows:
+        if row.get("metric") in measured and _bare(cell := row.get(column, "")) in TRUTH:
+            raise Place(path, (column,), line).error(
+                f"{cell!r} isn't a number like the others. Leave it empty if it is missing."
+            )

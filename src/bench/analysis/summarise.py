@@ -107,7 +107,7 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
 
 
 def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame]:
-    runs, notes, simulated, metadata = read_scores(path)
+    runs, notes, simulated, capped, metadata = read_scores(path)
     table, sizes = score_table(runs), Counter(run.variant for run in runs)
     curves = Curves()
     for run in runs:
@@ -120,7 +120,9 @@ def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame
         baseline=chosen("baseline", question.baseline, sizes) or runs[0].variant,
         primary=chosen("primary", question.primary, list(table["metric"].unique())),
         variants=[
-            VariantSummary(name=name, runs=size, missing=len(every_prompt - prompts[name]))
+            VariantSummary(
+                name=name, runs=size, capped=len(capped.get(name, ())), missing=len(every_prompt - prompts[name])
+            )
             for name, size in sizes.items()
         ],
         drift=curves.summary({}),
@@ -128,8 +130,8 @@ def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame
         simulated=simulated,
     )
     columns = Columns(table, summary.baseline, question.aims(Aims(), summary.primary))
-    compare(summary, columns, Doubts())
-    add_ranking(summary, columns, Doubts())
+    compare(summary, columns, Doubts(capped))
+    add_ranking(summary, columns, Doubts(capped))
     summary.breakdowns = slices.breakdowns(summary, columns, metadata, [column_name(key) for key in question.by])
     summary.pass_rates = list(slices.pass_rates(summary, columns))
     scored = {run.prompt for run in runs if summary.primary in run.values}

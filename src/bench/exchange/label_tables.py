@@ -73,7 +73,7 @@ def _by_variants(
     named = [name.casefold() for name in (row.get("first"), row.get("second")) if name]
     found = [
         (pair, sides)
-        for pair in pairs.get((row.get("prompt", "").casefold(), row.get("sample") or "1"), ())
+        for pair in pairs.get((row.get("prompt", "").casefold(), row.get("sample", "").removesuffix(".0") or "1"), ())
         if set(named)
         <= (sides := {pair.first.variant.casefold(): "first", pair.second.variant.casefold(): "second"}).keys()
     ]

@@ -14,7 +14,9 @@ Row = dict[str, Any]
 
 def rows(scorer: Scorer, variant: str | None) -> Iterator[Row]:
     prompts, marks = scorer.batch.experiment.prompts, {"simulated": True} if scorer.batch.header.simulated else {}
-    for run in (run for run in scorer.batch.runs() if variant in (None, run.variant)):
+    # A table's first variant is its baseline.
+    slots = sorted(scorer.batch.plan, key=lambda slot: slot.variant != scorer.batch.scoring.baseline)
+    for run in filter(None, (scorer.batch.read_run(slot.key) for slot in slots if variant in (None, slot.variant))):
         labels = {"variant": run.variant, "prompt": run.prompt, "sample": run.sample, **marks, "ending": run.ending}
         scores = {
             name: int(value) if value == int(value) else value for name, value in scorer.scores(run).values.items()

@@ -131,7 +131,7 @@ def parse_json(text: str, place: Place) -> Any:
 class _Builder:
     """YAML nodes to values. Keys are always text, and `on`, `no` and dates stay text, as in YAML 1.2."""
 
-    HASHTAG = re.compile(r" #[^\s#]")
+    HASHTAG = re.compile(r" #(?:[^\s#]| \d| .*\?\s*$)")  # what is more likely the text going on than a comment
     NUMBER = re.compile(r"[-+]?(\d{1,50}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
     def __init__(self, path: Path, text: str) -> None:
@@ -150,7 +150,9 @@ class _Builder:
         if getattr(node, "style", None):
             return node.value
         if " " in node.value and self.HASHTAG.match(self.lines[node.end_mark.line], node.end_mark.column):
-            raise self._error(node, "YAML drops everything from ' #' on. Quote the text, or put a space after the '#'.")
+            raise self._error(
+                node, "YAML drops everything from ' #' on. Quote the text, or put two spaces before a comment."
+            )
         if node.tag.endswith(":null"):
             return None
         if node.value.lower() in ("true", "false"):

@@ -11,13 +11,38 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.experiment.document import Place
+from pydantic import BaseModel
+
+from bench.experiment.document import Place, validate
 from bench.experiment.files import fingerprint, read_text
 from bench.experiment.model import HarborTask
+from bench.experiment.secrets import VARIABLE
 from bench.experiment.sources import Sources
 from bench.words import short_path, slug
 
-CANARY = re.compile(r"\A(?:\s*(?:<!--.*canary.*-->|#.*canary.*)\n)+\s*", re.IGNORECASE)  # Harbor never shows it
+CANARY = re.compile(r"\A(?:\s*(?:<!--.*canary.*-->[ \t]*|#.*canary.*)\n)+\s*", re.IGNORECASE)  # Harbor never shows it
+
+
+class Phase(BaseModel):
+    workdir: str | None = None
+    user: str | int | None = None
+    env: dict[str, str] = {}
+
+
+class Step(BaseModel):
+    name: str
+    agent: Phase = Phase()
+    verifier: Phase = Phase()
+
+
+class Config(BaseModel):
+    """The parts of task.toml that bench reads."""
+
+    metadata: dict[str, Any] = {}
+    environment: Phase = Phase()
+    agent: Phase = Phase()
+    verifier: Phase = Phase()
+    steps: list[Step] = []
 
 
 def entries_in(folder: Path, place: Place) -> Iterator[tuple[dict[str, Any], Place]]:
@@ -25,20 +50,27 @@ def entries_in(folder: Path, place: Place) -> Iterator[tuple[dict[str, Any], Pla
     if not tasks:
         raise place.error(f"{short_path(folder)} holds no Harbor task. Name a task's or a dataset's folder, or a file.")
     for task in tasks:
-        with place.blamed():
-            config = _config(task)
-        facts = {key: value for key, value in config.get("metadata", {}).items() if key in ("difficulty", "category")}
+        facts = {key: value for key, value in _config(task).metadata.items() if key in ("difficulty", "category")}
         yield {"id": task.name, "task": str(task), "metadata": facts}, place
 
 
 def instructions_of(task: Path) -> list[str]:
-    folders = [task / "steps" / step["name"] for step in _config(task).get("steps", ())] or [task]
+    folders = [task / "steps" / step.name for step in _config(task).steps] or [task]
     return [CANARY.sub("", read_text(folder / "instruction.md")) for folder in folders]
 
 
 def read_task(task: Path, sources: Sources) -> HarborTask:
-    workdir = _config(task).get("environment", {}).get("workdir") or _workdir(task / "environment/Dockerfile")
-    return HarborTask(name=task.name, files=sources.contents.add_folder(task), workdir=workdir)
+    config, dockerfile = _config(task), task / "environment/Dockerfile"
+    stage = _last_stage(dockerfile)
+    users = [config.agent.user or dict(stage).get("USER"), *(step.agent.user for step in config.steps)]
+    values = [value for phase in (config.environment, config.verifier) for value in phase.env.values()]
+    return HarborTask(
+        name=task.name,
+        files=sources.contents.add_folder(task),
+        workdir=config.environment.workdir or _workdir(stage),
+        is_root=all(str(user).partition(":")[0] in ("None", "root", "0") for user in users),
+        variables=sorted(set(VARIABLE.findall(" ".join(values)))),
+    )
 
 
 def downloaded(dataset: str, registry: Path | None, command: Sequence[str], place: Place) -> Path:
@@ -68,17 +100,20 @@ def _depth(path: Path) -> int:
     return len(path.parts)
 
 
-def _config(task: Path) -> dict[str, Any]:
+def _config(task: Path) -> Config:
+    place = Place(task / "task.toml")
     try:
-        return tomllib.loads(read_text(task / "task.toml"))
+        return validate(Config, tomllib.loads(read_text(place.file)), place)
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{short_path(task / 'task.toml')} isn't valid TOML ({error}). Correct it.") from None
+        raise place.error(f"not valid TOML ({error}). Correct it.") from None
 
 
-def _workdir(dockerfile: Path) -> str | None:
-    """That of the last stage. None if it depends on the base image or a variable."""
-    folder = ""
-    steps = re.findall(r"(?im)^\s*(FROM|WORKDIR)\s+(.*\S)", read_text(dockerfile)) if dockerfile.is_file() else ()
-    for word, value in steps:
-        folder = posixpath.join(folder, value.strip("\"'")) if word.upper() == "WORKDIR" else ""
+def _last_stage(dockerfile: Path) -> list[tuple[str, str]]:
+    text = re.split(r"(?im)^\s*FROM\s", read_text(dockerfile))[-1] if dockerfile.is_file() else ""
+    return [(word.upper(), value.strip("\"'")) for word, value in re.findall(r"(?im)^\s*(WORKDIR|USER)\s+(.*\S)", text)]
+
+
+def _workdir(stage: list[tuple[str, str]]) -> str | None:
+    """None if it depends on the base image or a variable."""
+    folder = posixpath.join("", *(value for word, value in stage if word == "WORKDIR"))
     return posixpath.normpath(folder) if folder.startswith("/") and "$" not in folder else None

@@ -4,9 +4,10 @@ from typing import Any
 
 from bench.experiment.document import Place
 from bench.experiment.draft import Draft
-from bench.experiment.model import AGENTS_OWN, Agent, Prompt, Variant
+from bench.experiment.model import AGENTS_OWN, Agent, HarborTask, Prompt, Variant
 from bench.experiment.prompts import PromptSpecs
 from bench.experiment.schema.experiment import ExperimentSpec
+from bench.words import listing
 
 FOR_ACP = ("command", "env", "login_files")
 FOR_HARBOR = ("harbor_agent", "environment", "workdir", "arguments", "job")
@@ -101,8 +102,26 @@ def _check_tasks(
         has_file_check = any(check.needs_workspace for check in prompt.checks)
         if prompt.workspace or prompt.files or prompt.limits.given() or has_file_check:
             raise place.error("a Harbor task has its own files, tests and limits. Put these in the task.")
-        if task and not task.workdir and any(one.workspace and not one.agent.workdir for one in variants.values()):
-            raise place.error(f"{name} doesn't say where its agent works. Give the agent's `workdir`, such as /app.")
+        with place.blamed():
+            for variant in variants.values():
+                if task:
+                    _check_task(name, task, len(prompt.input), variant)
+
+
+def _check_task(name: str, task: HarborTask, steps: int, variant: Variant) -> None:
+    agent = variant.agent
+    if variant.workspace and not (task.workdir or agent.workdir):
+        raise ValueError(f"{name} doesn't say where its agent works. Give the agent's `workdir`, such as /app.")
+    # Harbor moves Claude Code's config folder after each step, and Docker makes a mount's parents root's.
+    is_mounted = variant.settings or any(not path.startswith("skills/") for path in variant.config)
+    if is_mounted and (steps > 1 or not task.is_root):
+        why = "has several steps" if steps > 1 else "doesn't run as root"
+        raise ValueError(f"{name} {why}, so a user's configuration can't reach it. Use `claude_md` or `files`.")
+    if task.variables and {"--yes", "-y"}.isdisjoint(agent.arguments):
+        raise ValueError(
+            f"{name} wants {listing(task.variables)} from this machine. To allow that, give the agent "
+            "`arguments: --yes`, and name them in its `env`."
+        )
 
 
 def out_of_reach(draft: Draft, agent: Agent) -> list[str]:

@@ -99,6 +99,8 @@ class HarborTask(Frozen):
     name: str
     files: Tree
     workdir: str | None  # where its agent works, if its files say
+    is_root: bool = True  # its agent
+    variables: list[str] = []  # that it wants from this machine
 
 
 class Prompt(Frozen):

@@ -1,5 +1,6 @@
 """Prompts, written in place or read from JSON Lines, JSON, YAML or CSV."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,7 +34,7 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
             entries += harbor_tasks.entries_in(
                 harbor_tasks.downloaded(named.dataset, registry, spec.agent.command, at), at
             )
-        elif isinstance(entry, str) and (not is_list or is_harbor or FILE_NAME.fullmatch(entry)):
+        elif isinstance(entry, str) and (not is_list or is_harbor or _names_a_file(entry, at)):
             sources.private.add(path := sources.existing(entry, at))
             entries += harbor_tasks.entries_in(path, at) if path.is_dir() and is_harbor else _entries(path, at)
         else:
@@ -57,6 +58,10 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
     if not prompts:
         raise place.error("the file holds no prompts. Add at least one.")
     return prompts
+
+
+def _names_a_file(entry: str, place: Place) -> bool:
+    return bool(FILE_NAME.fullmatch(entry)) or ("." in entry and os.path.isfile(place.path(entry)))  # noqa: PTH113
 
 
 def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
@@ -87,6 +92,8 @@ def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
     metadata: dict[str, str] = {}
     for column, cell in ((column, cell) for column, cell in row.items() if cell):
         if turn := re.fullmatch(r"(?:input|prompt|turn)[\W_]*(\d*)(?<!turn)", column):
+            if int(turn[1] or 0) in turns:
+                raise place.error(f"the column {column!r} could be the same turn as another. Rename one.")
             turns[int(turn[1] or 0)] = cell
         elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
             entry[column] = parse_json(cell, replace(place, keys=(column,)))

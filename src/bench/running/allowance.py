@@ -81,7 +81,7 @@ class Quota:
                 self._week_ends = min(self._week_ends or window.resets_at, window.resets_at)
         if usage.has_overage and not self.pacing.allow_overage:
             nearly_full = [window.resets_at for window in usage.windows.values() if window.used >= NEAR_OVERAGE]
-            if resets := max([*nearly_full, usage.in_overage_until or 0]):
+            if resets := max([*nearly_full, usage.limited_until or 0]):
                 self.overage_until = resets
                 self.pause(resets)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,13 @@ from bench.agents.acp.recorder import Recorder
 from bench.agents.clock import TICK, TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.prices import fill_in_cost
-from bench.agents.protocol import ERRORS, Answer, Fault, Question, Surroundings, Task, fault_kind
+from bench.agents.protocol import ERRORS, Answer, Fault, Question, Surroundings, Task, Usage, fault_kind
 from bench.agents.simulated_model import reply_under
 from bench.experiment.model import Agent
 from bench.store.records import Ending, Loaded, Step, Transcript
 
 WIND_DOWN_SECONDS = 3
+TOO_LONG = "Prompt is too long"
 AUTH_REQUIRED = -32000
 ENDINGS: dict[str, Ending] = {"max_tokens": "output_cap", "max_turn_requests": "turn_cap", "refusal": "refused"}
 CAPABILITIES = ClientCapabilities(fs=FileSystemCapabilities(read_text_file=True, write_text_file=True))
@@ -43,7 +45,7 @@ class Acp:
     async def run(self, task: Task) -> Transcript:
         assert task.folder
         check_ancestors(task.folder)
-        variant, recorder, session = task.variant, Recorder(), None
+        variant, recorder, session = task.variant, Recorder(self.surroundings.on_usage), None
         plan, transcript = launch.prepare(task, task.folder, self.surroundings), recorder.transcript
         task.so_far = transcript
         client: Any = Client(task, self.surroundings, recorder, is_confined=plan.is_confined)
@@ -58,6 +60,10 @@ class Acp:
                 fault.cost_usd = transcript.cost_usd if session else 0
                 raise
             except RequestError as error:
+                if isinstance(error.data, dict) and isinstance(limits := error.data.get("rateLimit"), dict):
+                    self.surroundings.on_usage(usage := Usage.of(limits))
+                    wait = (usage.limited_until or 0) - time.time()
+                    raise Fault("usage_limit", str(error), cost_usd=transcript.cost_usd, wait=wait) from error
                 raise _fault(error, transcript.cost_usd if session else 0, is_open=session is not None) from error
             except (OSError, ValidationError) as error:  # a timeout and a closed pipe are both OSErrors
                 what = "didn't answer" if isinstance(error, TimeoutError) else "ended or broke the protocol"
@@ -93,6 +99,8 @@ class Acp:
                         async with asyncio.timeout(WIND_DOWN_SECONDS):
                             await connection.cancel(session_id=session)
                             await reply
+                elif TOO_LONG in str(reply.exception()) and _without_the_error(recorder.transcript):
+                    cap = "context_full"
                 elif (reason := reply.result().stop_reason) == "cancelled":
                     raise Fault("outage", "the agent gave the turn up by itself")
             finally:
@@ -162,6 +170,13 @@ async def _open_session(
         await connection.set_config_option(config_id=options[category].id, session_id=session.session_id, value=value)
     transcript.model = agent.model if agent.names_model or "model" not in options else options["model"].current_value
     return session.session_id
+
+
+def _without_the_error(transcript: Transcript) -> bool:
+    """The adapter streams an error as text too. Returns whether the model had replied before it."""
+    turn = transcript.turns[-1]
+    turn.steps = [step for step in turn.steps if not (step.kind == "text" and step.text.startswith(TOO_LONG))]
+    return any(turn.steps for turn in transcript.turns)
 
 
 def _choices(agent: Agent) -> list[tuple[str, str, str]]:

@@ -1,12 +1,14 @@
 """An agent's updates, turned into a transcript."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from acp.connection import StreamDirection, StreamEvent
 
 from bench.agents.clock import TurnClock
+from bench.agents.protocol import Usage
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
 
 # Checks and metrics know tools by Claude Code's names. An agent that gives no name of its own gets these.
@@ -24,7 +26,8 @@ class ToolCall:
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, on_usage: Callable[[Usage], None]) -> None:
+        self.on_usage = on_usage
         self.transcript = Transcript(is_verified=False)
         self.turn, self.clock = Turn(prompt=""), TurnClock(0, 0)  # what comes before the first prompt is no reply
         self.rounds = 0  # of tool calls, which is as near as the protocol comes to counting model calls
@@ -71,6 +74,8 @@ class Recorder:
             )
             self._add(Step(kind="plan", text="\n".join(lines)), update)
         elif kind == "usage_update":
+            if limits := (update.get("_meta") or {}).get("_claude/rateLimit"):
+                self.on_usage(Usage.of(limits))
             self.transcript.model = (update.get("_meta") or {}).get("_claude/model") or self.transcript.model
             if (cost := update.get("cost")) and cost["currency"] == "USD":  # a running total for the session
                 self.transcript.cost_usd = float(cost["amount"])

@@ -21,9 +21,9 @@ from claude_agent_sdk import (
 from bench.agents.claude_code.proof import Proof
 from bench.agents.clock import TurnClock
 from bench.agents.prices import cost_of
-from bench.agents.protocol import ERRORS, Fault, Surroundings, Usage, fault_kind
+from bench.agents.protocol import CONTEXT_FULL, ERRORS, Fault, Surroundings, Usage, fault_kind
 from bench.experiment.model import Agent
-from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn, Window
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn
 
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
 SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\nbwrap: ")
@@ -171,16 +171,8 @@ class Recorder:
                     raise Fault("set_up", f"{step.text} Run `bench doctor`, or set `sandbox: false`")
 
     def _usage(self, raw: dict[str, Any]) -> None:
-        windows = {
-            name: Window(used=window["utilization"], resets_at=window["resetsAt"])
-            for name, window in (raw.get("unifiedWindows") or {}).items()
-            if window.get("utilization") is not None and window.get("resetsAt")
-        }
-        self._limited_until = (raw.get("resetsAt") or time.time() + 900) if raw["status"] == "rejected" else None
-        if self._limited_until and (limit := raw.get("rateLimitType")) and limit not in windows:
-            windows[limit] = Window(used=1, resets_at=self._limited_until)
-        has_overage = raw.get("overageStatus") in ("allowed", "allowed_warning")
-        self.surroundings.on_usage(Usage(windows, has_overage, self._limited_until if has_overage else None))
+        self.surroundings.on_usage(usage := Usage.of(raw))
+        self._limited_until = usage.limited_until
 
     def _result(self, result: ResultMessage) -> None:
         self.clock.answered()
@@ -200,7 +192,7 @@ class Recorder:
             self.turn.ending = "turn_cap"
         elif error and _is_models_doing(error):
             self.turn.ending = "refused" if error.stop_reason == "refusal" else "output_cap"
-        elif result.terminal_reason in ("prompt_too_long", "blocking_limit") and self._replied:
+        elif result.terminal_reason in CONTEXT_FULL and self._replied:
             self.turn.ending = "context_full"
         elif error:
             raise self._fault(error, result.api_error_status)

@@ -38,7 +38,7 @@ class Harbor:
         job = folder / "jobs" / f"{slug(task.prompt.id)}-{folder.parent.name}{folder.name}"
         said = await self._harbor(await asyncio.to_thread(self._command, task, folder, job, workdir), task, folder)
         try:
-            transcript = _read(job, task, workdir, said)
+            transcript = _read(job, task, workdir, said, self.surroundings)
         except Fault as fault:  # kept apart, so that the others stay fit for a submission
             fault.records = await asyncio.to_thread(self._files_of, job, f"harbor-failed/{slug(variant.name)}")
             raise
@@ -72,7 +72,7 @@ class Harbor:
         words += [f"--mounts={json.dumps(mounts)}"] if mounts else []
         program = agent.command or ["harbor"]
         if self.surroundings.rehearsal_url:  # a container can't reach the simulated endpoint
-            return [*program, *words, "--agent=nop"]
+            return [*program, *words, "--agent=nop", *({"--yes", "-y"} & {*agent.arguments})]
         words += [f"--agent={agent.harbor_agent}", *([f"--model={agent.model}"] if agent.names_model else [])]
         words += [f"--effort={agent.effort}"] if agent.effort else []
         words += [f"--skill={skill}" for skill in sorted(config.glob("skills/*"))]
@@ -124,11 +124,13 @@ class Harbor:
         pass
 
 
-def _read(job: Path, task: Task, workdir: str | None, said: str) -> Transcript:
+def _read(job: Path, task: Task, workdir: str | None, said: str, surroundings: Surroundings) -> Transcript:
     try:
         trial = Trial(next(job.glob("*/result.json")).parent)
     except (StopIteration, ValueError, InputError):
         raise Fault("set_up", f"Harbor finished no trial. It said: {said}") from None
+    for usage in trial.log.usage:
+        surroundings.on_usage(usage)
     transcript = trial.transcript(task.prompt.turns)
     if task.variant.workspace and (cwd := next(iter(trial.working_folders), workdir)) != workdir:
         message = f"the variant's files are in {workdir}, but the agent works in {cwd}. Set `workdir`"

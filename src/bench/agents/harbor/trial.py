@@ -1,13 +1,16 @@
 """A finished Harbor trial as a transcript: its result.json, and its trajectories in the ATIF format."""
 
 import re
+import time
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import BaseModel, ValidationError
 
+from bench.agents.harbor.claude_log import ClaudeLog
 from bench.agents.protocol import Fault, FaultKind
 from bench.experiment.files import read_text
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Ending, Step, Tokens, Transcript, Turn
@@ -28,7 +31,6 @@ FAULTS: dict[str, FaultKind] = {  # any other is an outage
     **dict.fromkeys(("VerifierTimeoutError", "RewardFileNotFoundError", "RewardFileEmptyError"), "rejected"),
     **dict.fromkeys(("VerifierOutputParseError", "BadRequestError", "UnsupportedModelParametersError"), "rejected"),
 }
-LAST_WORD = re.compile(rb'(?m)^\{"type":"(?:assistant|user|system","subtype":"api_retry)".{0,300}')
 Content = str | list[dict[str, Any]] | None
 
 
@@ -148,15 +150,7 @@ class Trial:
             for number, (stage, events) in enumerate(zip(self.stages, self.events, strict=True))
         ]
         for failure in filter(None, (stage.exception_info for stage in (result, *self.stages))):
-            name = failure.exception_type
-            did_nothing = not has_started or (ENDINGS.get(name) == "agent_error" and not any(t.steps for t in turns))
-            if name not in ENDINGS or did_nothing:
-                said = [failure.exception_message, *re.findall(r'"result":"(.+?)",', failure.exception_message)][-1]
-                message = f"Harbor's trial ended with {name}: {said[-400:]}"
-                raise Fault(FAULTS.get(name, "outage"), message, cost_usd=cost)
-            if ENDINGS[name] == "time_cap" and (fault := self._waiting_for_the_api(turns[-1])):
-                raise Fault(fault, "Harbor's trial ran out of time while the API was failing", cost_usd=cost)
-            turns[-1].ending = ENDINGS[name]
+            turns[-1].ending = self._ending(failure, turns, cost) if has_started else self._fail(failure, cost)
         if not (result.verifier_result and result.verifier_result.rewards):
             raise Fault("rejected", "Harbor's trial gave no reward", cost_usd=cost)
         cached = sum(one.n_cache_tokens or 0 for one in used)
@@ -175,15 +169,31 @@ class Trial:
             is_recorded=all(self.events),
         )
 
-    def _waiting_for_the_api(self, turn: Turn) -> FaultKind | None:
-        """Harbor grades any timeout. Claude Code's own log shows whether it ended in retries."""
-        log = self._logs(self.stages[-1]) / "claude-code.txt"
-        if not log.is_file() or log.is_symlink():
-            return "outage" if self.events[-1] and not turn.steps else None
-        last = LAST_WORD.findall(log.read_bytes())[-1:]
-        if not turn.steps or (last and b"api_retry" in last[0]):
-            return "rate_limit" if last and b'"error_status":429' in last[0] else "outage"
-        return None
+    def _ending(self, failure: Failure, turns: list[Turn], cost: float | None) -> Ending:
+        """Harbor grades a timeout or an exit even if the API was the cause."""
+        has_worked, log = any(turn.steps for turn in turns), self.log
+        ending = "context_full" if log.is_context_full else ENDINGS.get(failure.exception_type)
+        if log.api_fault and ending in (None, "time_cap", "agent_error"):
+            self._fail(failure, cost, log.api_fault)
+        is_recorded = log.exists or any(self.events)
+        if ending is None or (
+            not has_worked and (ending in ("agent_error", "context_full") or (is_recorded and ending == "time_cap"))
+        ):
+            self._fail(failure, cost)
+        return ending
+
+    def _fail(self, failure: Failure, cost: float | None, kind: FaultKind | None = None) -> NoReturn:
+        name, message = failure.exception_type, failure.exception_message
+        said = [message, *re.findall(r'"result":"(.+?)",', message)][-1][-400:]
+        words = f"Harbor's trial ended with {name}{' while the API was failing' * bool(kind)}: {said}"
+        kind = kind or FAULTS.get(name, "outage")
+        if kind in ("rate_limit", "billing") and self.log.usage and (until := self.log.usage[-1].limited_until):
+            raise Fault("usage_limit", words, cost_usd=cost, wait=until - time.time())
+        raise Fault(kind, words, cost_usd=cost)
+
+    @cached_property
+    def log(self) -> ClaudeLog:
+        return ClaudeLog.read(self._logs(self.stages[-1]))
 
     def _logs(self, stage: Stage) -> Path:
         return self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")

@@ -85,6 +85,7 @@ class Hand:
 
     free: int
     is_ready: bool = False
+    paused_for: float = 0
     gone: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -106,14 +107,19 @@ class Crew:
             while not self.failure:
                 try:
                     threads = await asyncio.wait_for(self.client.nthreads(), PATIENCE_SECONDS)
+                    running = await asyncio.wait_for(self.client.scheduler.ncores_running(), PATIENCE_SECONDS)
                 except (OSError, RuntimeError, AttributeError):  # the last two come from a client that has closed
-                    threads, self.failure = {}, Stopped("the cluster's scheduler is gone. Start it again.")
+                    threads, running, self.failure = {}, {}, Stopped("the cluster's scheduler is gone. Start it again.")
                 threads = {address: slots for address, slots in threads.items() if address not in self.cluster.unfit}
                 for address in self.hands.keys() - threads.keys():
                     self._dismiss(address)
                 for address in threads.keys() - self.hands.keys():
                     self.hands[address] = Hand(threads[address])
                     group.create_task(self._keep(address, self.hands[address]))
+                for address, hand in self.hands.items():
+                    hand.paused_for = 0 if address in running else hand.paused_for + ROLL_CALL_SECONDS
+                    if hand.paused_for > PATIENCE_SECONDS:  # its calls would wait for ever
+                        self._leave_out(address, Stopped("Dask has paused it. Start it with `--memory-limit 0`."))
                 self.listener.on_slots(sum(threads.values()))
                 self._changed.set()
                 await asyncio.sleep(ROLL_CALL_SECONDS)
@@ -205,7 +211,11 @@ class Crew:
         now = asyncio.get_running_loop().time
         alone_since = now()
         while not self.failure:
-            if free := [(address, hand) for address, hand in self.hands.items() if hand.is_ready and hand.free]:
+            if free := [
+                (address, hand)
+                for address, hand in self.hands.items()
+                if hand.is_ready and hand.free and not hand.paused_for
+            ]:
                 return max(free, key=lambda pair: pair[1].free)
             if any(hand.is_ready for hand in self.hands.values()) or (self.hands and not self.last_trouble):
                 alone_since = now()

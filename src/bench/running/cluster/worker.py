@@ -1,6 +1,8 @@
 """What runs on a worker's event loop: a workshop for each sitting, kept only while its coordinator is heard from."""
 
 import asyncio
+import multiprocessing
+import os
 import pickle
 import socket
 import time
@@ -8,6 +10,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
+
+import dask
 
 from bench.agents.protocol import Fault, Usage
 from bench.errors import BenchError, Stopped
@@ -29,6 +33,7 @@ class Reply:
 
 class Lease:
     def __init__(self, commission: Commission) -> None:
+        _forget_the_nannys_variables()
         require_secrets(commission.experiment.secrets)
         self.renewed, self.news, self.stack = time.monotonic(), Reply(), ExitStack()
         self.calls: set[asyncio.Task[Any]] = set()
@@ -58,6 +63,13 @@ class Lease:
             task.cancel()
         await asyncio.gather(*self.calls, return_exceptions=True)
         await self.workshop.rest()
+
+
+def _forget_the_nannys_variables() -> None:
+    """It sets these for its own worker, and agents and checks would inherit them."""
+    for name, value in {"PYTHONHASHSEED": 6640, **dask.config.get("distributed.nanny.pre-spawn-environ")}.items():
+        if multiprocessing.parent_process() and os.environ.get(name) == str(value):
+            del os.environ[name]
 
 
 LEASES: dict[str, Lease] = {}
