@@ -18,6 +18,7 @@ ADAPTER = TESTS / "node/node_modules/.bin/claude-agent-acp"
 def adapter(api, monkeypatch):
     need(None if ADAPTER.exists() else "the ACP adapter isn't installed; `make test` does that with npm")
     monkeypatch.setenv("CLAUDE_CODE_EXECUTABLE", executable())
+    monkeypatch.setenv("IS_SANDBOX", "yes")
     return {"kind": "acp", "command": str(ADAPTER), "model": "claude-sonnet-5"}
 
 

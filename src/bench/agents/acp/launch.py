@@ -53,6 +53,8 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     env |= expanded(agent.env) | find_access(agent, surroundings.rehearsal_url).env
     env |= {MARK: str(folder), "HOME": str(home), "TMPDIR": temporary_folder(folder)}
     if agent.is_claude:
+        if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
+            env.pop("IS_SANDBOX", None)
         env |= {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder / "tmp")}
         env |= {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1", "DISABLE_AUTOUPDATER": "1"}
         env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
