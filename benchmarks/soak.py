@@ -61,11 +61,11 @@ def judged_runs():
 
 
 def survivors(root):
-    """Whatever was started after the soak and works in, or was started on, its folder."""
+    """Every other process that works in the soak's folder."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.pid > os.getpid() and str(root) in process.cwd() and process.status() != psutil.STATUS_ZOMBIE:
+            if process.pid != os.getpid() and str(root) in process.cwd() and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process)
     return found
 
