@@ -83,7 +83,7 @@ class View:
 
     def follow_file(self) -> None:
         """As the commands do, whenever one of the experiment's own files has changed."""
-        with suppress(InputError):  # the report says what is wrong with it
+        with suppress(InputError, OSError):  # the report says what is wrong with it
             sources = self._while_unchanged("sources", ("inputs.json",), lambda: self.batch.experiment.private_paths)
             self._while_unchanged("followed", tuple(sources), lambda: follow_file(Batch(self.folder)))
 

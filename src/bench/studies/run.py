@@ -217,5 +217,5 @@ def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
         raise type(stop)(
             str(stop),
             f"{done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`"
-            f"{edits * (not stages.is_staged(batch.experiment))}.",
+            f"{edits * (Path(batch.header.source).is_file() and not stages.is_staged(batch.experiment))}.",
         ) from None

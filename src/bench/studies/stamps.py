@@ -26,7 +26,7 @@ def stamp_of(batch: Batch, question: object) -> str | None:
 def state_of(path: Path | str) -> tuple[int, int]:
     try:
         status = os.stat(path)  # noqa: PTH116  (a Path for each of 100,000 runs is slow)
-    except FileNotFoundError:
+    except OSError:
         return 0, 0
     return status.st_size, status.st_mtime_ns
 

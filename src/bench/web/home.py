@@ -30,7 +30,7 @@ def home(visit: Visit) -> Response:
         with view.lock:
             view.follow_file()
             status = view.status()
-            with suppress(InputError):
+            with suppress(InputError, OSError):
                 claims = _claims(view.report(may_write=False)) if _is_answered(view) else []
         rows.append({"status": status, "claims": [] if status.state == "unreadable" else claims})
     return visit.page(
