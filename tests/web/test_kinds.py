@@ -6,6 +6,7 @@ from pathlib import Path
 from support import MESSAGES, experiment, write
 
 import bench
+from bench.store.results import all_batches
 
 
 def statuses(server):
@@ -32,4 +33,4 @@ def test_every_kind_of_batch_opens_beside_the_others(api, serve):
     refused = sorted(re.sub(r"-.*/", "/", page) for page, status in found.items() if status != 200)
     assert refused == [f"batches/{name}/rank" for name in ("check", "rules", "trial")]  # these have no pairs
     tabs = ("", "/runs", "/run", "/prompt", "/report")
-    assert {f"batches/{one.name}{tab}" for one in Path("results").iterdir() for tab in tabs} <= found.keys()
+    assert {f"batches/{one.id}{tab}" for one in all_batches() for tab in tabs} <= found.keys()
