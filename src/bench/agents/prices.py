@@ -50,7 +50,7 @@ def cost_of_calls(totals: Sequence[Tokens], model: str, own: Price | None) -> fl
         call = Tokens(**{name: number - getattr(before, name) for name, number in after})
         if (short := cost_of(call, model, own)) is None:
             return None
-        cost += short * (times if call.input + call.cache_read + call.cache_write > long else 1)
+        cost += short * (times if call.sent > long else 1)
     return cost
 
 

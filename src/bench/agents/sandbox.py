@@ -51,7 +51,7 @@ def confinement(folder: Path, sandbox: Sandbox | bool, unreadable: Sequence[Path
     """The start of a command line that holds a program to a run's bounds."""
     if not sandbox or why_no_sandbox():
         return []
-    extra = sandbox if isinstance(sandbox, Sandbox) else Sandbox()
+    extra = Sandbox.of(sandbox)
     hidden = [*unreadable, *(path.resolve() for name in KEY_STORES if (path := Path.home() / name).exists())]
     writable = [str(folder), *extra.write]
     readable = [*map(str, toolchains_within(hidden)), *extra.read]

@@ -117,7 +117,7 @@ def _assumed_run(variant: Variant, prompt: Prompt, opening_tokens: int) -> tuple
             sent, new = sent + new, OUTPUT_TOKENS + TOOL_RESULT_TOKENS * (call < calls - 1)
     tokens.output = OUTPUT_TOKENS * calls * len(prompt.turns)
     if variant.agent.kind == "messages":
-        tokens = Tokens(input=tokens.cache_read + tokens.cache_write, output=tokens.output)
+        tokens = Tokens(input=tokens.sent, output=tokens.output)
     return cost_of(tokens, variant.agent.model, variant.agent.price), SECONDS * calls * len(prompt.turns)
 
 
@@ -140,7 +140,7 @@ def run_outlay(
 
 def judge_outlay(experiment: Experiment, runs: Mapping[tuple[str, str], int], pilot: Pilot | None) -> Outlay:
     """Without any debate."""
-    questionnaire, scoring = Questionnaire(experiment.scoring, lambda: experiment), experiment.scoring
+    questionnaire, scoring = Questionnaire.of(experiment), experiment.scoring
     cases: Counter[tuple[str, int]] = Counter()
     for (name, prompt), number in runs.items():
         cases.update({(prompt, 1): number, (prompt, 2): 2 * number * (name != scoring.baseline)})

@@ -50,7 +50,7 @@ def changed_since_first_look(batch: Batch, now: Look) -> str | None:
 
 
 def prompts_giving(metric: str | None, experiment: Experiment) -> list[str]:
-    scoring, questionnaire = experiment.scoring, Questionnaire(experiment.scoring, lambda: experiment)
+    scoring, questionnaire = experiment.scoring, Questionnaire.of(experiment)
 
     def gives(name: str, metric: str) -> bool:
         if metric.startswith("judge."):

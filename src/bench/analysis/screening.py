@@ -47,7 +47,7 @@ class Screening:
         self._values: dict[tuple[str, str], list[tuple[str, int, float]]] = defaultdict(list)  # by stage and metric
         codes = {prompt: number for number, prompt in enumerate(self.experiment.prompts)}
         for run, scores in scorer:
-            stage = "confirmation" if run.variant in (WHOLE, PRUNED) else "screening"
+            stage = _stage_of(run.variant)
             self.runs[stage] += 1
             self.states[stage, state_of(rulings := scorer.rulings(run))] += 1
             self.capped[stage] += run.ending != "completed"
@@ -59,7 +59,7 @@ class Screening:
             metric: self.aims.margins.get(metric) or DEFAULT_MARGIN * found.sd or None
             for metric, found in self.screened.items()
         }
-        self.planned = Counter("confirmation" if s.variant in (WHOLE, PRUNED) else "screening" for s in self.batch.plan)
+        self.planned = Counter(_stage_of(slot.variant) for slot in self.batch.plan)
 
     def _off(self, variant: str) -> list[int]:
         return self.ablation.rows[variant].off if variant != WHOLE else []
@@ -237,6 +237,10 @@ class Screening:
             yield f"It went without {count(given_up, 'run')} that kept failing."
         for metric in (metric for metric, margin in self.margins.items() if margin is None and self.runs):
             yield f"Nothing else varied in {self.aims.about(metric).label}, so equivalence needs your own margin."
+
+
+def _stage_of(variant: str) -> str:
+    return "confirmation" if variant in (WHOLE, PRUNED) else "screening"
 
 
 def _conduct(with_rule: Marks, without_rule: Marks) -> Conduct:

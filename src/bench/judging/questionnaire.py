@@ -18,6 +18,10 @@ class Questionnaire:
         self.scoring, self.judge, self._experiment = scoring, scoring.judge, experiment
         self._items: dict[tuple[int, str | None], list[Item]] = {}
 
+    @staticmethod
+    def of(experiment: Experiment) -> "Questionnaire":
+        return Questionnaire(experiment.scoring, lambda: experiment)
+
     @cached_property
     def rulebook(self) -> Rulebook:
         return Rulebook(self._experiment())

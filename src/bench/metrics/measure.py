@@ -74,7 +74,7 @@ class Meter:
             },
             "files_changed": run.diff.files if run.diff else None,
             "lines_changed": run.diff.added + run.diff.removed if run.diff else None,
-            "input_tokens": (tokens.input + tokens.cache_read + tokens.cache_write) or None,
+            "input_tokens": tokens.sent or None,
             "output_tokens": tokens.output if tokens.input or tokens.output else None,
             "cost_usd": run.cost_usd,
             "seconds": sum(turn.seconds for turn in run.turns),

@@ -52,6 +52,11 @@ class Tokens(Record):
     cache_read: int = 0
     cache_write: int = 0
 
+    @property
+    def sent(self) -> int:
+        """To the model, cached or not."""
+        return self.input + self.cache_read + self.cache_write
+
 
 class Loaded(Record):
     instructions: dict[str, File] = Field(default_factory=dict)  # by path: config/…, workspace/… or absolute

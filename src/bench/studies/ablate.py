@@ -9,7 +9,7 @@ from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import WHOLE, Experiment
 from bench.running.job import Observer
 from bench.stats.power import MOST_SAMPLES
-from bench.studies.inputs import load
+from bench.studies.inputs import as_experiment, load
 from bench.studies.options import Options
 from bench.studies.plan import find_pilot
 from bench.studies.report import Report, report
@@ -34,7 +34,7 @@ def ablate(
 ) -> Report:
     """Screen, confirm and report; or continue the experiment's latest ablation. Raises Stopped if that ends early."""
     observer = observer or Observer()
-    live = experiment if isinstance(experiment, Experiment) else load(experiment, observer=observer)
+    live = as_experiment(experiment, observer)
     split = outlined(live, Scope(by, within, pins, metrics, judge))
     observer.say(size_of(split, live))
     return report(

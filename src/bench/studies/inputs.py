@@ -32,6 +32,10 @@ def load(path: PathLike[str] | str, *, observer: Observer | None = None) -> Expe
     return loading.load(Path(path), swap.swapped_paths())
 
 
+def as_experiment(given: Experiment | PathLike[str] | str, observer: Observer) -> Experiment:
+    return given if isinstance(given, Experiment) else load(given, observer=observer)
+
+
 def follow_file(batch: Batch) -> None:
     """Take over edits to the experiment's scoring and pacing. Once a newer batch exists, this one keeps its own."""
     header = batch.header

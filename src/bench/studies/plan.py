@@ -15,7 +15,7 @@ from bench.stats.sequential import look_sizes
 from bench.store.batch import Batch
 from bench.store.results import all_batches, by_age, find_batch, latest_of
 from bench.studies import briefing
-from bench.studies.inputs import BatchName, load
+from bench.studies.inputs import BatchName, as_experiment
 from bench.studies.run import refuse_to_mix
 from bench.studies.trial import try_out
 
@@ -30,7 +30,7 @@ def plan(
 ) -> Outlook:
     """`effect` is the smallest that matters. `pilot` is by default the experiment's latest real batch."""
     observer = observer or Observer()
-    live = experiment if isinstance(experiment, Experiment) else load(experiment, observer=observer)
+    live = as_experiment(experiment, observer)
     measured = find_pilot(live, pilot)
     reach, variation = reach_of(live, measured, None if effect is None else str(effect))
     batch, cautions = latest_of(live.name, live.source, simulated=False), []

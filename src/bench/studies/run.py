@@ -24,7 +24,7 @@ from bench.running.survey import idle_variants
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing, stages
-from bench.studies.inputs import BatchName, follow_file, load, recover
+from bench.studies.inputs import BatchName, as_experiment, follow_file, recover
 from bench.studies.judge import judge_pending, require_questions, unjudged
 from bench.studies.options import Options, choose
 from bench.words import count, listing, short_path
@@ -41,7 +41,7 @@ def run(
 ) -> Batch:
     """Run an experiment, or continue its latest batch. Raises Stopped if that ends early."""
     options, observer, results = options or Options(), observer or Observer(), results or results_folder()
-    live = experiment if isinstance(experiment, Experiment) else load(experiment, observer=observer)
+    live = as_experiment(experiment, observer)
 
     def latest() -> Batch | None:
         return None if new else latest_of(live.name, live.source, simulated=rehearse, results=results)

@@ -42,7 +42,7 @@ def refuse_another_question(batch: Batch, experiment: Experiment) -> None:
         from bench.judging.questionnaire import Questionnaire
 
         scoring = experiment.scoring
-        meaning = definition(scoring.primary, Questionnaire(scoring, lambda: experiment))
+        meaning = definition(scoring.primary, Questionnaire.of(experiment))
         if (first.primary, first.baseline) != (meaning, scoring.baseline):
             raise InputError(
                 f"the primary metric or the baseline changed after {batch.id}'s first look. Put it back, or use --new."

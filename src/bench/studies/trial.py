@@ -67,5 +67,5 @@ def _loads(batch: Batch) -> Iterator[VariantPlan]:
             files={path: estimated_tokens(one) for path, one in texts.items()},
             others={kind: names for kind, names in others.items() if names},
             is_verified=runs[variant.name].is_verified,
-            request_tokens=tokens.input + tokens.cache_read + tokens.cache_write,
+            request_tokens=tokens.sent,
         )

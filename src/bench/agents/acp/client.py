@@ -24,7 +24,7 @@ class Client:
         assert task.folder
         self.agent, self.recorder, self.is_confined = task.variant.agent, recorder, is_confined
         self.workspace = task.folder / "workspace"
-        extra = self.agent.sandbox if isinstance(self.agent.sandbox, Sandbox) else Sandbox()
+        extra = Sandbox.of(self.agent.sandbox)
         self.writable = [self.workspace, task.folder / "tmp", *map(Path, extra.write)]
         self.readable = [*self.writable, task.folder / "config", *map(Path, extra.read)]
         files = surroundings.experiment.workspace_files(task.variant, task.prompt)

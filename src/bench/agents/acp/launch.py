@@ -9,9 +9,8 @@ from typing import Any
 
 from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, SseMcpServer
 
-from bench.agents.access import find_access
+from bench.agents import environment
 from bench.agents.delivery import write_tree
-from bench.agents.processes import MARK
 from bench.agents.protocol import Fault, Surroundings, Task
 from bench.agents.sandbox import confinement, temporary_folder
 from bench.experiment.files import locate
@@ -45,31 +44,27 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         (link := home / login.relative_to(Path.home())).parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(login)
 
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in secrets.variables and (KEPT.fullmatch(name) or not CONFIGURING.fullmatch(name))
-    }
-    env |= expanded(agent.env) | find_access(agent, surroundings.rehearsal_url).env
-    env |= {MARK: str(folder), "HOME": str(home), "TMPDIR": temporary_folder(folder)}
+    env = environment.of_a_command(agent, folder, surroundings, _is_configuring)
+    env |= {"HOME": str(home), "TMPDIR": temporary_folder(folder)}
     if agent.is_claude:
         if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
             env.pop("IS_SANDBOX", None)
-        env |= {"CLAUDE_CONFIG_DIR": str(folder / "config"), "CLAUDE_CODE_TMPDIR": str(folder / "tmp")}
-        env |= {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1", "DISABLE_AUTOUPDATER": "1"}
+        env |= environment.for_claude_code(folder, surroundings) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
         env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
-        if surroundings.rehearsal_url:
-            env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 
     servers = [_server(name, one) for name, one in expanded(secrets.reveal(variant.mcp_servers)).items()]
     command = [_program(agent.command[0]), *agent.command[1:]]
     words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
     words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
-    own = agent.sandbox if isinstance(agent.sandbox, Sandbox) else Sandbox()
+    own = Sandbox.of(agent.sandbox)
     rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
     hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
     prefix = confinement(folder, agent.sandbox and rights, hidden)
     return Launch([*prefix, *command], env, servers, bool(prefix))
+
+
+def _is_configuring(name: str) -> bool:
+    return bool(CONFIGURING.fullmatch(name)) and not KEPT.fullmatch(name)
 
 
 def _program(name: str) -> str:

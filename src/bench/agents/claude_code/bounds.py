@@ -32,7 +32,7 @@ class Bounds:
     def __init__(self, task: Task, folder: Path, surroundings: Surroundings) -> None:
         self.agent, self.folder, self.surroundings = task.variant.agent, folder, surroundings
         self.workspace = folder / "workspace"
-        self.extra = self.agent.sandbox if isinstance(self.agent.sandbox, Sandbox) else Sandbox()
+        self.extra = Sandbox.of(self.agent.sandbox)
         experiment = surroundings.experiment
         in_own_config = experiment.isolation == "swap"
         self.config = user_config_folder() if in_own_config else folder / "config"

@@ -13,6 +13,7 @@ from typing import Any
 import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
+from bench.agents import environment
 from bench.agents.access import Access
 from bench.agents.claude_code.bounds import Bounds, without_wider_rights
 from bench.agents.delivery import write_tree
@@ -45,12 +46,10 @@ def _options(
 ) -> ClaudeAgentOptions:
     stall_ms = str(round(surroundings.experiment.pacing.stall_after * 1000))
     env = access.env | {
+        **environment.for_claude_code(folder, surroundings),
         MARK: str(folder),
-        "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
         "TMPDIR": temporary_folder(folder),
-        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
-        "DISABLE_AUTOUPDATER": "1",
         "API_TIMEOUT_MS": stall_ms,
         "CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS": stall_ms,
         "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # it would hide a stall inside the turn's time
@@ -62,8 +61,6 @@ def _options(
         env["CLAUDE_CONFIG_DIR"] = own
     if settings.max_tokens:
         env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(settings.max_tokens)
-    if surroundings.rehearsal_url:
-        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     unset = [
         name for name in os.environ if CONFIGURING.fullmatch(name) and not KEPT.fullmatch(name) and name not in env
     ]

@@ -8,16 +8,15 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from bench.agents.access import find_access
+from bench.agents import environment
 from bench.agents.delivery import write_tree
 from bench.agents.harbor.trial import Trial
 from bench.agents.prices import fill_in_cost
-from bench.agents.processes import GRACE_SECONDS, MARK, NEEDS_GRACE
+from bench.agents.processes import GRACE_SECONDS, NEEDS_GRACE
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.agents.simulated_model import reply_under
 from bench.errors import InputError
 from bench.experiment.draft import CONFIG_FOLDER
-from bench.experiment.secrets import expanded
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Transcript
 from bench.words import slug
 
@@ -82,12 +81,8 @@ class Harbor:
         """Returns the end of its output."""
         if not shutil.which(command[0]):
             raise Fault("set_up", f"there is no program {command[0]!r}. Install Harbor, or correct `command`")
-        agent, hidden = task.variant.agent, self.secrets.variables
-        env = {
-            name: value for name, value in os.environ.items() if name not in hidden and not CONFIGURING.fullmatch(name)
-        }
-        env |= expanded(agent.env) | find_access(agent, self.surroundings.rehearsal_url).env
-        env = {"HARBOR_TELEMETRY": "0"} | env | {MARK: str(folder), NEEDS_GRACE: "1", "COLUMNS": "400"}
+        env = environment.of_a_command(task.variant.agent, folder, self.surroundings, CONFIGURING.fullmatch)
+        env = {"HARBOR_TELEMETRY": "0"} | env | {NEEDS_GRACE: "1", "COLUMNS": "400"}
         with (folder / "output").open("w+b") as output:
             process = await asyncio.create_subprocess_exec(
                 *command,

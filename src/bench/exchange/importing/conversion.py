@@ -1,5 +1,6 @@
 """An experiment while it is being put together from other tools' files."""
 
+import re
 from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import count
@@ -45,6 +46,10 @@ class Conversion:
     def note_unknown(self, source: str, record: Foreign, ignored: Container[str] = ()) -> None:
         if unknown := [key for key, value in (record.model_extra or {}).items() if value and key not in ignored]:
             self.notes.append(f"{source}: bench has no place for {', '.join(unknown)}.")
+
+
+def as_variable(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name).upper()
 
 
 def unused(name: str, taken: Container[str]) -> str:

@@ -1,6 +1,5 @@
 """claude-test-bench's providers. Their secrets are never read into a record."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -8,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field
 
 from bench.agents.access import ANTHROPIC_URL
-from bench.exchange.importing.conversion import Conversion, Foreign, unused
+from bench.exchange.importing.conversion import Conversion, Foreign, as_variable, unused
 from bench.experiment.document import Place, validate
 from bench.experiment.secrets import SECRET_VALUE
 from bench.words import slug
@@ -80,7 +79,7 @@ def _agent(provider: Provider, name: str, file: str, into: Conversion) -> dict[s
     if connection.is_cut:
         into.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
     if (address := (connection.base_url or "").strip() or ANTHROPIC_URL) != ANTHROPIC_URL:
-        variable = re.sub(r"\W|^(?=\d)", "_", name).upper() + "_API_KEY"
+        variable = as_variable(name) + "_API_KEY"
         agent |= {"base_url": address, "api_key_env": variable}
     into.notes.append(f"{file}: the secret wasn't copied. Export it as {variable}.")
     if provider.effort in EFFORTS:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field
 
-from bench.exchange.importing.conversion import Conversion, Foreign, unused
+from bench.exchange.importing.conversion import Conversion, Foreign, as_variable, unused
 from bench.exchange.importing.rubrics import Graded, rubric_of
 from bench.experiment.catalogue import require_tool
 from bench.experiment.document import Place
@@ -19,8 +19,6 @@ from bench.experiment.schema.experiment import Limits
 from bench.experiment.schema.fields import Words, WorkspacePath
 from bench.experiment.secrets import PLACEHOLDER, conceal
 from bench.words import listing, short_path, slug
-
-RIGHTS = ("permission_mode", "allowed_tools", "disallowed_tools")
 
 
 class Entry(Foreign):
@@ -139,7 +137,7 @@ def _rights(found: Sequence[Found], into: Conversion) -> dict[str, Any]:
     elif "bypassPermissions" in modes:
         into.notes.append("bypassPermissions became acceptEdits: edits and sandboxed commands need no yes in bench.")
         rights = {}
-    for key in RIGHTS[1:]:
+    for key in ("allowed_tools", "disallowed_tools"):
         for rule in dict.fromkeys(rule for scenario, _ in found for rule in getattr(scenario, key)):
             try:
                 require_tool(rule)
@@ -193,7 +191,7 @@ def _without_secrets(value: Any, place: Place, into: Conversion) -> Any:
 
     def variable(placeholder: re.Match[str]) -> str:
         keys = [str(key) for key in found[placeholder[0]].keys if key not in ("env", "headers")]
-        name = re.sub(r"\W|^(?=\d)", "_", "_".join(keys) or "secret").upper()
+        name = as_variable("_".join(keys) or "secret")
         into.notes.append(
             f"{place.file.name}: a secret of {keys[0] if keys else 'a subagent'} wasn't copied. Export it as {name}."
         )

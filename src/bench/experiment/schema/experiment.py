@@ -60,6 +60,11 @@ class Sandbox(Spec):
     write: Many[Words] = []
     network: Many[Words] = []
 
+    @classmethod
+    def of(cls, setting: "Sandbox | bool") -> "Sandbox":
+        """A plain switch adds none."""
+        return setting if isinstance(setting, Sandbox) else cls()
+
 
 def _words(command: Any) -> Any:
     return shlex.split(command) if isinstance(command, str) else command

@@ -1,0 +1,33 @@
+"""The environment variables that an agent's process starts with."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.agents.access import find_access
+from bench.agents.processes import MARK
+from bench.agents.protocol import Surroundings
+from bench.experiment.model import Agent
+from bench.experiment.secrets import expanded
+
+
+def of_a_command(
+    agent: Agent, folder: Path, surroundings: Surroundings, is_configuring: Callable[[str], object]
+) -> dict[str, str]:
+    """bench's own, less secrets and configuration, with the agent's `env` and its credential."""
+    hidden = surroundings.secrets.variables
+    env = {name: value for name, value in os.environ.items() if name not in hidden and not is_configuring(name)}
+    env |= expanded(agent.env) | find_access(agent, surroundings.rehearsal_url).env
+    return env | {MARK: str(folder)}
+
+
+def for_claude_code(folder: Path, surroundings: Surroundings) -> dict[str, str]:
+    """Whether the SDK or an adapter starts it."""
+    env = {
+        "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "DISABLE_AUTOUPDATER": "1",
+    }
+    if surroundings.rehearsal_url:
+        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    return env
