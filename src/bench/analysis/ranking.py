@@ -36,7 +36,8 @@ def add_ranking(summary: Summary, columns: Columns, doubts: Doubts) -> None:
         if group := group_of[comparison.variant]:
             members[group].append(comparison)
     summary.groups = list(_groups(summary, members, columns, Doubts()))
-    for found, without in zip(summary.groups, _groups(summary, members, columns, doubts), strict=True):
+    without_doubted = _groups(summary, members, columns, doubts) if doubts else summary.groups
+    for found, without in zip(summary.groups, without_doubted, strict=True):
         doubts.weigh(found, without, [summary.baseline, *found.variants], columns.aims)
 
 

@@ -61,7 +61,7 @@ def factor_effects(summary: Summary, columns: Columns, doubts: Doubts) -> list[E
             )
 
     found = list(effects(Doubts()))
-    for effect, without in zip(found, effects(doubts), strict=True):
+    for effect, without in zip(found, effects(doubts) if doubts else found, strict=True):
         doubts.weigh(effect, without, cells, columns.aims)
         effect.outcome = effect.outcome if len(effect.levels) == 1 else None
     return found

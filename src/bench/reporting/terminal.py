@@ -28,6 +28,7 @@ def line(console: Console, lead: str, rest: str = "", style: str = "bold") -> No
 
 def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
     answer, say = sentences.answer(summary), partial(line, console)
+    tables = list(exhibits(summary))
     for label, text in answer.warnings:
         say(f"{label}.", text, "bold yellow")
     for statement in answer.statements:
@@ -42,7 +43,7 @@ def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
     console.print(table(grids.means(summary), labels=1))
     if summary.setpoints:
         say("", f"In brackets: the distance from {summary.setpoints.name}.")
-    if any(c.prompts for c in summary.comparisons) and not any(one.id == "ranking" for one in exhibits(summary)):
+    if any(c.prompts for c in summary.comparisons) and not any(one.id == "ranking" for one in tables):
         metrics = [summary.primary] if summary.primary else grids.shown_metrics(summary)
         console.print(table(grids.comparisons(summary, metrics), labels=2))
     if summary.drift and summary.drift.descriptive:
@@ -50,7 +51,7 @@ def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
     elif grids.drifting_metrics(summary):
         console.print(table(grids.drift(summary), labels=2))
         say("", sentences.about_drift(summary))
-    for exhibit in (exhibit for exhibit in exhibits(summary) if in_full or not exhibit.is_minor):
+    for exhibit in (exhibit for exhibit in tables if in_full or not exhibit.is_minor):
         console.print(table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels))
         more = f"{len(exhibit.grid) - 1 - MOST_ROWS:,} more are in the report. " * (len(exhibit.grid) > MOST_ROWS + 1)
         say("", more + exhibit.caption)

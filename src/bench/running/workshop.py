@@ -86,9 +86,9 @@ class Workshop:
             transcript = await self._converse(agent, task)
             if transcript.tool_calls:  # a command may still be running in the background
                 end_processes(folder)
-            changed = await asyncio.to_thread(changes, root, before, task.blobs, self.secrets)
             if variant.agent.kind == "harbor":  # it worked in a container, on the task's own files
                 return Product(transcript, Work(None), records=task.records)
+            changed = await asyncio.to_thread(changes, root, before, task.blobs, self.secrets)
             diff = None if changed is None else Diff()
             if changed:
                 async with self._folder() as sides:

@@ -185,12 +185,14 @@ def _stage(sitting: Sitting, chosen: list[Slot], pace: Pace, options: Options) -
         judge_pending(judging, options.jobs)
     sitting.work(run_jobs(sitting, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
     make_checks(sitting)
-    failure = Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
+    failure = None
+    if progress.failed:
+        failure = Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
     if judging and (failed := judge_pending(Judging(sitting), options.jobs)):
+        failure = failure or unjudged(sitting, failed)
         if any(job.failure != "rejected" for job in failed):  # an outage: no decision may be taken without these
-            raise failure if progress.failed else unjudged(sitting, failed)
-        return failure if progress.failed else unjudged(sitting, failed)
-    return failure if progress.failed else None
+            raise failure
+    return failure
 
 
 def _refuse_idle_variants(sitting: Sitting, chosen: list[Slot]) -> None:
