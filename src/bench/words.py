@@ -21,6 +21,14 @@ def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> st
     return separator.join(names[:most]) + more
 
 
+def shared_notes(notes: Iterable[tuple[str, str]]) -> list[str]:
+    """Turn pairs of a variant and a note into one line for each note."""
+    variants: dict[str, dict[str, None]] = {}
+    for variant, note in notes:
+        variants.setdefault(note, {})[variant] = None
+    return [f"{listing(names)}: {note}." for note, names in variants.items()]
+
+
 def excerpt(text: str, most: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bench.agents.protocol import Fault
@@ -11,7 +11,7 @@ from bench.experiment.files import Contents, File
 from bench.experiment.secrets import Secrets
 
 # Agents look for these in every folder above the workspace. A repository would show its branch and files.
-INHERITED = ["CLAUDE.md", "AGENTS.md", "GEMINI.md", ".git", ".mcp.json"]
+INHERITED = ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md", ".git", ".mcp.json"]
 INHERITED += [f".claude/{name}" for name in ("CLAUDE.md", "rules", "skills", "agents", "commands")]
 
 
@@ -29,7 +29,13 @@ def content_of(file: File, contents: Contents, secrets: Secrets) -> bytes:
     return secrets.reveal_json(contents.text(file)).encode() if file.kind == "concealed" else contents.read(file.digest)
 
 
-def write_tree(tree: Mapping[str, File | None], root: Path, contents: Contents, secrets: Secrets) -> None:
+def write_tree(
+    tree: Mapping[str, File | None],
+    root: Path,
+    contents: Contents,
+    secrets: Secrets,
+    edit: Callable[[bytes], bytes] = bytes,
+) -> None:
     """Replace whatever is in the way. An agent may have left a link there, and nothing is written through one."""
     root.mkdir(parents=True, exist_ok=True)
     folders = {""}
@@ -53,7 +59,7 @@ def write_tree(tree: Mapping[str, File | None], root: Path, contents: Contents, 
         if file.kind == "link":
             path.symlink_to(contents.text(file))
         else:
-            path.write_bytes(content_of(file, contents, secrets))
+            path.write_bytes(edit(content_of(file, contents, secrets)))
         if file.kind == "executable":
             path.chmod(0o755)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from bench.agents.access import find_access
 from bench.agents.processes import MARK
 from bench.agents.protocol import Surroundings
+from bench.agents.temporary import temporary_folder
 from bench.experiment.model import Agent
 from bench.experiment.secrets import expanded
 
@@ -24,10 +25,13 @@ def of_a_command(
 def for_claude_code(folder: Path, surroundings: Surroundings) -> dict[str, str]:
     """Whether the SDK or an adapter starts it."""
     env = {
-        "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
+        "CLAUDE_CODE_TMPDIR": str(temporary_folder(folder)),
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "DISABLE_AUTOUPDATER": "1",
+        # Or each run would draw its own feature flags, pay for a title, and tell the model the account's address.
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",  # another model would answer
     }
     if surroundings.rehearsal_url:
-        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        env |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     return env

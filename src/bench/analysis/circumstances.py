@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.parts import SpendSummary
+from bench.analysis.run_notes import RunNotes
 from bench.analysis.summary import LoadedSummary, VariantSummary
 from bench.experiment.files import File
 from bench.experiment.instructions import survivors
 from bench.store.records import Run
 from bench.store.spend import Spend
-from bench.words import count, duration, listing
+from bench.words import count, duration, listing, shared_notes
 
 FAR_APART = 3600  # seconds
 
@@ -45,6 +46,7 @@ class Circumstances:
         self.versions: Counter[str] = Counter()
         self.keys: set[str] = set()
         self.unchecked = 0
+        self.run_notes = RunNotes()
         self.command_passes: Counter[str] = Counter()
         self.command_output: dict[str, str] = {}
 
@@ -70,6 +72,7 @@ class Circumstances:
         self.versions[run.agent_version] += 1
 
         checked = self.scorer.checked(run)
+        self.run_notes.add(run, (result for _, result in checked))
         self.unchecked += any(result is None for _, result in checked)
         for check, result in checked:
             if check.command and result:
@@ -122,6 +125,9 @@ class Circumstances:
         yield from self._missing()
         if unverified := [name for name, tally in self.tallies.items() if not tally.is_verified]:
             yield f"What loaded is not verified for {listing(unverified)}: the agent can't show which files it read."
+        variants = self.experiment.variants.values()
+        yield from shared_notes((variant.name, note) for variant in variants for note in variant.notes)
+        yield from self.run_notes.lines()
         for name in self.tallies:
             yield from self._about_variant(name, baseline)
         for agent in {version.split()[0] for version in self.versions if version}:
@@ -154,7 +160,7 @@ class Circumstances:
             for path, seen in tally.files.items()
             if variant.dropped and not variant.file(path)
         }
-        yield from (f"{name}: {note}." for note in (*variant.notes, *survivors(variant.dropped, others)))
+        yield from (f"{name}: {note}." for note in survivors(variant.dropped, others))
         runs = count(tally.endings.total(), "run")
         if capped := {ending.replace("_", " "): n for ending, n in tally.endings.items() if ending != "completed"}:
             yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as is: {_counted(capped)}."

@@ -26,7 +26,7 @@ class VariantPlan(Part):
     runs: int
     reused: int
     files: dict[str, int]  # the tokens of each instruction file that loaded
-    others: dict[str, list[str]]  # the skills, subagents, plugins and servers that not every variant has
+    others: dict[str, list[str]]  # the skills, subagents, plugins and servers that aren't Claude Code's own
     is_verified: bool  # if not, those are only what was delivered
     request_tokens: int  # all that the model is sent before the prompt
 

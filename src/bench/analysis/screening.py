@@ -11,6 +11,7 @@ from bench.analysis.aims import Aims
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.compliance import Compliance, Marks
 from bench.analysis.parts import SpendSummary
+from bench.analysis.run_notes import RunNotes
 from bench.analysis.summary import Comparison
 from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import PRUNED, WHOLE, Confirmation, Unit
@@ -43,12 +44,14 @@ class Screening:
         self.runs: Counter[str] = Counter()
         self.states: Counter[tuple[str, str]] = Counter()
         self.capped: Counter[str] = Counter()
+        self.run_notes = RunNotes()
         self.compliance = {"screening": Compliance(), "confirmation": Compliance()}
         self._values: dict[tuple[str, str], list[tuple[str, int, float]]] = defaultdict(list)  # by stage and metric
         codes = {prompt: number for number, prompt in enumerate(self.experiment.prompts)}
         for run, scores in scorer:
             stage = _stage_of(run.variant)
             self.runs[stage] += 1
+            self.run_notes.add(run, (result for _, result in scorer.checked(run)), stage)
             self.states[stage, state_of(rulings := scorer.rulings(run))] += 1
             self.capped[stage] += run.ending != "completed"
             self.compliance[stage].add("", run.prompt, rulings, self._keys_on(run.variant))
@@ -229,6 +232,8 @@ class Screening:
         )
 
     def _notes(self) -> Iterator[str]:
+        yield from (f"{WHOLE}: {note}." for note in self.experiment.variants[WHOLE].notes)
+        yield from self.run_notes.lines()
         if capped := self.capped.total():
             yield f"{capped:,} of {count(self.runs.total(), 'run')} were capped, and scored as is."
         if unusable := sum(runs for (_, state), runs in self.states.items() if state == "unusable"):

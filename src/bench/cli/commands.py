@@ -87,14 +87,15 @@ def init(
         str | None, Option(metavar="NAME", help="Copy this starter suite instead; `list` names them.")
     ] = None,
 ) -> None:
-    """Start an experiment from your own CLAUDE.md, or from a starter suite."""
+    """Start an experiment from your own configuration and this repository, or from a starter suite."""
     display = begin()
     from bench.studies import starters
+    from bench.studies.init import init as first_experiment
 
     if suite == "list":
         print("\n".join(starters.suites()))
         return
-    print(file := starters.copy_suite(suite, folder) if suite else starters.init(folder, display))
+    print(file := starters.copy_suite(suite, folder) if suite else first_experiment(folder, display))
     display.say(f"Next: bench run {file} --rehearse")
 
 

@@ -9,8 +9,19 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.experiment import markdown
 from bench.experiment.checkout import original_of
-from bench.experiment.files import File
-from bench.experiment.model import PRUNED, WHOLE, Ablation, Confirmation, Document, Experiment, Row, Scoring, Unit
+from bench.experiment.files import Contents, File, digest_of
+from bench.experiment.model import (
+    PRUNED,
+    WHOLE,
+    Ablation,
+    Confirmation,
+    Document,
+    Experiment,
+    Row,
+    Scoring,
+    Unit,
+    Variant,
+)
 from bench.experiment.rulebook import SYSTEM_PROMPTS, instruction_files
 from bench.experiment.rules import Outline, Rule
 from bench.experiment.scoring import metric_names
@@ -35,7 +46,7 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
     """The baseline alone, split into units, with no runs laid out yet."""
     if len(experiment.prompts) < FEWEST_PROMPTS:
         raise InputError(f"screening needs at least {FEWEST_PROMPTS} prompts, and is better with ten. Add some.")
-    baseline, contents = experiment.variants[experiment.scoring.baseline], experiment.contents
+    baseline, contents = _with_project_instructions(experiment), experiment.contents
     if baseline.dropped:
         raise InputError(
             f"the baseline {baseline.name!r} has `drop_sections`, so a pruned file wouldn't be yours less some rules. "
@@ -43,7 +54,7 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
         )
     files = instruction_files(baseline)
     files |= {key: contents.add_text(text) for key in SYSTEM_PROMPTS if (text := getattr(baseline, key))}
-    documents = {path: _document(experiment, path, file) for path, file in files.items()}
+    documents = {path: _document(baseline, path, file, contents) for path, file in files.items()}
     texts = {path: contents.text(file) for path, file in files.items()}
     _require_sections(scope.within, texts.values())
     units = [unit for path, text in texts.items() for unit in _units(path, text, scope)]
@@ -53,14 +64,36 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
     ablation = Ablation(by=scope.by, units=units, documents=documents, metrics=metrics)
     if not ablation.screened:
         fix = "Pin fewer." if units else "Give it `claude_md` or `user_claude_md`, or choose another `baseline`."
+        fix += "".join(f" Note that {note}." for note in baseline.notes)
         raise InputError(f"the baseline {baseline.name!r} has no rule to screen. {fix}")
     update = {"variants": {WHOLE: baseline.changed(name=WHOLE)}, "scoring": scoring, "ablation": ablation}
     return experiment.model_copy(update=update | {"name": f"{experiment.name}-screening", "stopping": "fixed"})
 
 
-def _document(experiment: Experiment, path: str, delivered: File) -> Document:
+def _with_project_instructions(experiment: Experiment) -> Variant:
+    """Make the workspace's own instruction files the baseline's, if every prompt has the same."""
+    baseline = experiment.variants[experiment.scoring.baseline]
+    prompts = list({prompt.start: prompt for prompt in experiment.prompts.values()}.values())
+    trees = [experiment.workspace_files(baseline, prompt) for prompt in prompts]
+    folders = [one.origin for one in experiment.workspaces.values() if not one.is_revision]
+    files, origins, notes = dict(baseline.workspace), dict(baseline.origins), list(baseline.notes)
+    for path in baseline.project_instructions:
+        name = path.removeprefix("workspace/")
+        versions = {tree.get(name) for tree in trees}
+        if len(versions) > 1:
+            notes.append(
+                f"the project's {name} differs between prompts, so it stays whole. Name one version in `files`"
+            )
+            continue
+        files[name] = versions.pop()
+        own = Path(f"{folders[0]}/{name}") if folders else None
+        if own and own.is_file() and digest_of(own.read_bytes()) == trees[0][name].digest:
+            origins[path] = str(own)
+    return baseline.changed(workspace=files, origins=origins, notes=notes)
+
+
+def _document(baseline: Variant, path: str, delivered: File, contents: Contents) -> Document:
     """A proposal starts from the user's own bytes, with their line ends and import paths."""
-    baseline, contents = experiment.variants[experiment.scoring.baseline], experiment.contents
     if origin := baseline.origins.get(path):
         own = contents.add_text(Path(origin).read_bytes().decode())
         shapes = [[rule.lines for rule in Outline(contents.exact(file)).rules] for file in (own, delivered)]

@@ -19,6 +19,9 @@ def parts(variant: Variant) -> dict[str, Any]:
     found |= {f"MCP server {name}": server for name, server in variant.mcp_servers.items()}
     found |= {f"agent.{key}": value for key, value in variant.behaviour()["agent"].items()}
     found |= {f"patch {number}": patch for number, patch in enumerate(variant.patches, 1)}
+    found |= {f"env.{name}": value for name, value in variant.env.items()}
+    found |= {} if variant.project_config else {"the project's configuration": "(removed)"}
+    found |= {f"the project's section {name!r}": "(removed)" for name in variant.project_drops}
     texts = {key: getattr(variant, key) for key in ("system_prompt", "append_system_prompt", "setup")}
     return found | {key: text for key, text in texts.items() if text is not None}
 

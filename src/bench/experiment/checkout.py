@@ -11,7 +11,7 @@ from bench.experiment import markdown
 from bench.experiment.fence import own_copy
 from bench.experiment.files import locate, refuse_too_large
 from bench.experiment.git import EXECUTABLE, LINK, Entry, Repository, repository_root
-from bench.experiment.rulebook import PROSE
+from bench.experiment.instructions import is_prose
 from bench.words import short_path
 
 MAX_DEPTH = 100
@@ -80,7 +80,7 @@ class Mirror:
             self.add(self._link(file, entry))
             return
         data, copy, sources = self.repository.read(entry.blob), self._made(file), {}
-        if file.suffix.lower() in PROSE:
+        if is_prose(file):
             text = data.decode(errors="replace")
             sources = {name: locate(name.replace("\\ ", " "), file.parent) for name in markdown.imports(text)}
             # An absolute path into the repository would read the working tree.

@@ -1,69 +1,71 @@
 """`from: ~/.claude`: a variant made of a whole config folder, less credentials and history."""
 
-import json
-import re
 from pathlib import Path
 from typing import Any
 
-from bench.experiment.document import Place, read_document
-from bench.experiment.draft import CONFIG_FOLDER, Draft
-from bench.experiment.files import MB, Tree
+from bench.errors import InputError
+from bench.experiment.config_files import ALWAYS_FROZEN, frozen_copy
+from bench.experiment.document import Place, read_claude_json
+from bench.experiment.draft import Draft
+from bench.experiment.installed_plugins import add_enabled_plugins
 from bench.experiment.instructions import Instruction
 from bench.experiment.schema.experiment import Source
 from bench.experiment.secrets import conceal
 from bench.experiment.sources import Sources
-from bench.words import listing, slug
 
-COPIED = ("commands", "output-styles", "hooks")
-UNDERSTOOD = {"CLAUDE.md", "rules", "skills", "agents", "settings.json", "plugins", ".claude.json", *COPIED}
-NEVER_COPIED = {".credentials.json", "history.jsonl", "projects", "backups", "sessions", "file-history", "debug"}
 OVERRIDDEN_SETTINGS = {"model": "agent.model decides", "statusLine": "runs have no terminal"}
 
 
 def add_config_folder(draft: Draft, folder: Path, sources: Sources, place: Place) -> None:
+    """Take the folder's files as they are. Claude Code is asked later which of them it loads."""
     if not folder.is_dir():
         raise place.error("this isn't a folder. Name a config folder, such as ~/.claude.")
-
-    def tree(path: Path, target: str) -> Tree:
-        return sources.tree(target, Source(path=str(path)), place)
-
-    if (main := folder / "CLAUDE.md").is_file():
-        draft.texts["user_claude_md"] = sources.instruction(Source(path=str(main)), place)
+    draft.config_folder = folder
+    draft.origins["config"] = folder
+    if (folder / "CLAUDE.md").is_file():
+        draft.texts["user_claude_md"] = sources.instruction(Source(path=str(folder / "CLAUDE.md")), place)
     with place.blamed():
-        draft.rules |= {name: Instruction.read(path) for name, path in markdown_files(folder / "rules").items()}
-    for name, path in markdown_files(folder / "agents").items():
-        draft.subagents[name] = tree(path, f"agents/{name}.md")
-    for path in sorted(folder.glob("skills/*/SKILL.md")):
-        draft.skills[path.parent.name] = tree(path.parent, f"skills/{path.parent.name}")
+        _add_files(draft, folder, sources)
 
-    settings, settings_place = _read(folder / "settings.json")
+    settings, settings_place = _read(folder / "settings.json", draft)
     settings = conceal(settings, settings_place, sources.secrets)
-    for name, installed in enabled_plugins(folder).items():
-        if installed is None:
-            draft.left_out.append(f"the plugin {name} (enabled, but not installed in that folder)")
-            continue
-        with place.blamed():
-            draft.plugins[slug(name.partition("@")[0])] = sources.folder(installed)
-    for key in ("enabledPlugins", "extraKnownMarketplaces"):  # or each run would install them again
-        settings.pop(key, None)
+    with place.blamed():
+        add_enabled_plugins(draft, folder, settings.pop("enabledPlugins", None), sources)
+    settings.pop("extraKnownMarketplaces", None)  # or each run would download them again
     for key, reason in OVERRIDDEN_SETTINGS.items():
         if settings.pop(key, None) is not None:
             draft.left_out.append(f"the setting {key} ({reason})")
-    scripts = _redirect_hooks(settings, folder)
     draft.add_settings(settings)
-    for name in sorted({*COPIED, *scripts} - NEVER_COPIED - (UNDERSTOOD - set(COPIED))):
-        if (folder / name).exists():
-            draft.other_config |= tree(folder / name, name)
+    draft.optional.add("settings")
 
     # The default folder keeps its user-scope MCP servers beside it; any other, inside.
     beside = folder.name == ".claude" and not (folder / ".claude.json").exists()
-    state, state_place = _read((folder.parent if beside else folder) / ".claude.json")
-    draft.mcp_servers |= conceal(state.get("mcpServers") or {}, state_place / "mcpServers", sources.secrets)
+    state, state_place = _read((folder.parent if beside else folder) / ".claude.json", draft)
+    servers = conceal(state.get("mcpServers") or {}, state_place / "mcpServers", sources.secrets)
+    draft.mcp_servers |= servers
+    draft.optional |= {f"mcp_servers/{name}" for name in servers}
+    draft.origins["mcp_servers"] = state_place.file
 
-    imported = " ".join(item.text for item in (*draft.texts.values(), *draft.rules.values()))
-    taken = UNDERSTOOD | (scripts - NEVER_COPIED)
-    if rest := sorted(path.name for path in folder.iterdir() if path.name not in taken and path.name not in imported):
-        draft.left_out.append(f"{listing(rest, most=40)} (credentials, history, memory and other state)")
+
+def _add_files(draft: Draft, folder: Path, sources: Sources) -> None:
+    for name, path in markdown_files(folder / "rules").items():
+        sources.paths.add(path)
+        draft.rules[name] = Instruction.read(path)
+    for name, path in markdown_files(folder / "agents").items():
+        draft.subagents[name] = frozen_copy(path, f"agents/{name}.md", draft, sources)
+    for path in sorted(folder.glob("skills/[!.]*")):
+        if path.exists():
+            draft.skills[path.name] = frozen_copy(path, f"skills/{path.name}", draft, sources)
+        else:
+            draft.left_out.append(f"skills/{path.name} (a link to nothing)")
+    for name in ALWAYS_FROZEN:
+        if (folder / name).exists():
+            draft.other_config |= frozen_copy(folder / name, name, draft, sources)
+    for name in ("rules", "agents"):  # their scripts and data
+        if (folder / name).is_dir():
+            tree = frozen_copy(folder / name, name, draft, sources)
+            others = {path: file for path, file in tree.items() if not path.endswith(".md") and file.kind != "link"}
+            draft.other_config |= others
 
 
 def markdown_files(folder: Path) -> dict[str, Path]:
@@ -77,33 +79,9 @@ def markdown_files(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _read(path: Path) -> tuple[dict[str, Any], Place]:
-    data, place = read_document(path, 256 * MB) if path.exists() else ({}, Place(path))
-    if not isinstance(data, dict):
-        raise place.error("expected a JSON object. Repair the file.")
-    return data, place
-
-
-def _redirect_hooks(settings: dict[str, Any], folder: Path) -> set[str]:
-    """Point hooks at the run's copy of the folder, and return the entries of it that they mention."""
-    if "hooks" not in settings:
-        return set()
-    spellings = [str(folder)]
-    if folder.is_relative_to(Path.home()):
-        spellings += [f"{home}/{folder.relative_to(Path.home())}" for home in ("~", "$HOME", "${HOME}")]
-    hooks = json.dumps(settings["hooks"], ensure_ascii=False)
-    hooks = re.sub(f"(?:{'|'.join(map(re.escape, spellings))})/", f"{CONFIG_FOLDER}/", hooks)
-    settings["hooks"] = json.loads(hooks)
-    return set(re.findall(rf"{CONFIG_FOLDER}/([\w.-]*\w)", hooks))
-
-
-def enabled_plugins(folder: Path) -> dict[str, Path | None]:
-    """Where each plugin that the folder's settings enable is installed, if it is."""
-    enabled = _read(folder / "settings.json")[0].get("enabledPlugins") or {}
-    installed = _read(folder / "plugins/installed_plugins.json")[0].get("plugins", {})
-    found = {}
-    for name in (name for name, is_on in enabled.items() if is_on and not name.endswith("@builtin")):
-        installs = installed.get(name, [])
-        paths = [Path(one.get("installPath", "")) for one in (installs if isinstance(installs, list) else [installs])]
-        found[name] = next((path for path in paths if path.is_absolute() and path.is_dir()), None)
-    return found
+def _read(path: Path, draft: Draft) -> tuple[dict[str, Any], Place]:
+    try:
+        return read_claude_json(path), Place(path)
+    except InputError as error:
+        draft.notes.append(f"Claude Code ignores a file that it can't read: {str(error).rstrip('.')}")
+        return {}, Place(path)

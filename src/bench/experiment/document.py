@@ -96,6 +96,15 @@ def read_document(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> tuple[Any, Pla
     return (_Builder(path, text).build(node) if node else None), Place(path, node=node)
 
 
+def read_claude_json(path: Path) -> dict[str, Any]:
+    """Read one of Claude Code's own files as it does: a missing or empty one is {}, and a repeated key's last wins."""
+    text = read_text(path, 256 * MB) if path.exists() else ""
+    data = parse_json(text, Place(path), allows_repeats=True) if text.strip() else {}
+    if not isinstance(data, dict):
+        raise Place(path).error("expected a JSON object. Repair the file.")
+    return data
+
+
 def read_json_lines(path: Path) -> Iterator[tuple[Any, Place]]:
     for number, line in enumerate(read_text(path, 8 * MAX_DOCUMENT_BYTES).split("\n"), 1):
         if line.strip():
@@ -110,11 +119,11 @@ def _refuse_deep_nesting(text: str, path: Path) -> None:
             raise Place(path).error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
-def parse_json(text: str, place: Place) -> Any:
+def parse_json(text: str, place: Place, *, allows_repeats: bool = False) -> Any:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for key, value in pairs:
-            if key in result:
+            if key in result and not allows_repeats:
                 raise place.error(f"the key {key!r} appears twice. Remove or rename one.")
             result[key] = value
         return result

@@ -1,7 +1,9 @@
 """A variant while it is being put together from its parent, a config folder and its own keys."""
 
+import copy
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from bench.experiment.document import Place
 from bench.experiment.files import Overlay, Tree
@@ -19,7 +21,16 @@ CREDENTIAL_VARIABLES = (
     "CLAUDE_CODE_USE_FOUNDRY",
     "CLAUDE_CODE_USE_VERTEX",
 )
-CONFIG_FOLDER = "<config folder>"  # in settings, stands for the folder that each run gets
+
+
+class Installation(NamedTuple):
+    """A plugin from a marketplace."""
+
+    id: str  # name@marketplace
+    folder: str  # in the config folder
+    source: dict[str, Any]  # of the marketplace
+    catalogue: dict[str, Any]  # its marketplace.json, without the entries
+    entry: dict[str, Any]
 
 
 @dataclass
@@ -28,11 +39,14 @@ class Draft:
     group: str | None = None
     patches: list[str] = field(default_factory=list)
     setup: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    project_config: bool | None = None
     texts: dict[str, Instruction] = field(default_factory=dict)  # the two CLAUDE.md files and system prompts, by key
     rules: dict[str, Instruction] = field(default_factory=dict)
     skills: dict[str, Tree] = field(default_factory=dict)
     subagents: dict[str, Tree] = field(default_factory=dict)
     plugins: dict[str, Tree] = field(default_factory=dict)
+    installed: dict[str, Installation] = field(default_factory=dict)  # those of the plugins that `from` brought
     other_config: Tree = field(default_factory=dict)
     files: Overlay = field(default_factory=dict)
     named_instructions: dict[str, Instruction] = field(default_factory=dict)  # such as AGENTS.md, among the files
@@ -40,10 +54,16 @@ class Draft:
     settings: dict[str, Any] = field(default_factory=dict)
     mcp_servers: dict[str, Any] = field(default_factory=dict)
     drops: dict[str, Place] = field(default_factory=dict)
+    removals: dict[str, Place] = field(default_factory=dict)  # the `files` that a workspace must have, to be removed
+    config_folder: Path | None = None  # of `from`
+    origins: dict[str, Path] = field(default_factory=dict)  # these three are as in a Variant
+    named: dict[str, list[str]] = field(default_factory=dict)
+    optional: set[str] = field(default_factory=set)
     left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def copy(self) -> "Draft":
-        return Draft(**{key: value.copy() if hasattr(value, "copy") else value for key, value in vars(self).items()})
+        return Draft(**{key: copy.copy(value) for key, value in vars(self).items()})
 
     def add_settings(self, settings: dict[str, Any]) -> None:
         env = settings.get("env")

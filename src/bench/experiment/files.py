@@ -15,6 +15,7 @@ MB = 1 << 20
 MAX_TREE_FILES = 50_000
 MAX_TREE_BYTES = 1024 * MB
 MAX_TEXT_BYTES = 4 * MB
+CONFIG_FOLDER = "<config folder>"  # in settings and records, stands for the folder that each run gets
 LITTER = {".git", "__pycache__", ".DS_Store"}
 
 

@@ -3,15 +3,22 @@
 import os
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from bench.errors import InputError
 from bench.experiment import markdown
-from bench.experiment.files import digest_of, is_under, locate, read_text
+from bench.experiment.config_paths import locate_import
+from bench.experiment.files import digest_of, is_under, read_text
 from bench.words import count, slug
 
 MAX_IMPORT_HOPS = 4  # Claude Code follows no more
-NOT_TEXT = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".zip", ".gz"}  # and imports none of these
+PROSE = ("", ".md", ".markdown", ".mdc", ".txt")  # an import can also be package.json
+
+
+def is_prose(path: str | Path) -> bool:
+    return PurePosixPath(path).suffix.lower() in PROSE
 
 
 @dataclass(frozen=True)
@@ -72,13 +79,15 @@ def _bare(text: str) -> str:
 @dataclass
 class Gathered:
     texts: dict[str, str] = field(default_factory=dict)  # by path within the scope
-    at_start: list[str] = field(default_factory=list)
+    at_start: list[str] = field(default_factory=list)  # for agents that can't be asked what they load
     unresolved: list[str] = field(default_factory=list)
     imported: list[Path] = field(default_factory=list)  # as named, which may be through a link
     sources: dict[str, Path] = field(default_factory=dict)  # by path within the scope, for those that are files
 
 
-def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
+def gather(
+    roots: dict[str, Instruction], drop: Dropper, config_folder: Path, is_private: Callable[[Path], bool], scope: str
+) -> Gathered:
     """The files of one scope (the config folder or the workspace), each pointing only at delivered copies.
 
     Left alone, an import would read the user's live file, or be ignored for lying outside the workspace.
@@ -94,16 +103,19 @@ def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
         links = {}
         for written in markdown.imports(text) if hops < MAX_IMPORT_HOPS else ():
             name = written.replace("\\ ", " ")
-            source = locate(name, instruction.folder)
-            if not os.path.isfile(source) or source.suffix.lower() in NOT_TEXT:  # noqa: PTH113  (never raises)
+            source, in_config = locate_import(name, instruction.folder, config_folder)
+            imported = _read_import(source, is_private)
+            if imported is None:
                 if name.endswith(".md"):
                     result.unresolved.append(f"@{written}")
                 continue
             if (real := source.resolve()) not in placed:
                 target = os.path.normpath(here / os.path.relpath(source, instruction.folder))
+                if scope == "config" and in_config:
+                    target = in_config
                 if is_under(target, "..") or target in taken:
                     target = _spare_path(source, taken)
-                queue.append((target, Instruction.read(source), hops + 1, at_start))
+                queue.append((target, imported, hops + 1, at_start))
                 placed[real] = target
                 taken.add(target)
                 result.imported.append(source)
@@ -114,6 +126,18 @@ def gather(roots: dict[str, Instruction], drop: Dropper) -> Gathered:
         if at_start and markdown.has_body(text):
             result.at_start.append(path)
     return result
+
+
+def _read_import(path: Path, is_private: Callable[[Path], bool]) -> Instruction | None:
+    """None for an @word that names no file, a picture, or a credential."""
+    if not os.path.isfile(path) or is_private(path):  # noqa: PTH113  (never raises)
+        return None
+    try:
+        return Instruction.read(path)
+    except InputError:
+        if path.suffix and is_prose(path):
+            raise
+        return None
 
 
 def _is_path_scoped(path: str, instruction: Instruction) -> bool:

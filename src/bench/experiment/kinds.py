@@ -23,6 +23,7 @@ UNUSABLE = {
     "harbor": (*CLAUDE_CODES_OWN, "login_files", "allowed_tools", "permission_mode", "mcp_servers", "patch", "setup"),
 }
 OTHERS = ("acp", "harbor")  # the kinds that may be any agent
+WITHOUT_WORKSPACE = ("messages", "harbor")  # that bench prepares
 MOUNTING = (None, "docker", "podman")  # Harbor's other environments may ignore a mount
 
 
@@ -33,9 +34,14 @@ def agent_of(draft: Draft, spec: ExperimentSpec, root: Place, place: Place) -> A
             "'model' is missing, and Claude Code's own default depends on the login. "
             "Add `agent: {model: claude-sonnet-5}`."
         )
+    if default_mode(draft) == "auto" and keys.get("kind", "claude-code") == "claude-code":
+        keys.setdefault("permission_mode", "auto")
     agent = Agent(**{"model": AGENTS_OWN} | keys)
-    given = {key for key in UNUSABLE[agent.kind] if getattr(draft, key, None) or key in draft.texts or keys.get(key)}
+    given = {key for key in UNUSABLE[agent.kind] if _is_set(key, draft) or keys.get(key)}
     given |= {"patch"} & set(UNUSABLE[agent.kind]) if draft.patches else set()
+    if agent.kind in WITHOUT_WORKSPACE:
+        given |= {"env"} if draft.env else set()
+        given |= {"project_config"} if draft.project_config is False else set()
     if agent.kind in OTHERS:
         given |= {"tools"} & keys.keys()
         given |= set() if agent.is_claude else {"base_url", "api_key_env"} & keys.keys()
@@ -50,6 +56,11 @@ def agent_of(draft: Draft, spec: ExperimentSpec, root: Place, place: Place) -> A
     if agent.kind in OTHERS and spec.isolation == "swap":
         raise (root / "isolation").error("only Claude Code's own configuration can be swapped. Remove `isolation`.")
     return agent
+
+
+def _is_set(key: str, draft: Draft) -> bool:
+    is_the_agents = key == "env"  # in UNUSABLE this is `agent.env`, and not the variant's
+    return key in draft.texts or (bool(getattr(draft, key, None)) and not is_the_agents)
 
 
 def _harbor_needs_no_model(keys: dict[str, Any]) -> bool:
@@ -83,6 +94,10 @@ def check_prompts(
 ) -> None:
     if experiment.agent.kind == "harbor":
         _check_tasks(variants, prompts, specs, experiment, root)
+    kinds = {variant.agent.kind for variant in variants.values()}.intersection(WITHOUT_WORKSPACE)
+    for one, place in [(experiment, root), *specs.values()] if kinds else ():
+        if key := next((key for key in ("setup", "env") if getattr(one, key)), None):
+            raise (place / key).error(f"the {min(kinds)} agent can't use `{key}`. Remove it, or use another `kind`.")
     is_plain = any(variant.agent.kind == "messages" for variant in variants.values())
     for spec, place in specs.values() if is_plain else ():
         if spec.workspace or spec.files or any(check.needs_workspace for check in spec.checks):
@@ -124,6 +139,12 @@ def _check_task(name: str, task: HarborTask, steps: int, variant: Variant) -> No
         )
 
 
+def default_mode(draft: Draft) -> object:
+    """Only `auto` is taken over from settings. The other modes wait for a person, or give up the sandbox's rules."""
+    permissions = draft.settings.get("permissions")
+    return permissions.get("defaultMode") if isinstance(permissions, dict) else None
+
+
 def out_of_reach(draft: Draft, agent: Agent) -> list[str]:
     """What a variant has but can't use, which would pass for having no effect."""
     needs = {"skills": {"Skill"}, "subagents": {"Agent", "Task"}}
@@ -140,6 +161,10 @@ def out_of_reach(draft: Draft, agent: Agent) -> list[str]:
     if agent.kind in OTHERS and not agent.is_claude and claudes:
         notes.append(
             f"its agent may not read `{claudes[0]}`, which is Claude Code's. Deliver AGENTS.md through `files`"
+        )
+    if (mode := default_mode(draft)) not in (None, agent.permission_mode):
+        notes.append(
+            f"its `defaultMode: {mode}` gives way to `agent.permission_mode`, which is {agent.permission_mode}"
         )
     widening = "sandbox" in draft.settings or "additionalDirectories" in str(draft.settings.get("permissions"))
     if widening and agent.sandbox:

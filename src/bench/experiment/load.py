@@ -1,24 +1,26 @@
 """From an experiment file to an Experiment, refusing bad input before anything is spent."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
+from bench.experiment.assembly import assemble, set_project_instructions
 from bench.experiment.document import Place, read_document, validate
+from bench.experiment.draft import Draft
 from bench.experiment.factors import cells_of
-from bench.experiment.files import Tree, locate, overlaid
+from bench.experiment.files import Tree, inside_workspace, is_under, locate, overlaid
 from bench.experiment.kinds import check_prompts
-from bench.experiment.model import Experiment, Pacing, Prompt, Variant
+from bench.experiment.model import Experiment, Pacing, Prompt, Variant, Workspace
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.scoring import resolve_scoring
 from bench.experiment.sources import Sources
 from bench.experiment.variants import VariantResolver
-from bench.words import short_path
+from bench.words import nearest, short_path
 
 MAX_RUNS = 1_000_000
-PROJECT_INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md")
 
 
 def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
@@ -33,16 +35,24 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
     if (runs := len(cells_of(spec, root)) * len(prompt_specs) * spec.samples) > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
     scoring = resolve_scoring(spec, prompt_specs, root, sources)  # first, so that hidden tests stay out of workspaces
-    variants = VariantResolver(spec, root, sources).resolve()
-    prompts, workspaces = resolve_prompts(prompt_specs, spec.limits, sources)
+    resolver, cells = VariantResolver(spec, root, sources), cells_of(spec, root)
+    drafts = {name: resolver.draft_of(cell) for name, cell in cells.items()}
+    if any(draft.project_config for draft in drafts.values()):  # that variant needs the workspace's own
+        sources.configuration = {path for path in sources.configuration if path.name != "CLAUDE.md"}
+    prompts, workspaces = resolve_prompts(prompt_specs, spec, root, sources)
+    trees = {
+        prompt.start: overlaid(workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
+        for prompt in {prompt.start: prompt for prompt in prompts.values()}.values()
+    }
+    _refuse_idle_removals(drafts.values(), prompt_specs, workspaces.values(), trees.values())
+    set_project_instructions(drafts.values(), trees.values())
+    variants = {
+        name: assemble(name, cells[name], draft, spec, root, sources, trees.values()) for name, draft in drafts.items()
+    }
     for one in (one for one in swapped if any(one.is_relative_to(read) for read in sources.paths)):
         raise InputError(f"{short_path(one)} is swapped by a running batch. Wait for it, or stop it with Ctrl+C.")
 
-    starts = {
-        name: overlaid(workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
-        for name, prompt in prompts.items()
-        if prompt.workspace or prompt.files
-    }
+    starts = {name: trees[prompt.start] for name, prompt in prompts.items() if prompt.workspace or prompt.files}
     check_prompts(variants, prompts, prompt_specs, spec, root)
     _refuse_clashing_paths(variants, prompts, starts, root)
     return Experiment(
@@ -53,9 +63,10 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         seed=spec.seed,
         isolation=spec.isolation,
         stopping=spec.stopping,
-        variants=_own_project_instructions(variants, starts.values()),
+        variants=variants,
         prompts=prompts,
         workspaces=workspaces,
+        env=spec.env,
         scoring=scoring,
         pacing=_pacing(spec),
         secrets=sources.secrets,
@@ -119,16 +130,20 @@ def _refuse_clashing_paths(
                         )
 
 
-def _own_project_instructions(variants: dict[str, Variant], starts: Collection[Tree]) -> dict[str, Variant]:
-    """Once a variant sets the project's CLAUDE.md, the others must not quietly keep the workspace's own."""
-    if not any(variant.workspace.get("CLAUDE.md") for variant in variants.values()):
-        return variants
-    result = {}
-    for name, variant in variants.items():
-        # AGENTS.md loads when there is no CLAUDE.md, so removing one would switch the other on.
-        rivals = PROJECT_INSTRUCTIONS if variant.workspace.get("CLAUDE.md") else (*PROJECT_INSTRUCTIONS, "AGENTS.md")
-        removed = [path for path in rivals if path not in variant.workspace and any(path in files for files in starts)]
-        notes = [f"runs without the workspace's own {path}, since the variants set CLAUDE.md" for path in removed]
-        update = {"workspace": dict.fromkeys(removed) | variant.workspace, "notes": variant.notes + notes}
-        result[name] = variant.model_copy(update=update)
-    return result
+def _refuse_idle_removals(
+    drafts: Collection[Draft], prompts: PromptSpecs, workspaces: Collection[Workspace], starts: Collection[Tree]
+) -> None:
+    """Refuse to remove a file that no workspace has. With a typo, the variant would pass for having no effect."""
+    removals = {path: place for draft in drafts for path, place in draft.removals.items()}
+    for prompt, place in prompts.values():
+        gone = [name for name, source in prompt.files.items() if source is None]
+        removals |= {inside_workspace(name): place / "files" / name for name in gone}
+    if not removals:
+        return
+    paths = {path for tree in (*starts, *(one.files for one in workspaces)) for path in tree}
+    for path, place in removals.items():
+        is_withheld = any(os.path.lexists(f"{one.origin}/{path}") for one in workspaces if not one.is_revision)
+        if not is_withheld and not any(is_under(name, path) for name in paths):
+            close = nearest(path, paths, cutoff=0.8)
+            fix = f"Did you mean {close!r}?" if close else "Check the path, which takes no patterns."
+            raise place.error(f"no workspace has {path}, so removing it changes nothing. {fix}")

@@ -7,9 +7,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, overlaid
+from bench.experiment.checkout import original_of
+from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, is_under, overlaid
 from bench.experiment.markdown import has_body
+from bench.experiment.project_config import without_configuration, without_sections
 from bench.experiment.schema.experiment import AgentSpec, Condition, Limits
+from bench.words import short_path
 
 AGENTS_OWN = "default"  # stands for the model where an ACP agent is left to choose
 
@@ -52,13 +55,25 @@ class Variant(Frozen):
     append_system_prompt: str | None = None
     patches: list[str] = []
     setup: str | None = None
+    env: dict[str, str] = {}
+    project_config: bool = True
+    project_drops: list[str] = []  # the sections to drop from a workspace's own instruction files
 
     # What follows describes the fields above, and doesn't count towards the fingerprint.
-    instructions: list[str] = []  # files that must load at the start, as config/… or workspace/…
+    # Its paths are config/… or workspace/….
+    instructions: list[str] = []  # files that must load at the start
+    expected: list[str] = []  # likewise, the files of skills, commands and subagents
+    own_names: list[str] = []  # of the skills and subagents that aren't built in
+    project_instructions: list[str] = []  # those of every workspace's own files that load, at the start or later
+    ignored: list[str] = []  # files that Claude Code passes over
+    named: dict[str, list[str]] = {}  # for each file or folder that the experiment names, paths of which one must load
+    unloadable: dict[str, str] = {}  # for each of those where none does, the user's file
+    optional: list[str] = []  # what only `from` brought, and may fail: settings, mcp_servers/NAME, plugins/NAME
+    redirects: dict[str, str] = {}  # how its files spell the user's live ones, and what a run reads in their place
     dropped: str = ""
     left_out: list[str] = []
     notes: list[str] = []
-    origins: dict[str, str] = {}  # the user's files behind the instructions and system prompts
+    origins: dict[str, str] = {}  # the user's files and folders behind its own, and behind the system prompts
     levels: dict[str, str] = {}  # by factor
 
     def changed(self, **fields: Any) -> "Variant":
@@ -67,7 +82,8 @@ class Variant(Frozen):
 
     def behaviour(self) -> dict[str, Any]:
         """Everything that can change a run. Defaults are left out, so that new fields keep old fingerprints."""
-        described = {"name", "group", "instructions", "dropped", "left_out", "notes", "origins", "levels"}
+        fields = list(Variant.model_fields)
+        described = ["name", "group", *fields[fields.index("instructions") :]]
         exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price", "login_files"}}
         return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
 
@@ -78,7 +94,7 @@ class Variant(Frozen):
     @cached_property
     def recipe(self) -> str:
         """A fingerprint of what it does to a workspace."""
-        return fingerprint(self.workspace, self.patches, self.setup)
+        return fingerprint(self.workspace, self.patches, self.setup, self.project_config, self.project_drops)
 
     @property
     def instruction_files(self) -> dict[str, File]:
@@ -108,6 +124,8 @@ class Prompt(Frozen):
     turns: list[str]
     workspace: str | None = None  # a key of Experiment.workspaces
     files: Overlay = {}
+    setup: list[str] = []  # the experiment's command, then its own
+    env: dict[str, str] = {}
     limits: Limits = Field(default_factory=Limits)
     metadata: dict[str, Any] = {}
     solution: Solution | None = None
@@ -116,7 +134,13 @@ class Prompt(Frozen):
     def behaviour(self) -> dict[str, Any]:
         limits = dict(Limits()) | self.limits.model_dump(exclude_defaults=True)  # 10 and 10.0 are spelt differently
         task = {"task": self.task.files} if self.task else {}
-        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits} | task
+        shell = self.model_dump(include={"setup", "env"}, exclude_defaults=True)
+        return {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits} | task | shell
+
+    @cached_property
+    def start(self) -> str:
+        """A fingerprint of its files, before any variant or command changes them."""
+        return fingerprint(self.workspace, self.files)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -127,6 +151,8 @@ class Workspace(Frozen):
     files: Tree
     is_repository: bool
     withheld: list[str] = []  # its own files that are some prompt's hidden tests or solution
+    origin: str | None = None  # the user's folder
+    is_revision: bool = False
 
 
 class Check(Condition):
@@ -309,6 +335,7 @@ class Experiment(Frozen):
     ablation: Ablation | None = None
     prompts: dict[str, Prompt]
     workspaces: dict[str, Workspace]
+    env: dict[str, str] = {}  # for `setup`; each prompt has these too
     scoring: Scoring
     pacing: Pacing
     secrets: dict[str, SecretSource]  # by the placeholder that stands for each
@@ -357,5 +384,19 @@ class Experiment(Frozen):
         return {file.digest for tree in trees for file in tree.values() if file}
 
     def workspace_files(self, variant: Variant, prompt: Prompt) -> Tree:
-        folder = self.workspaces[prompt.workspace].files if prompt.workspace else {}
-        return overlaid(folder, prompt.files, variant.workspace)
+        tree = self.start_files(prompt)
+        if not variant.project_config:
+            tree = without_configuration(tree)
+        tree = overlaid(tree, variant.workspace)
+        return without_sections(tree, variant.project_drops, self.contents) if variant.project_drops else tree
+
+    def start_files(self, prompt: Prompt) -> Tree:
+        return overlaid(self.workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
+
+    def users_path(self, path: str, variant: Variant, prompt: Prompt) -> str:
+        """Turn config/… or workspace/… into the path of the user's own file, for a message."""
+        origins = dict(variant.origins)
+        if prompt.workspace and (origin := self.workspaces[prompt.workspace].origin):
+            origins["workspace"] = origin
+        known = max((one for one in origins if is_under(path, one)), key=len, default=None)
+        return short_path(original_of(origins[known]) + path.removeprefix(known)) if known else path

@@ -12,14 +12,17 @@ from bench.experiment.document import Place, parse_json, read_document, read_jso
 from bench.experiment.files import fingerprint, is_under
 from bench.experiment.model import Prompt, Solution, Workspace
 from bench.experiment.revisions import Revisions
-from bench.experiment.schema.experiment import DatasetSpec, ExperimentSpec, Limits, PromptSpec
+from bench.experiment.schema.experiment import DatasetSpec, ExperimentSpec, PromptSpec, WorkspaceSpec
+from bench.experiment.secrets import checked_env
 from bench.experiment.sources import Sources
 from bench.experiment.tables import read_table
 from bench.words import nearest
 
 PromptSpecs = dict[str, tuple[PromptSpec, Place]]
 FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
-JSON_COLUMNS = ("workspace", "files", "checks", "solution", "expected_behavior", "rubric", "metadata", "limits")
+JSON_COLUMNS = ("workspace", "files", "env", "checks", "solution", "expected_behavior", "rubric", "metadata", "limits")
+# As plain text these are metadata: a table's `setup` is more often a description than a command to run unconfined.
+NOT_COLUMNS = {"task", "setup", "env"}
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
@@ -51,6 +54,9 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
             raise (at / "task").error("only Harbor runs a `task`. Set the agent's `kind: harbor`, or remove it.")
         # Unlike a position, an id made from the text survives inserting a prompt above it.
         name = prompt.id or f"p-{fingerprint(prompt.input, prompt.workspace and prompt.workspace.path)[:6]}"
+        if spec.workspace and not prompt.workspace:
+            _require_folder(spec.workspace, root / "workspace", sources)
+            prompt.workspace = spec.workspace.model_copy(update={"path": str(root.path(spec.workspace.path))})
         if name in prompts:
             what = f"the id {name!r}" if prompt.id else "this prompt"
             raise at.error(f"{what} also appears at {prompts[name][1]}. Give each prompt its own id.")
@@ -58,6 +64,10 @@ def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptS
     if not prompts:
         raise place.error("the file holds no prompts. Add at least one.")
     return prompts
+
+
+def _require_folder(workspace: WorkspaceSpec, place: Place, sources: Sources) -> Path:
+    return place.path(workspace.path) if workspace.revision else sources.existing(workspace.path, place)
 
 
 def _names_a_file(entry: str, place: Place) -> bool:
@@ -97,7 +107,7 @@ def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
             turns[int(turn[1] or 0)] = cell
         elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
             entry[column] = parse_json(cell, replace(place, keys=(column,)))
-        elif column != "task" and nearest(column, PromptSpec.model_fields.keys() - {"task"}, cutoff=0.85):
+        elif nearest(column, PromptSpec.model_fields.keys() - NOT_COLUMNS, cutoff=0.85):
             entry[column] = cell  # a near miss is then refused as a typo, not kept as metadata
         else:
             metadata[column] = cell
@@ -106,7 +116,7 @@ def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
 
 
 def resolve_prompts(
-    specs: PromptSpecs, limits: Limits, sources: Sources
+    specs: PromptSpecs, experiment: ExperimentSpec, root: Place, sources: Sources
 ) -> tuple[dict[str, Prompt], dict[str, Workspace]]:
     prompts, workspaces = {}, {}
     keys: dict[tuple[Path, str | None], str] = {}
@@ -118,7 +128,7 @@ def resolve_prompts(
     for name, (spec, place) in specs.items():
         key = None
         if wanted := spec.workspace:
-            folder = place.path(wanted.path) if wanted.revision else sources.existing(wanted.path, place / "workspace")
+            folder = _require_folder(wanted, place / "workspace", sources)
             if (key := keys.get((folder, wanted.revision))) is None:
                 with (place / "workspace").blamed():
                     workspace = _workspace(folder, wanted.revision, sources, revisions)
@@ -129,7 +139,9 @@ def resolve_prompts(
             turns=spec.input,
             workspace=key,
             files=sources.overlay(spec.files, place / "files"),
-            limits=limits.model_copy(update=spec.limits.given()),
+            setup=[command for command in (experiment.setup, spec.setup) if command],
+            env=checked_env(experiment.env, root / "env") | checked_env(spec.env, place / "env"),
+            limits=experiment.limits.model_copy(update=spec.limits.given()),
             metadata=spec.metadata,
             solution=solutions.get(name),
             task=harbor_tasks.read_task(place.path(spec.task), sources) if spec.task else None,
@@ -150,10 +162,14 @@ def _solution(prompt: PromptSpec, place: Place, sources: Sources) -> Solution | 
 
 
 def _workspace(folder: Path, revision: str | None, sources: Sources, revisions: Revisions) -> Workspace:
-    files = revisions.folder(folder, revision) if revision else sources.folder(folder, without=sources.configuration)
+    files = (
+        revisions.folder(folder, revision) if revision else sources.folder(folder, sources.configuration.__contains__)
+    )
     answers = [str(path.relative_to(folder)) for path in sorted(sources.answers) if folder in path.parents]
     return Workspace(
         files=files,
         is_repository=bool(revision) or (folder / ".git").exists(),
         withheld=[path for path in answers if not any(is_under(name, path) for name in files)],
+        origin=str(folder),
+        is_revision=bool(revision),
     )

@@ -60,7 +60,8 @@ class Revisions:
         if str(path).endswith(MAY_HOLD_SECRETS):
             with suppress(InputError):  # an old commit's broken file can't be put right
                 place = Place(path, blob=entry.blob)
-                return self.sources.without_secrets(file, parse_json(contents.text(file), place), place)
+                data = parse_json(contents.text(file), place, allows_repeats=True)
+                return self.sources.without_secrets(file, data, place)
         return file
 
 

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable
 from functools import cache
-from pathlib import PurePosixPath
 
 from bench.experiment.files import File
+from bench.experiment.instructions import is_prose
 from bench.experiment.model import Experiment, Variant
 from bench.experiment.rules import Outline, Rule
 
-PROSE = ("", ".md", ".markdown", ".mdc", ".txt")  # an import can also be package.json
 SYSTEM_PROMPTS = ("system_prompt", "append_system_prompt")
 
 
 def instruction_files(variant: Variant) -> dict[str, File]:
-    """Those that load at the start, and the rules that load for some paths only."""
-    paths = [*variant.instructions, *(f"config/{path}" for path in variant.config if path.startswith("rules/"))]
-    return {
-        path: file for path in paths if PurePosixPath(path).suffix.lower() in PROSE and (file := variant.file(path))
-    }
+    """Those that load at the start, the rules that load for some paths only, and the project's once it has them."""
+    rules = [f"config/{path}" for path in variant.config if path.startswith("rules/") and path.endswith(".md")]
+    paths = [path for path in (*variant.instructions, *rules, *variant.project_instructions) if is_prose(path)]
+    return {path: file for path in paths if path not in variant.ignored and (file := variant.file(path))}
 
 
 class Rulebook:

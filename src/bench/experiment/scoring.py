@@ -135,7 +135,10 @@ def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
 def _setpoints(
     value: str | dict[str, Any], place: Place, sources: Sources, require: Callable[[str, Place], None]
 ) -> Setpoints:
-    data, place = read_document(sources.existing(value, place)) if isinstance(value, str) else (value, place)
+    data: Any = value
+    if isinstance(value, str):
+        sources.private.add(path := sources.existing(value, place))
+        data, place = read_document(path)
     spec = validate(SetpointsSpec, data, place)
     for name in spec.metrics:
         require(name, (place / "metrics" if "metrics" in data else place) / name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.document import Place, parse_json, read_document
+from bench.experiment.document import Place, parse_json, read_claude_json, read_document
 from bench.experiment.files import MB, fingerprint
 from bench.experiment.git import git, repository_root
 from bench.experiment.model import Experiment, SecretSource
@@ -70,6 +70,19 @@ def expanded(value: Any) -> Any:
     return json.loads(VARIABLE.sub(fill, json.dumps(value)))
 
 
+def require_variables(values: list[str]) -> None:
+    """Raise InputError for a ${NAME} that isn't set. It returns no value, since it may run on another machine."""
+    expanded(values)
+
+
+def checked_env(env: dict[str, str], place: Place) -> dict[str, str]:
+    """Refuse a real key, which the batch would store. A test suite's made-up password may stand in the file."""
+    for name, value in env.items():
+        if KEY_SHAPED.search(value):
+            raise (place / name).error(f"keys never go in this file. Export it, and write ${{{name}}}.")
+    return env
+
+
 def is_secret_name(name: str, within: object = "env") -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return within not in ("mcpServers", "mcp_servers") and bool(SECRET_NAME.search(words))
@@ -124,6 +137,11 @@ def holds_secret(name: str, value: str) -> bool:
     return is_secret_name(name) or bool(SECRET_VALUE.search(value))
 
 
+def may_hold_secret(broken_json: str) -> bool:
+    names = re.findall(r'([\w-]+)"?\s*:', broken_json)
+    return "headers" in names or any(map(is_secret_name, names)) or bool(SECRET_VALUE.search(broken_json))
+
+
 def require_secrets(sources: dict[str, SecretSource]) -> None:
     for source in sources.values():
         _read(source)
@@ -132,7 +150,10 @@ def require_secrets(sources: dict[str, SecretSource]) -> None:
 def _read(source: SecretSource) -> str:
     if source.blob:
         with (place := Place(Path(source.file))).blamed():
-            value = parse_json(git(repository_root(place.file), "cat-file", "blob", source.blob), place)
+            text = git(repository_root(place.file), "cat-file", "blob", source.blob)
+            value = parse_json(text, place, allows_repeats=True)
+    elif source.file.endswith(".json"):
+        value, place = read_claude_json(Path(source.file)), Place(Path(source.file))
     else:
         value, place = read_document(Path(source.file), 256 * MB)
     try:

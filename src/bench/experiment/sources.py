@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from bench.errors import InputError
 from bench.experiment.checkout import check_out
-from bench.experiment.document import Place, read_document
+from bench.experiment.document import Place, read_claude_json
 from bench.experiment.files import MAX_TEXT_BYTES, Contents, File, Overlay, Tree, inside_workspace, read_text
 from bench.experiment.git import git
 from bench.experiment.instructions import Instruction
 from bench.experiment.model import SecretSource
 from bench.experiment.schema.experiment import Source
-from bench.experiment.secrets import conceal
+from bench.experiment.secrets import conceal, may_hold_secret
 from bench.words import short_path
 
 MAY_HOLD_SECRETS = (
@@ -104,16 +105,25 @@ class Sources:
                 return {target: self._concealed(path, self.contents.add_file(path), target)}
             return {f"{target}/{name}": file for name, file in self.folder(path).items()}
 
-    def folder(self, path: Path, without: Set[Path] = frozenset()) -> dict[str, File]:
+    def folder(
+        self, path: Path, skip: Callable[[Path], bool] = lambda _: False, *, keeps_ignored: bool = False
+    ) -> dict[str, File]:
         """A folder's files, less what its repository ignores, bench's own output, and what must stay private."""
-        skipped = _ignored_by_git(path) | self.private | without | {Path.cwd() / "results", Path.cwd() / "reports"}
-        tree = self.contents.add_folder(path, lambda entry: entry in skipped and not _is_users_own(entry))
+        skipped = self.private | {Path.cwd() / "results", Path.cwd() / "reports"}
+        if not keeps_ignored:
+            skipped |= _ignored_by_git(path)
+        tree = self.contents.add_folder(path, lambda one: (one in skipped and not _is_users_own(one)) or skip(one))
         return {name: self._concealed(path / name, file, f"{path.name}/{name}") for name, file in tree.items()}
 
     def _concealed(self, path: Path, file: File, target: str) -> File:
         if file.kind == "link" or not f"/{target}".endswith(MAY_HOLD_SECRETS):
             return file
-        return self.without_secrets(file, *read_document(path))
+        try:
+            return self.without_secrets(file, read_claude_json(path), Place(path))
+        except InputError:  # Claude Code ignores such a file, but a secret in it couldn't be kept out of the batch
+            if may_hold_secret(self.contents.text(file)):
+                raise
+            return file
 
     def without_secrets(self, file: File, data: Any, place: Place) -> File:
         if (hidden := conceal(data, place, self.secrets)) == data:

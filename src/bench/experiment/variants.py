@@ -4,26 +4,33 @@ import json
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.experiment import markdown
-from bench.experiment.assembly import assemble
 from bench.experiment.catalogue import require_tool
 from bench.experiment.config_folder import add_config_folder, markdown_files
-from bench.experiment.document import Place, read_document, validate
+from bench.experiment.document import Place, read_claude_json, read_document, validate
 from bench.experiment.draft import Draft
-from bench.experiment.factors import Cell, cells_of
+from bench.experiment.factors import Cell
 from bench.experiment.files import Tree, inside_workspace, is_under, overlaid
 from bench.experiment.instructions import Instruction
-from bench.experiment.model import Variant
 from bench.experiment.schema.experiment import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
-from bench.experiment.secrets import VARIABLE, conceal, holds_secret
+from bench.experiment.secrets import VARIABLE, checked_env, conceal, holds_secret
 from bench.experiment.sources import Sources
 from bench.words import suggestion
 
 T = TypeVar("T")
+Reader = Callable[[str, Source, Place], dict[str, Any]]
 TEXT_KEYS = ("user_claude_md", "claude_md", "system_prompt", "append_system_prompt")
+DELIVERED_AS = {
+    "user_claude_md": "config/CLAUDE.md",
+    "claude_md": "workspace/CLAUDE.md",
+    "rules": "config/rules/{}.md",
+    "skills": "config/skills/{}",
+    "subagents": "config/agents/{}.md",
+    "plugins": "plugins/{}",
+}
 INSTRUCTION_FILE = re.compile(r"(?:~/\.[\w/.-]+/)?(?:AGENTS|GEMINI|QWEN|CLAUDE)\.md")
 
 
@@ -32,13 +39,7 @@ class VariantResolver:
         self.spec, self.root, self.sources = spec, place, sources
         self.drafts: dict[str, Draft] = {}
 
-    def resolve(self) -> dict[str, Variant]:
-        return {
-            name: assemble(name, cell, self._crossed(cell), self.spec, self.root, self.sources)
-            for name, cell in cells_of(self.spec, self.root).items()
-        }
-
-    def _crossed(self, cell: Cell) -> Draft:
+    def draft_of(self, cell: Cell) -> Draft:
         bare = cell.base is None
         draft = (
             Draft(agent=_agent_keys(self.spec.agent, self.root)) if bare else self._draft(cell.base or "", ()).copy()
@@ -75,20 +76,24 @@ class VariantResolver:
             add_config_folder(draft, self.sources.existing(spec.from_, place / "from"), self.sources, place / "from")
         draft.agent |= _agent_keys(spec.agent, place)
         draft.group, draft.setup = given.get("group", draft.group), given.get("setup", draft.setup)
+        draft.project_config = given.get("project_config", draft.project_config)
+        draft.env |= checked_env(spec.env, place / "env")
         draft.drops |= {name: place / "drop_sections" / index for index, name in enumerate(spec.drop_sections)}
         for key in (key for key in TEXT_KEYS if key in given):
             draft.texts.pop(key, None)
             if given[key] is not None:
                 draft.texts[key] = self.sources.instruction(given[key], place / key)
+                draft.named[str(place / key)] = [DELIVERED_AS[key]] if key in DELIVERED_AS else []
 
-        readers: dict[str, Callable[[str, Source, Place], dict[str, Any]]] = {
+        readers: dict[str, Reader] = {
             "rules": self._rules,
             "skills": self._skills,
             "subagents": self._subagents,
             "plugins": self._plugins,
         }
         for key in (key for key in readers if key in given):
-            setattr(draft, key, _merged(getattr(draft, key), given[key], place / key, readers[key]))
+            read = partial(self._named, readers[key], key, draft)
+            setattr(draft, key, _merged(getattr(draft, key), given[key], place / key, read))
         if "settings" in given:
             self._settings(spec.settings, draft, place / "settings")
         if "mcp_servers" in given:
@@ -97,6 +102,21 @@ class VariantResolver:
             draft.patches = draft.patches + self.sources.patches(spec.patch, place / "patch") if spec.patch else []
         self.sources.configuration |= self.sources.last_read
         self._files(spec.files, draft, place / "files")
+
+    def _named(self, read: Reader, key: str, draft: Draft, name: str, source: Source, place: Place) -> dict[str, Any]:
+        """Read one entry, and record that the user asked for it by name, and where its files are."""
+        entries = read(name, source, place)
+        paths = {DELIVERED_AS[key].format(inner): inner for inner in entries}
+        draft.named[str(place)] = list(paths)
+        draft.optional -= paths.keys()
+        if source.path:
+            own = place.path(source.path)
+            own = own.parent if own.name == "SKILL.md" else own
+            for path, inner in paths.items():
+                within = own / f"{inner}{'.md' if path.endswith('.md') else ''}"
+                is_whole = key == "plugins" or (own / "SKILL.md").exists() or not own.is_dir()
+                draft.origins[path] = own if is_whole else within
+        return entries
 
     def _markdown(self, name: str, source: Source, place: Place) -> dict[str, Source]:
         """One Markdown file, or every one in a folder."""
@@ -113,8 +133,7 @@ class VariantResolver:
     def _subagents(self, name: str, source: Source, place: Place) -> dict[str, Tree]:
         trees = {}
         for key, one in self._markdown(name, source, place).items():
-            fields = markdown.front_matter(self.sources.instruction(one, place).text)
-            if fields.get("name") and fields.get("description"):
+            if self.sources.instruction(one, place).text.startswith("---"):
                 trees[key] = self.sources.tree(f"agents/{key}.md", one, place)
         if not trees:
             raise place.error("Claude Code ignores a subagent without `name` and `description` front matter. Add them.")
@@ -145,7 +164,8 @@ class VariantResolver:
     def _mapping(self, value: dict[str, Any] | str, place: Place) -> tuple[dict[str, Any], Place]:
         if isinstance(value, dict):
             return value, place
-        data, place = read_document(self.sources.existing(value, place))
+        path = self.sources.existing(value, place)
+        data, place = (read_claude_json(path), Place(path)) if path.suffix == ".json" else read_document(path)
         if not isinstance(data, dict):
             raise place.error("expected a mapping here. Write `key: value` pairs.")
         return data, place
@@ -155,6 +175,11 @@ class VariantResolver:
             draft.settings = {}
             return
         settings, place = self._mapping(value, place)
+        draft.optional.discard("settings")
+        if isinstance(value, str):
+            draft.origins["config/settings.json"] = place.file
+        else:  # each entry is named, and none may be skipped
+            draft.named[str(place)] = [f"settings/{key}" for key in settings]
         draft.add_settings(json.loads(json.dumps(conceal(settings, place, self.sources.secrets))))
 
     def _mcp_servers(self, value: dict[str, Any] | str | None, draft: Draft, place: Place) -> None:
@@ -173,6 +198,7 @@ class VariantResolver:
                 config["args"] = [_absolute_if_file(word, place) for word in config.get("args", [])]
                 if "/" in config["command"]:
                     config["command"] = _absolute_if_file(config["command"], place)
+            draft.optional.discard(f"mcp_servers/{name}")
             draft.mcp_servers[name] = conceal(config, place / name, self.sources.secrets)
 
     def _files(self, files: dict[str, Source | None], draft: Draft, place: Place) -> None:
@@ -195,6 +221,8 @@ class VariantResolver:
                 added = self.sources.overlay({name: source}, place)
                 gone = [path for path, file in added.items() if file is None]
                 kept = {path: file for path, file in draft.files.items() if not any(is_under(path, g) for g in gone)}
+                if gone and not any(draft.files[path] for path in draft.files.keys() - kept.keys()):
+                    draft.removals[gone[0]] = place / name
                 draft.files = kept | added
 
 

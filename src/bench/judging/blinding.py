@@ -44,9 +44,10 @@ class Blinder:
             for tree in (variant.config, variant.elsewhere, *variant.plugins.values()):
                 for file in (file for path, file in tree.items() if path.endswith((".md", ".txt"))):
                     self._learn(file)
-            for path in variant.instructions:
+            for path in (*variant.instructions, *variant.project_instructions):
                 self._learn(variant.file(path))
-                paths |= {path.removeprefix("workspace/")} if path.startswith("workspace/") else set()
+                if path.startswith("workspace/") and variant.file(path):
+                    paths.add(path.removeprefix("workspace/"))
             for text in (variant.system_prompt, variant.append_system_prompt):
                 self.quotations.learn(text or "")
             names |= {variant.name, variant.agent.model}

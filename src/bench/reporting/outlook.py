@@ -80,8 +80,8 @@ def describe(outlook: Outlook) -> Iterator[Line | Table]:
 
 def _loads(variant: VariantPlan) -> str:
     files = [f"{path} ({tokens:,})" for path, tokens in variant.files.items()]
-    others = [f"{kind.replace('_', ' ')}: {listing(names)}" for kind, names in variant.others.items()]
-    return "; ".join([listing(files, 8) or "no instructions", *others, *["not verified"] * (not variant.is_verified)])
+    others = [f"{kind.replace('_', ' ')}: {listing(names, 40)}" for kind, names in variant.others.items()]
+    return "; ".join([listing(files, 20) or "no instructions", *others, *["not verified"] * (not variant.is_verified)])
 
 
 def _outlay(outlay: Outlay, noun: str, concurrency: int) -> str:

@@ -81,6 +81,11 @@ def of_the_project(names: Iterable[str], original: Path) -> list[str]:
     return [name for name in kept if f"./{name}" not in ignored]
 
 
+def tracked_files(original: Path) -> list[str]:
+    is_repository = (original / ".git").is_dir()
+    return os.fsdecode(_git(original, "ls-files", "-z")).split("\0")[:-1] if is_repository else []
+
+
 def diff_of(
     changed: Overlay, blobs: dict[str, bytes], original: Path, before: Snapshot, folder: Path, secrets: Secrets
 ) -> Diff:

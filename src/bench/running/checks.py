@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from bench.agents.shell_environment import withheld_note
 from bench.experiment.model import Check
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
@@ -29,5 +30,13 @@ async def _check(sitting: Sitting, key: str, check: Check, attempt_id: str) -> R
     assert run and run.changes is not None
     blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
     outcome = await sitting.workshop.check(run.variant, run.prompt, Work(run.changes, blobs, run.folder), check)
-    result = CheckResult(run=run.id, check=check.fingerprint, passed=outcome.succeeded, output=outcome.output)
+    result = CheckResult(
+        run=run.id,
+        check=check.fingerprint,
+        passed=outcome.succeeded,
+        output=outcome.output,
+        withheld=list(outcome.withheld),
+    )
+    if result.withheld:
+        sitting.say_once(run.variant, withheld_note("a check that failed", result.withheld))
     return Result(partial(sitting.batch.check_results.append, result))

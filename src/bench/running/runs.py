@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from bench.agents.protocol import Fault
+from bench.errors import Stopped
 from bench.experiment.plan import Slot
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
@@ -17,9 +18,20 @@ FollowUp = Callable[[Run], list[Job]]
 
 
 def run_jobs(sitting: Sitting, slots: Sequence[Slot], follow_up: FollowUp) -> list[Job]:
+    _refuse_unloadable(sitting, slots)
     if sitting.experiment.isolation == "swap":
         slots = _in_blocks(slots, sitting.experiment.seed)
     return [Job("run", slot.key, partial(_run, sitting, slot, follow_up), slot.variant, slot.prompt) for slot in slots]
+
+
+def _refuse_unloadable(sitting: Sitting, slots: Sequence[Slot]) -> None:
+    """Stop before any run if Claude Code passes over something that the experiment names."""
+    names = {slot.variant for slot in slots}
+    for name, variant in sitting.experiment.variants.items():
+        if variant.unloadable and name in names:
+            place, path = next(iter(variant.unloadable.items()))
+            fix = "Check its front matter or manifest, and `claudeMdExcludes` in the settings."
+            raise Stopped(f"{place}: {path} didn't load in the variant {name!r}. {fix}")
 
 
 def _in_blocks(slots: Sequence[Slot], seed: int) -> list[Slot]:
@@ -41,6 +53,8 @@ async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: st
         with suppress(OSError):
             sitting.batch.keep(fault.records)
         raise
+    for note in made.transcript.notes:
+        sitting.say_once(slot.variant, note)
     run = Run(
         **dict(made.transcript),
         **slot._asdict(),

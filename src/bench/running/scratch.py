@@ -1,6 +1,5 @@
 """The temporary folders that runs work in, and the guard that clears up if bench dies."""
 
-import os
 import secrets
 import subprocess
 import sys
@@ -13,16 +12,12 @@ from filelock import FileLock, Timeout
 
 from bench.agents.delivery import remove
 from bench.agents.processes import end_processes
+from bench.agents.temporary import is_too_long, remove_short_folders, users_folder
 from bench.agents.traces import project_folder
-from bench.errors import InputError
 
 
 def scratch_root() -> Path:
-    root = Path(tempfile.gettempdir()).resolve() / f"bench-{os.getuid()}"
-    root.mkdir(mode=0o700, exist_ok=True)
-    if root.is_symlink() or root.stat().st_uid != os.getuid():
-        raise InputError(f"{root} belongs to someone else. Set TMPDIR to a folder of your own.")
-    return root
+    return users_folder(Path(tempfile.gettempdir()).resolve())
 
 
 def new_folder(parent: Path) -> Path:
@@ -33,12 +28,20 @@ def new_folder(parent: Path) -> Path:
             return folder
 
 
+def discard(folder: Path) -> None:
+    """Remove the folder of one run, check or prepared workspace."""
+    if is_too_long(folder):
+        remove_short_folders(f"{folder.parent.name}-{folder.name}")
+    remove(folder)
+
+
 def clear(folder: Path, since: float | None = None) -> None:
     end_processes(folder, since)
     with suppress(FileNotFoundError):
         traces = project_folder(Path((folder / "config-in-use").read_text()), folder)
         for path in traces.parent.glob(f"{traces.name}-*"):
             remove(path)
+    remove_short_folders(f"{folder.name}-*")
     remove(folder)
     folder.with_suffix(".lock").unlink(missing_ok=True)
 

@@ -31,6 +31,7 @@ class Sitting:
         self.batch, self.experiment, self.observer, self.site = batch, batch.experiment, observer, site
         self._log, self._until, self._open = LogFile(batch.folder), until, ExitStack()
         self._workshop: Workshop | None = None
+        self._said: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +50,11 @@ class Sitting:
     def workshop(self) -> Workshop:
         assert self._workshop
         return self._workshop
+
+    def say_once(self, variant: str, note: str) -> None:
+        if note not in self._said:
+            self._said.add(note)
+            self.observer.say(f"{variant}: {note}.")
 
     def work(self, jobs: Sequence[Job], progress: Progress, pace: Pace) -> None:
         """Do the jobs. Raises Stopped if something ends the sitting first."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from bench.agents.protocol import Fault
 from bench.experiment.files import fingerprint
@@ -35,13 +35,16 @@ class Trial:
     detail: str = ""
 
 
-def idle_variants(sitting: Sitting, names: Collection[str]) -> list[Idle]:
-    """Each of `names` is set against the baseline, and against those of them that come before it."""
+def idle_variants(sitting: Sitting, names: Collection[str], prompts: Collection[str]) -> list[Idle]:
+    """Set each of `names` against the baseline and those before it, on these prompts. No other is prepared."""
     experiment = sitting.experiment
     variants = [experiment.variants[name] for name in dict.fromkeys([experiment.scoring.baseline, *names])]
     if experiment.ablation or len({variant.recipe for variant in variants}) < 2:
         return []
-    starts = {name: fingerprint(prompt.workspace, prompt.files) for name, prompt in experiment.prompts.items()}
+    starts = {name: fingerprint(one.start, one.setup) for name, one in experiment.prompts.items()}
+    if any(one.setup or one.patches for one in experiment.variants.values()):  # otherwise nothing has to be prepared
+        surveyed = {starts[name] for name in prompts}
+        starts = {name: start for name, start in starts.items() if start in surveyed}
     layouts: dict[tuple[str, str], Layout] = {}
 
     async def survey(variant: Variant, prompt: str, attempt_id: str) -> Result:
@@ -59,18 +62,23 @@ def idle_variants(sitting: Sitting, names: Collection[str]) -> list[Idle]:
     def layout(variant: Variant, prompt: str) -> Layout:
         return layouts[variant.recipe, starts[prompt]]
 
-    found = (next(_idle(one, variants[:place], experiment, layout), None) for place, one in enumerate(variants))
+    found = (next(_idle(one, variants[:place], experiment, starts, layout), None) for place, one in enumerate(variants))
     return list(filter(None, found))
 
 
 def _idle(
-    variant: Variant, earlier: list[Variant], experiment: Experiment, layout: Callable[[Variant, str], Layout]
+    variant: Variant,
+    earlier: list[Variant],
+    experiment: Experiment,
+    prompts: Collection[str],
+    layout: Callable[[Variant, str], Layout],
 ) -> Iterator[Idle]:
     """The gravest finding comes first."""
-    prompts, others = experiment.prompts, [other for other in earlier if other.recipe != variant.recipe]
+    others = [other for other in earlier if other.recipe != variant.recipe]
     same = {other.name: [p for p in prompts if layout(variant, p).whole == layout(other, p).whole] for other in others}
-    bare = {one.name: one.changed(workspace={}, patches=[], setup=None).fingerprint for one in (variant, *others)}
-    for other in (name for name, some in same.items() if len(some) == len(prompts)):
+    untouched: dict[str, Any] = {"workspace": {}, "patches": [], "setup": None, "project_config": True}
+    bare = {one.name: one.changed(**untouched).fingerprint for one in (variant, *others)}
+    for other in (name for name, some in same.items() if len(some) == len(experiment.prompts)):
         if bare[other] == bare[variant.name]:
             yield Idle(f"{variant.name} changes nothing: once prepared, it is the same as {other}.", is_total=True)
     if (baseline := experiment.scoring.baseline) not in same:
@@ -89,9 +97,8 @@ def try_solutions(sitting: Sitting) -> list[Trial]:
         files = {
             path: file for path, file in variant.workspace.items() if f"workspace/{path}" not in variant.instructions
         }
-        alike.setdefault(fingerprint(variant.changed(workspace=files).recipe, repr(variant.agent.sandbox)), []).append(
-            name
-        )
+        recipe = variant.changed(workspace=files, project_drops=[]).recipe
+        alike.setdefault(fingerprint(recipe, repr(variant.agent.sandbox), variant.env), []).append(name)
     trials: list[Trial] = []
 
     async def attempt(names: list[str], prompt: str, attempt_id: str) -> Result:

@@ -2,30 +2,37 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import stat
-import subprocess
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.agents.delivery import remove, write_tree
-from bench.agents.protocol import Fault
-from bench.experiment.files import MB, Overlay, Tree, digest_of, fingerprint
+from bench.agents.private_home import home_for_setup, make_home
+from bench.agents.shell_environment import for_setup
+from bench.experiment.files import MB, Overlay, Tree, digest_of, fingerprint, overlaid
 from bench.experiment.model import Experiment, Prompt, Variant
+from bench.experiment.project_config import is_configuration, without_configuration
+from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import Secrets
 from bench.running.changes import CACHES, Snapshot, of_the_project, read_entry, snapshot
-from bench.running.history import GIT, begin_history, hide_the_sandbox, restart_history
-from bench.running.scratch import new_folder
+from bench.running.copying import copy_prepared
+from bench.running.history import GIT, begin_history, exclude, hide_the_sandbox, restart_history
+from bench.running.scratch import discard, new_folder
 from bench.running.shell import shell_step
 
 MOST_BYTES_KEPT = 4096 * MB
 BLOCK = 4096
 INSTALLED = {".venv", "node_modules"}
+# Caches in the home that their tools verify by checksum, so no path in them may be rewritten.
+DOWNLOADS = re.compile(r"(.*/)?(go-build|_cacache|pnpm/store)/|go/pkg/|\.m2/|\.cargo/registry/")
 
 
 class Layout(NamedTuple):
@@ -38,9 +45,10 @@ class Layout(NamedTuple):
 @dataclass
 class Template:
     folder: Path
-    layout: Layout
+    files: Tree  # the workspace once prepared, without caches
+    ignored: Collection[str]  # those of them that were installed, or that git ignores
     size: int
-    anchored: Snapshot  # files in which `setup` wrote the workspace's own path, as a virtual environment does
+    anchored: Snapshot  # files in which `setup` wrote the folder's own path, as a virtual environment does
     is_anchored_in_git: bool
     tracked: Collection[str]
     users: int = 0
@@ -48,6 +56,10 @@ class Template:
     @property
     def workspace(self) -> Path:
         return self.folder / "workspace"
+
+    @cached_property
+    def layout(self) -> Layout:
+        return _layout(self.files, self.ignored)
 
 
 class Templates:
@@ -58,23 +70,27 @@ class Templates:
         self._kept: dict[str, Template] = {}  # the one that was used longest ago comes first
 
     async def layout(self, variant: Variant, prompt: Prompt) -> Layout:
-        if not (variant.patches or variant.setup):
+        """Fingerprint a workspace, to compare it between variants. It is prepared only if that can tell them apart."""
+        any_commands = any(one.patches or one.setup for one in self.experiment.variants.values())
+        if not (variant.patches or variant.setup or (prompt.setup and any_commands)):
             return _layout(self.experiment.workspace_files(variant, prompt), ())
         async with self._held(variant, prompt) as template:
             return template.layout
 
     @asynccontextmanager
     async def copy(self, variant: Variant, prompt: Prompt, folder: Path) -> AsyncIterator[Template]:
-        """Makes `folder`/workspace. The template stays until the block ends."""
+        """Make `folder`/workspace and `folder`/home. The template stays until the block ends."""
         async with self._held(variant, prompt) as template:
-            await asyncio.to_thread(_copy, template, folder)
+            await asyncio.to_thread(copy_prepared, template.folder, template.anchored, folder)
+            rights = Sandbox.of(variant.agent.sandbox)
+            make_home(folder / "home", map(Path, (*rights.read, *rights.write, *variant.elsewhere)))
             if template.is_anchored_in_git:
                 await restart_history(folder, template.tracked, self.secrets)
             yield template
 
     @asynccontextmanager
     async def _held(self, variant: Variant, prompt: Prompt) -> AsyncIterator[Template]:
-        async with self.locks[key := fingerprint(variant.recipe, prompt.workspace, prompt.files)]:
+        async with self.locks[key := fingerprint(variant.recipe, prompt.start, prompt.setup)]:
             self._kept[key] = template = self._kept.pop(key, None) or await self._prepare(variant, prompt)
         template.users += 1
         try:
@@ -87,25 +103,90 @@ class Templates:
         while sum(template.size for template in self._kept.values()) > self.room:
             if (idle := next((key for key, template in self._kept.items() if not template.users), None)) is None:
                 return
-            await asyncio.to_thread(remove, self._kept.pop(idle).folder)
+            await asyncio.to_thread(discard, self._kept.pop(idle).folder)
 
     async def _prepare(self, variant: Variant, prompt: Prompt) -> Template:
+        plain = variant.changed(workspace={}, project_config=True, project_drops=[])
+        if prompt.setup and variant.recipe != plain.recipe and _changes_only_configuration(variant):
+            async with self._held(plain, prompt) as base:  # so that all such variants install once
+                return await self._reconfigure(base, variant, prompt)
         experiment, secrets, folder = self.experiment, self.secrets, new_folder(self.root)
         files, root = experiment.workspace_files(variant, prompt), folder / "workspace"
-        is_repository = prompt.workspace is not None and experiment.workspaces[prompt.workspace].is_repository
         await asyncio.to_thread(write_tree, files, root, experiment.contents, secrets)
         written, whose = await asyncio.to_thread(snapshot, root, ()), f"{variant.name!r} on the prompt {prompt.id!r}"
         await apply_patches(variant.patches, f"the patch of {whose}", folder, secrets)
-        hidden = [path for path, file in files.items() if file.kind == "concealed"]
+        hidden, is_repository = _concealed(files), self._is_repository(prompt)
         tracked = experiment.workspaces[prompt.workspace or ""].files.keys() - hidden if is_repository else set()
         if is_repository:
             await begin_history(folder, tracked, hidden, secrets)
         settings = _git_settings(root)
-        if variant.setup:
-            await shell_step(f"the setup command of {whose}", variant.setup, folder, secrets)
-        if variant.setup and is_repository:  # the first commit, or one that setup made, would show the change
-            await restart_history(folder, tracked, secrets)
+        if prompt.setup or variant.setup:
+            await self._set_up(variant, prompt, folder)
+            if is_repository:  # the first commit, or one that setup made, would show the change
+                await restart_history(folder, tracked, secrets)
         return await asyncio.to_thread(_examine, folder, files, written, tracked, settings)
+
+    def _is_repository(self, prompt: Prompt) -> bool:
+        return prompt.workspace is not None and self.experiment.workspaces[prompt.workspace].is_repository
+
+    async def _set_up(self, variant: Variant, prompt: Prompt, folder: Path) -> None:
+        env, root = for_setup(self.experiment, folder), folder / "workspace"
+        earlier = set() if variant.project_config else snapshot(root, CACHES).keys()
+        with home_for_setup(folder / "home"):
+            for command in prompt.setup:
+                await shell_step(f"the setup command for the prompt {prompt.id!r}", command, folder, self.secrets, env)
+            if not variant.project_config:  # some projects generate theirs when they are installed
+                _remove_configuration(root, keep=earlier)
+            if variant.setup:
+                what = f"the setup command of {variant.name!r} on the prompt {prompt.id!r}"
+                await shell_step(what, variant.setup, folder, self.secrets, env)
+
+    async def _reconfigure(self, base: Template, variant: Variant, prompt: Prompt) -> Template:
+        """Copy a prepared workspace, and give it the variant's agent configuration."""
+        folder = new_folder(self.root)
+        root = folder / "workspace"
+        await asyncio.to_thread(copy_prepared, base.folder, base.anchored, folder)
+        start, wanted = self.experiment.start_files(prompt), self.experiment.workspace_files(variant, prompt)
+        files = base.files
+        if not variant.project_config:
+            await asyncio.to_thread(_remove_configuration, root, ())
+            start, files = without_configuration(start), without_configuration(files)
+        changes: Overlay = dict.fromkeys(start.keys() - wanted.keys())
+        changes |= {path: None for path, file in variant.workspace.items() if file is None}
+        changes |= {path: file for path, file in wanted.items() if start.get(path) != file}
+        write_tree(changes, root, self.experiment.contents, self.secrets)
+
+        tracked = base.tracked
+        if self._is_repository(prompt):
+            exclude(root, _concealed(wanted))
+            # The base hides these from git, for the sandbox's sake.
+            added = {path for path in changes if path.startswith((".claude/", ".mcp.json"))}
+            tracked = {*tracked, *added} - set(_concealed(wanted))
+            await restart_history(folder, tracked, self.secrets)
+        hide_the_sandbox(root)
+        anchored = {
+            name: state
+            for name, state in base.anchored.items()
+            if os.path.lexists(folder / name) and name.removeprefix("workspace/") not in changes
+        }
+        files = overlaid(files, changes)
+        return Template(folder, files, base.ignored, base.size, anchored, base.is_anchored_in_git, tracked)
+
+
+def _changes_only_configuration(variant: Variant) -> bool:
+    imported = {*variant.instructions, *variant.project_instructions, *variant.origins}
+    others = [path for path in variant.workspace if not is_configuration(path) and f"workspace/{path}" not in imported]
+    return not (others or variant.patches or variant.setup)
+
+
+def _concealed(files: Tree) -> list[str]:
+    return [path for path, file in files.items() if file.kind == "concealed"]
+
+
+def _remove_configuration(root: Path, keep: Collection[str]) -> None:
+    for name in snapshot(root, CACHES):
+        if is_configuration(name) and name not in keep:
+            remove(root / name)
 
 
 async def apply_patches(patches: Sequence[str], what: str, folder: Path, secrets: Secrets) -> None:
@@ -145,32 +226,19 @@ def _examine(
         name: file for name, file in made.items() if file
     }
     new = {name for name in made.keys() - files.keys() if not name.startswith(".git/")}
-    size = MB + sum(size + BLOCK for _, size, _ in now.values())
-    layout = _layout(tree, new - set(of_the_project(new, root)))
     is_anchored_in_git = settings is not None and bool(of_the_project(anchored, root))
+    ignored = new - set(of_the_project(new, root))
     hide_the_sandbox(root)
-    return Template(folder, layout, size, anchored, is_anchored_in_git, tracked)
+
+    home = snapshot(folder / "home", ())
+    size = MB + sum(size + BLOCK for _, size, _ in (*now.values(), *home.values()))
+    anchored = {f"workspace/{name}": state for name, state in anchored.items()}
+    for name, state in home.items():
+        is_searched = not stat.S_ISDIR(state[0]) and not DOWNLOADS.match(name)
+        if is_searched and bytes(folder) in read_entry(folder / "home" / name, state[0])[0]:
+            anchored[f"home/{name}"] = state
+    return Template(folder, tree, ignored, size, anchored, is_anchored_in_git, tracked)
 
 
 def _layout(tree: Tree, ignored: Collection[str]) -> Layout:
     return Layout(fingerprint(tree), fingerprint({name: file for name, file in tree.items() if name not in ignored}))
-
-
-def _copy(template: Template, folder: Path) -> None:
-    """The two folders' names are equally long, so one can replace the other even inside a binary file."""
-    if not any(template.workspace.iterdir()):
-        (folder / "workspace").mkdir()
-        return
-    done = subprocess.run(["cp", "-a", template.workspace, folder], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise Fault("set_up", f"copying the workspace failed: {done.stderr[-300:]}")
-    for name, (mode, _, _) in template.anchored.items():
-        path = folder / "workspace" / name
-        data, status = read_entry(path, mode)[0].replace(bytes(template.folder), bytes(folder)), path.lstat()
-        path.unlink()
-        if stat.S_ISLNK(mode):
-            path.symlink_to(os.fsdecode(data))
-        else:
-            path.write_bytes(data)
-            path.chmod(stat.S_IMODE(mode))
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

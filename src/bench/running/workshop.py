@@ -8,11 +8,13 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bench.agents.delivery import remove, write_tree
+from bench.agents.delivery import write_tree
 from bench.agents.processes import end_processes
 from bench.agents.protocol import Agent, Answer, Question, Surroundings, Task, Usage
 from bench.agents.registry import make_agent
 from bench.agents.sandbox import confinement
+from bench.agents.shell_environment import for_checks, program_folders, variables_needed
+from bench.agents.temporary import SYSTEM_TMP, is_too_long, users_folder
 from bench.errors import Stopped
 from bench.experiment.files import MB, Contents, Overlay, user_config_folder
 from bench.experiment.model import Check, Experiment
@@ -21,6 +23,7 @@ from bench.running import scratch
 from bench.running.changes import changes, diff_of, snapshot
 from bench.running.shell import Outcome, run_shell, shell_step
 from bench.running.templates import Layout, Templates, apply_patches
+from bench.running.worktrees import take_in_worktree
 from bench.store.live import Glimpse
 from bench.store.records import Diff, Transcript
 
@@ -88,6 +91,8 @@ class Workshop:
                 end_processes(folder)
             if variant.agent.kind == "harbor":  # it worked in a container, on the task's own files
                 return Product(transcript, Work(None), records=task.records)
+            if await asyncio.to_thread(take_in_worktree, root, before, template.workspace, self.secrets):
+                transcript.notes.append("the agent worked in a git worktree, so that is what was scored")
             changed = await asyncio.to_thread(changes, root, before, task.blobs, self.secrets)
             diff = None if changed is None else Diff()
             if changed:
@@ -115,8 +120,14 @@ class Workshop:
             await asyncio.to_thread(write_tree, check.files, root, self.experiment.contents, self.secrets)
             if not check.command:
                 return _look(check, root)
-            prefix = confinement(folder, variant.agent.sandbox, self.surroundings.unreadable)
-            return await run_shell(check.command, folder, self.secrets, check.minutes, prefix)
+            shell = for_checks(self.experiment, variant, prompt, folder, self.secrets)
+            programs = program_folders(self.experiment)
+            prefix = confinement(folder, variant.agent.sandbox, self.surroundings.unreadable, programs)
+            env = shell.applied_to(os.environ)
+            outcome = await run_shell(check.command, folder, env, self.secrets, check.minutes, prefix)
+        if outcome.succeeded:
+            return outcome
+        return replace(outcome, withheld=variables_needed(shell.withheld, check.command, outcome.output))
 
     async def layout(self, variant_name: str, prompt_name: str) -> Layout:
         return await self._templates.layout(self.experiment.variant(variant_name), self.experiment.prompts[prompt_name])
@@ -130,7 +141,8 @@ class Workshop:
             write_tree(prompt.solution.files, root, self.experiment.contents, self.secrets)
             await apply_patches(prompt.solution.patches, "its patch", folder, self.secrets)
             if prompt.solution.command:
-                await shell_step("its command", prompt.solution.command, folder, self.secrets)
+                env = for_checks(self.experiment, variant, prompt, folder, self.secrets).applied_to(os.environ)
+                await shell_step("its command", prompt.solution.command, folder, self.secrets, env)
             work.changes = await asyncio.to_thread(changes, root, before, work.blobs, self.secrets)
         return replace(work, folder=str(folder))
 
@@ -175,7 +187,7 @@ class Workshop:
         try:
             yield folder
         finally:
-            asyncio.get_running_loop().run_in_executor(None, remove, folder)
+            asyncio.get_running_loop().run_in_executor(None, scratch.discard, folder)
 
 
 @contextmanager
@@ -205,6 +217,7 @@ def _unreadable(experiment: Experiment, results: Path, folder: Path) -> list[Pat
     paths = {Path(experiment.source).parent, *map(Path, experiment.private_paths), folder.parent}
     paths |= {results, results.with_name("reports"), user_config_folder()}
     paths |= {Path.home() / ".claude.json", *(Path(source.file) for source in experiment.secrets.values())}
+    paths |= {users_folder(SYSTEM_TMP)} if is_too_long(folder / "123456") else set()  # the runs' temporary folders
     # Hiding the home or the temporary folder whole would take the user's tools with it.
     needed = (Path.home().resolve(), folder.parent.parent)
     real = {path.resolve() for path in paths if path.exists()}

@@ -78,6 +78,7 @@ class Transcript(Record):
     is_verified: bool = True  # if not, `loaded` is only what was delivered: the agent can't say what it read
     is_recorded: bool = True  # if not, the agent left no steps, and what it said and did is unknown
     rewards: dict[str, float] = Field(default_factory=dict)  # from a Harbor task's own tests
+    notes: list[str] = Field(default_factory=list)  # what went wrong around the model, such as a hook that failed
 
     @property
     def text(self) -> str:
@@ -156,6 +157,7 @@ class CheckResult(Stored):
     check: str  # its fingerprint
     passed: bool
     output: str = ""
+    withheld: list[str] = Field(default_factory=list)  # variables that it may have needed
 
 
 class Counts(Stored):

@@ -9,7 +9,7 @@ from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import WHOLE, Experiment
 from bench.running.job import Observer
 from bench.stats.power import MOST_SAMPLES
-from bench.studies.inputs import as_experiment, load
+from bench.studies.inputs import as_experiment
 from bench.studies.options import Options
 from bench.studies.plan import find_pilot
 from bench.studies.report import Report, report
@@ -43,7 +43,7 @@ def ablate(
 
 
 def preview(experiment: PathLike[str] | str, scope: Scope, observer: Observer) -> list[str]:
-    split = outlined(live := load(experiment, observer=observer), scope)
+    split = outlined(live := as_experiment(experiment, observer), scope)
     assert split.ablation
     units = [
         f"{estimated_tokens(unit.text):6,} tokens  {excerpt(unit.title, 90)}" + f" ({unit.held})" * bool(unit.held)

@@ -8,15 +8,15 @@ import psutil
 from bench.agents.access import describe_access
 from bench.agents.sandbox import why_no_sandbox
 from bench.errors import InputError
-from bench.experiment.model import Agent, Experiment
-from bench.experiment.secrets import Secrets, require_secrets
+from bench.experiment.model import Agent, Experiment, Prompt, Variant
+from bench.experiment.secrets import Secrets, require_secrets, require_variables
 from bench.judging.judge import judge_settings
 from bench.running.job import Observer, Pace
 from bench.running.machine import MEMORY_PER_AGENT, free_memory
 from bench.running.site import HERE, Site
 from bench.running.swap import files_of
 from bench.studies.hooks import hooks_that_will_run
-from bench.words import count, listing, short_path
+from bench.words import count, listing, shared_notes, short_path
 
 ASK_ABOVE_RUNS = 200
 ON_A_SUBSCRIPTION, PROCESSES, MOST_PROCESSES, API_CALLS = 4, 8, 16, 16
@@ -60,6 +60,9 @@ def brief(experiment: Experiment, runs: int, site: Site, observer: Observer) -> 
     if site.slots and experiment.isolation == "swap":
         raise InputError("swapping works on this machine's own files. Remove `isolation: swap`, or --cluster.")
     site.on_each_machine(partial(require_secrets, experiment.secrets))
+    owners: list[Prompt | Variant] = [*experiment.prompts.values(), *experiment.variants.values()]
+    if values := sorted({value for owner in owners for value in owner.env.values()}):
+        site.on_each_machine(partial(require_variables, values))
     secrets = Secrets(experiment)
     for line in _cautions(experiment, next(filter(None, site.on_each_machine(why_no_sandbox)), None)):
         observer.say(secrets.scrub(line))
@@ -69,8 +72,8 @@ def brief(experiment: Experiment, runs: int, site: Site, observer: Observer) -> 
 
 def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
     variants, twins = experiment.variants.values(), experiment.twins()
+    yield from shared_notes((variant.name, note) for variant in variants for note in variant.notes)
     for variant in variants:
-        yield from (f"{variant.name}: {note}." for note in variant.notes)
         if twin := twins.get(variant.name):
             yield f"{variant.name} is identical to {twin}: an A/A test."
     if withheld := sorted({path for workspace in experiment.workspaces.values() for path in workspace.withheld}):

@@ -5,14 +5,18 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from bench.experiment.config_folder import enabled_plugins, markdown_files
-from bench.experiment.files import File, user_config_folder
+from bench.experiment.config_folder import markdown_files
+from bench.experiment.document import read_claude_json
+from bench.experiment.files import CONFIG_FOLDER, File, user_config_folder
+from bench.experiment.installed_plugins import install_folders
 from bench.experiment.markdown import front_matter
 from bench.experiment.model import Experiment
 
 WITH_FRONT_MATTER = ("skills", "agents", "commands")
-JSON_FILES = ("settings.json", "hooks/hooks.json", ".claude-plugin/plugin.json")
-MAY_HOLD_HOOKS = re.compile(rf"(\.claude/)?({'|'.join(JSON_FILES)}|({'|'.join(WITH_FRONT_MATTER)})/.*\.md)")
+JSON_FILES = ("settings.json", "settings.local.json", "hooks/hooks.json", ".claude-plugin/plugin.json")
+MAY_HOLD_HOOKS = re.compile(
+    rf"(\.claude/|plugins/.*/|skills/[^/]+/)?({'|'.join(JSON_FILES)}|({'|'.join(WITH_FRONT_MATTER)})/.*\.md)"
+)
 
 
 def hooks_that_will_run(experiment: Experiment) -> dict[str, list[str]]:
@@ -23,7 +27,8 @@ def hooks_that_will_run(experiment: Experiment) -> dict[str, list[str]]:
             for event, groups in (front_matter(text) or json.loads(text)).get("hooks", {}).items():
                 for hook in (hook for group in groups for hook in group.get("hooks", ())):
                     action = hook.get("command") or hook.get("url") or hook.get("prompt")
-                    found.setdefault(f"{event}: {action}", []).append(owner)
+                    owners = found.setdefault(f"{event}: {action}".replace(CONFIG_FOLDER, "~/.claude"), [])
+                    owners += [] if owner in owners else [owner]
     return found
 
 
@@ -39,7 +44,9 @@ def _sources(experiment: Experiment) -> Iterator[tuple[str, str]]:
         files = (file for path, file in tree.items() if file and MAY_HOLD_HOOKS.fullmatch(path))
         yield from ((owner, experiment.contents.text(file).replace("\r\n", "\n")) for file in files)
     if experiment.isolation == "swap":
-        for root in (user_config_folder(), *filter(None, enabled_plugins(user_config_folder()).values())):
+        config = user_config_folder()
+        plugins = install_folders(config, read_claude_json(config / "settings.json").get("enabledPlugins"))
+        for root in (config, *filter(None, plugins.values())):
             paths = [root / name for name in JSON_FILES if (root / name).is_file()]
             paths += [path for name in WITH_FRONT_MATTER for path in markdown_files(root / name).values()]
             yield from (("your configuration", path.read_text("utf-8-sig", "replace")) for path in paths)

@@ -14,6 +14,7 @@ from bench.running import swap
 from bench.running.job import Observer
 from bench.store.batch import Batch
 from bench.store.results import latest_of
+from bench.studies.loaded import with_what_loads
 
 BatchName = Batch | PathLike[str] | str | None
 
@@ -33,7 +34,9 @@ def load(path: PathLike[str] | str, *, observer: Observer | None = None) -> Expe
 
 
 def as_experiment(given: Experiment | PathLike[str] | str, observer: Observer) -> Experiment:
-    return given if isinstance(given, Experiment) else load(given, observer=observer)
+    """Load it if need be, and ask Claude Code what its variants load. An ablation's baseline has been asked about."""
+    experiment = given if isinstance(given, Experiment) else load(given, observer=observer)
+    return experiment if experiment.ablation else with_what_loads(experiment)
 
 
 def follow_file(batch: Batch) -> None:

@@ -196,10 +196,11 @@ def _stage(sitting: Sitting, chosen: list[Slot], pace: Pace, options: Options) -
 
 
 def _refuse_idle_variants(sitting: Sitting, chosen: list[Slot]) -> None:
-    """Before each variant's first run."""
+    """Stop before a variant's first run if it leaves its workspace unchanged."""
     finished = sitting.batch.finished_keys()
     untried = {slot.variant for slot in chosen} - {slot.variant for slot in sitting.batch.plan if slot.key in finished}
-    found = idle_variants(sitting, [name for name in sitting.experiment.variants if name in untried])
+    names = [name for name in sitting.experiment.variants if name in untried]
+    found = idle_variants(sitting, names, {slot.prompt for slot in chosen})
     for idle in (idle for idle in found if not idle.is_total):
         sitting.observer.say(idle.text)
     if total := [idle.text for idle in found if idle.is_total]:

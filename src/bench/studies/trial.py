@@ -1,13 +1,13 @@
 """Trying an experiment out in a batch that is thrown away: its workspaces, its solutions, and what loads."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bench.analysis.outlook import VariantPlan
 from bench.errors import InputError, Interrupted, Stopped
 from bench.experiment.markdown import body, estimated_tokens
-from bench.experiment.model import Experiment, Prompt
+from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.plan import plan
 from bench.experiment.rulebook import SYSTEM_PROMPTS
 from bench.running.job import Observer, Progress
@@ -16,6 +16,7 @@ from bench.running.site import HERE
 from bench.running.sitting import Sitting
 from bench.running.survey import Idle, Trial, idle_variants, try_solutions
 from bench.store.batch import Batch
+from bench.store.records import Run
 from bench.studies import briefing
 
 PROBE = "Hello."
@@ -37,7 +38,7 @@ def try_out(experiment: Experiment, observer: Observer) -> tuple[list[VariantPla
         batch = Batch.create(results, trial, slots, simulated=True)
         try:
             with Sitting(batch, observer) as sitting:
-                idle, trials = idle_variants(sitting, trial.variants), try_solutions(sitting)
+                idle, trials = idle_variants(sitting, trial.variants, trial.prompts), try_solutions(sitting)
                 sitting.work(run_jobs(sitting, slots, lambda _: []), progress := Progress("", len(slots)), pace)
                 if progress.failed:
                     raise Stopped(sitting.pool.last_failure)
@@ -48,6 +49,12 @@ def try_out(experiment: Experiment, observer: Observer) -> tuple[list[VariantPla
         return list(_loads(batch)), idle, trials
 
 
+def _is_built_in(kind: str, name: str, variant: Variant, runs: Iterable[Run]) -> bool:
+    """Whether a skill or subagent is Claude Code's own: every run has it, and no file brought it."""
+    is_everywhere = all(name in dict(run.loaded)[kind] for run in runs)
+    return is_everywhere and kind in ("skills", "subagents") and name not in variant.own_names
+
+
 def _loads(batch: Batch) -> Iterator[VariantPlan]:
     runs, text = {one.variant: one for one in batch.runs()}, batch.experiment.contents.text
     for variant in batch.experiment.variants.values():
@@ -55,7 +62,7 @@ def _loads(batch: Batch) -> Iterator[VariantPlan]:
         texts = {key: getattr(variant, key) for key in SYSTEM_PROMPTS if getattr(variant, key)}
         texts |= {path: body(text(file)) for path, file in loaded.instructions.items()}
         others = {
-            kind: [one for one in names if not all(one in dict(run.loaded)[kind] for run in runs.values())]
+            kind: [one for one in names if not _is_built_in(kind, one, variant, runs.values())]
             for kind, names in loaded
             if kind != "instructions"
         }

@@ -1,5 +1,6 @@
 """The first page: experiments, batches, and ways to begin."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from bench.reporting import sentences
 from bench.store.results import all_batches, by_age
 from bench.studies import background, starters
 from bench.studies.browsing import View
+from bench.studies.init import write_first_experiment
 from bench.studies.project import experiment_files, inside_project
 from bench.studies.report import Report
 from bench.web.visit import Visit
@@ -74,11 +76,9 @@ def create(visit: Visit) -> Response:
     folder = inside_project(visit.get("folder").strip() or visit.get("suite") or "my-experiment")
     folder = Path(short_path(folder))
     path = Path.cwd() / "CLAUDE.md"
-    own = {"claude_md": path} if path.is_file() and not path.is_symlink() else {}
+    own = {"claude_md": os.path.relpath(path, folder)} if path.is_file() and not path.is_symlink() else {}
     file = (
-        starters.copy_suite(visit.get("suite"), folder)
-        if visit.get("suite")
-        else starters.from_instructions(folder, own)
+        starters.copy_suite(visit.get("suite"), folder) if visit.get("suite") else write_first_experiment(folder, own)
     )
     return visit.go_to("edit", file=file)
 

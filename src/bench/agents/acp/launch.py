@@ -12,7 +12,9 @@ from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, S
 from bench.agents import environment
 from bench.agents.delivery import write_tree
 from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.sandbox import confinement, temporary_folder
+from bench.agents.sandbox import confinement
+from bench.agents.shell_environment import program_folders
+from bench.agents.temporary import temporary_folder
 from bench.experiment.files import locate
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import expanded
@@ -45,7 +47,7 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         link.symlink_to(login)
 
     env = environment.of_a_command(agent, folder, surroundings, _is_configuring)
-    env |= {"HOME": str(home), "TMPDIR": temporary_folder(folder)}
+    env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
     if agent.is_claude:
         if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
             env.pop("IS_SANDBOX", None)
@@ -59,7 +61,7 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     own = Sandbox.of(agent.sandbox)
     rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
     hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
-    prefix = confinement(folder, agent.sandbox and rights, hidden)
+    prefix = confinement(folder, agent.sandbox and rights, hidden, program_folders(surroundings.experiment))
     return Launch([*prefix, *command], env, servers, bool(prefix))
 
 

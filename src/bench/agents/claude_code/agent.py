@@ -2,23 +2,29 @@
 
 import asyncio
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage, SystemMessage
 
 from bench.agents.access import find_access
 from bench.agents.claude_code import launch
+from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds
 from bench.agents.claude_code.guard import Guard
+from bench.agents.claude_code.prompt_cache import PromptCache
 from bench.agents.claude_code.proof import Proof
 from bench.agents.claude_code.recorder import Recorder, TooLarge
 from bench.agents.clock import TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.processes import end_processes
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
+from bench.agents.shell_environment import variables_needed, withheld_note
+from bench.experiment.config_paths import HOME_MENTION, redirected
+from bench.experiment.files import CONFIG_FOLDER, fingerprint
+from bench.experiment.model import Variant
 from bench.store.records import Transcript
 
 WIND_DOWN_SECONDS = 3
@@ -34,6 +40,7 @@ class ClaudeCode:
 
     def __init__(self, surroundings: Surroundings) -> None:
         self.surroundings = surroundings
+        self._caches: dict[str, PromptCache] = defaultdict(PromptCache)
 
     async def run(self, task: Task) -> Transcript:
         assert task.folder
@@ -50,18 +57,28 @@ class ClaudeCode:
         recorder = Recorder(task.variant.agent, around, proof)
         task.so_far = recorder.transcript
         async with _session(options, recorder, folder) as client:
-            if task.variant.mcp_servers or task.variant.plugins:
+            if _may_have_servers(task.variant, folder):
                 await _wait_for_mcp_servers(client)
             await proof.before_spending(client)
-            for prompt in task.prompt.turns:
-                await self._turn(client, recorder, prompt, task.prompt.limits.minutes * 60)
-                proof.check()
-                if recorder.is_cut or recorder.turn.ending == "context_full":
-                    break
-            if all(turn.is_command for turn in recorder.transcript.turns):
-                raise Fault("rejected", f"the prompt {task.prompt.id!r} never reached the model. Change or remove it")
+            async with self._caches[_cached_start(task.variant)].in_turn() as recorder.on_reply:
+                await self._converse(client, recorder, proof, task)
         recorder.transcript.loaded = proof.loaded
+        recorder.transcript.notes = proof.notes + _withheld_notes(recorder.transcript, bounds)
         return recorder.transcript
+
+    async def _converse(self, client: ClaudeSDKClient, recorder: Recorder, proof: Proof, task: Task) -> None:
+        turns, cap = task.prompt.turns, task.prompt.limits.minutes * 60
+        redirects = {} if proof.in_own_config else {HOME_MENTION: f"@{CONFIG_FOLDER}"}
+        for number, prompt in enumerate(turns, 1):
+            sent = redirected(prompt.encode(), redirects, proof.config).decode()
+            await self._turn(client, recorder, sent, cap, is_last=number == len(turns))
+            recorder.turn.prompt = prompt
+            proof.check()
+            if recorder.is_cut or recorder.turn.ending == "context_full":
+                break
+        if all(turn.is_command for turn in recorder.transcript.turns):
+            why = f": {proof.notes[-1]}" if proof.notes else ". Change or remove it"
+            raise Fault("rejected", f"the prompt {task.prompt.id!r} never reached the model{why}")
 
     async def ask(self, question: Question, folder: Path | None) -> Answer:
         assert folder
@@ -76,7 +93,9 @@ class ClaudeCode:
     async def close(self) -> None:
         pass
 
-    async def _turn(self, client: ClaudeSDKClient, recorder: Recorder, prompt: str, cap: float) -> None:
+    async def _turn(
+        self, client: ClaudeSDKClient, recorder: Recorder, prompt: str, cap: float, *, is_last: bool = True
+    ) -> None:
         clock = TurnClock(cap, self.surroundings.experiment.pacing.stall_after)
         recorder.begin(prompt, clock)
         last = None
@@ -86,6 +105,9 @@ class ClaudeCode:
                 async for message in client.receive_response():
                     last = message if isinstance(message, ResultMessage) else last
                     recorder.record(message)
+                # Only now, since a later turn may need the server that an earlier one started.
+                while is_last and recorder.background_commands and recorder.turn.ending == "completed":
+                    await _follow_background_commands(client, recorder)
         except (TimeoutError, TooLarge) as cause:
             recorder.turn.ending = "time_cap" if isinstance(cause, TimeoutError) else "output_cap"
             recorder.turn.is_command = False
@@ -101,6 +123,37 @@ class ClaudeCode:
             recorder.finish()
 
 
+async def _follow_background_commands(client: ClaudeSDKClient, recorder: Recorder) -> None:
+    """Wait as Claude Code does by itself: until a background command has ended, and the model has dealt with that."""
+    has_turn_begun = False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None) as patience:
+            async for message in client.receive_messages():
+                recorder.record(message)
+                if isinstance(message, ResultMessage):
+                    return
+                has_turn_begun |= isinstance(message, SystemMessage) and message.subtype == "init"
+                is_busy = has_turn_begun or recorder.background_commands
+                patience.reschedule(None if is_busy else asyncio.get_running_loop().time() + WIND_DOWN_SECONDS)
+            raise Fault("outage", "Claude Code ended while a background command ran")
+
+
+def _cached_start(variant: Variant) -> str:
+    """Fingerprint what decides the tools and the system prompt, with which each request begins."""
+    style = variant.settings.get("outputStyle")
+    parts = variant.system_prompt, variant.append_system_prompt, variant.mcp_servers, style
+    return fingerprint(variant.agent.model_dump(mode="json"), *parts)
+
+
+def _withheld_notes(transcript: Transcript, bounds: Bounds) -> list[str]:
+    names: set[str] = set()
+    for call in transcript.tool_calls:
+        if call.tool in SHELL_TOOLS:
+            command = str((call.input or {}).get("command", ""))
+            names.update(variables_needed(bounds.withheld, command, call.text if call.failed else ""))
+    return [withheld_note("a command of the agent's", sorted(names))] if names else []
+
+
 async def _wind_down(client: ClaudeSDKClient, recorder: Recorder) -> None:
     """Interrupt, and read on for the text so far and the cost."""
     recorder.is_cut = True
@@ -111,6 +164,11 @@ async def _wind_down(client: ClaudeSDKClient, recorder: Recorder) -> None:
                 recorder.record(message)
                 if isinstance(message, ResultMessage):
                     return
+
+
+def _may_have_servers(variant: Variant, folder: Path) -> bool:
+    has_plugins = variant.plugins or variant.settings.get("enabledPlugins")
+    return bool(variant.mcp_servers or has_plugins or (folder / "workspace/.mcp.json").exists())
 
 
 async def _wait_for_mcp_servers(client: ClaudeSDKClient) -> None:

@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from bench.agents.access import KEYS
+from bench.agents.claude_code.files import config_folder, executable
 from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.sandbox import is_within, toolchains_within, why_no_sandbox
+from bench.agents.sandbox import has_private_tmp, is_within, toolchains_within, why_no_sandbox
+from bench.agents.shell_environment import program_folders, shell_environment
+from bench.agents.temporary import SYSTEM_TMP, still_visible, temporary_folder
 from bench.agents.traces import project_folder
 from bench.experiment.draft import patched
-from bench.experiment.files import locate, user_config_folder
+from bench.experiment.files import CONFIG_FOLDER, locate, user_config_folder
+from bench.experiment.project_config import SETTINGS_FILES
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import holds_secret
 
+SHELL_PREFIX = Path(__file__).with_name("prefix.sh")
 SHELL_TOOLS = ("Bash", "Monitor", "PowerShell")
 SHARED_CONFIG = ("skills", "agents", "commands", "rules", "plugins", "output-styles", "shell-snapshots", "plans")
 WIDENING_RULE = re.compile(r"(?:Edit|Write)\(((?://|~|\.\.)[^*?\[)]*).*")
@@ -35,9 +40,19 @@ class Bounds:
         self.extra = Sandbox.of(self.agent.sandbox)
         experiment = surroundings.experiment
         in_own_config = experiment.isolation == "swap"
-        self.config = user_config_folder() if in_own_config else folder / "config"
+        self.config = user_config_folder() if in_own_config else config_folder(folder)
+        self.home, self.tmp = folder / "home", temporary_folder(folder)
+        self.programs = program_folders(experiment)
+        self.shell = shell_environment(experiment, task.variant, task.prompt, folder, surroundings.secrets)
+        # Each of these means the run's own copy.
+        live = [] if in_own_config else [user_config_folder(), Path.home() / ".claude"]
+        self.copies = dict.fromkeys(live, self.config) | {
+            Path(spelling): Path(copy.replace(CONFIG_FOLDER, str(self.config)))
+            for spelling, copy in task.variant.redirects.items()
+            if spelling.startswith("/")
+        }
 
-        self.writable = [self.workspace, folder / "tmp", *map(Path, self.extra.write)]
+        self.writable = [self.workspace, self.tmp, self.home, *map(Path, self.extra.write)]
         self.readable = [*self.writable, folder / "plugins", *map(Path, self.extra.read)]
         if in_own_config:  # skills are often links into other folders
             shared = [project_folder(self.config, self.workspace), *(self.config / name for name in SHARED_CONFIG)]
@@ -51,14 +66,26 @@ class Bounds:
         ]
         self.secret.append(self.config / "settings.json")
 
-        files = [self.config / "settings.json", self.workspace / ".claude/settings.json"]
+        files = [self.config / "settings.json", *(self.workspace / name for name in SETTINGS_FILES)]
         self.loaded_settings = [_read_settings(file) for file in files]
         self.secret_variables = {*KEYS, "CLAUDE_CODE_OAUTH_TOKEN", *surroundings.secrets.variables}
+        self.set_by_settings: set[str] = set()
         for settings in (*self.loaded_settings, surroundings.secrets.reveal(task.variant.settings)):
             env = settings["env"] if isinstance(settings.get("env"), dict) else {}
             found = {name: str(value) for name, value in env.items() if holds_secret(name, str(value))}
             self.secret_variables |= found.keys()
+            self.set_by_settings |= env.keys() - found.keys()
             surroundings.secrets.add(found.values())
+
+    @property
+    def withheld(self) -> set[str]:
+        """The variables that exist, but not for the shell."""
+        from_settings = self.secret_variables - {*KEYS, "CLAUDE_CODE_OAUTH_TOKEN"} if self.is_sandboxed else set()
+        return (self.shell.withheld | from_settings) - self.set_by_settings - self.shell.added.keys()
+
+    @property
+    def has_private_tmp(self) -> bool:
+        return self.is_sandboxed and has_private_tmp(self.extra)
 
     @property
     def is_sandboxed(self) -> bool:
@@ -69,6 +96,11 @@ class Bounds:
         if not self.is_sandboxed:
             return None
         unreadable = self.surroundings.unreadable
+        own_programs = [Path(executable()), SHELL_PREFIX]
+        needed = [*toolchains_within(unreadable, self.programs), *(p for p in own_programs if is_within(p, unreadable))]
+        if self.has_private_tmp:  # the sandbox puts an empty, writable folder in the place of one that it hides
+            unreadable = [SYSTEM_TMP, *unreadable]
+            needed += still_visible([*self.programs, *own_programs])
         return {
             "enabled": True,
             "failIfUnavailable": True,
@@ -77,9 +109,9 @@ class Bounds:
             "filesystem": {
                 "disabled": False,
                 "denyRead": [str(path) for path in (*unreadable, *self.secret)],
-                "allowRead": [str(path) for path in (*self.readable, *toolchains_within(unreadable))],
+                "allowRead": [str(path) for path in (*self.readable, *needed)],
                 "allowManagedReadPathsOnly": True,
-                "allowWrite": self.extra.write,
+                "allowWrite": [str(self.home), str(self.tmp), *self.extra.write],
                 "denyWrite": self._opened_by_settings(),
             },
             "network": {
@@ -114,7 +146,7 @@ class Bounds:
 def _read_settings(path: Path) -> dict[str, Any]:
     try:
         settings = json.loads(path.read_bytes())
-    except (OSError, ValueError):  # Claude Code reports a broken file, which stops the batch
+    except (OSError, ValueError):  # Claude Code ignores a broken file too
         return {}
     return settings if isinstance(settings, dict) else {}
 

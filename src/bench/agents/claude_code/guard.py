@@ -12,11 +12,14 @@ from typing import Any
 from claude_agent_sdk import HookContext, HookInput, HookJSONOutput
 
 from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds, strings_at
+from bench.agents.claude_code.files import config_folder
 from bench.agents.sandbox import is_within
+from bench.agents.temporary import SYSTEM_TMP, private_tmp, still_visible
 from bench.experiment.files import locate
 
 READ_TOOLS = ("Read", "Glob", "Grep", "LSP")
 WRITE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
 OUTWARD_TOOLS = ("mcp__*", "*McpResource*", "WebFetch", "WebSearch", "RemoteTrigger", "PushNotification", "Artifact*")
 
 
@@ -26,22 +29,42 @@ class Guard:
 
     async def before_tool(self, event: HookInput, tool_use_id: str | None, context: HookContext) -> HookJSONOutput:
         call: Any = event
+        tool, cwd = call["tool_name"], Path(call["cwd"])
         try:
-            refusal = self.refusal(call["tool_name"], call["tool_input"], Path(call["cwd"]))
+            arguments = self._redirected(tool, call["tool_input"], cwd)
+            refusal = self.refusal(tool, arguments, cwd)
         except (OSError, ValueError, TypeError, AttributeError):  # a hook that fails would let the call through
-            refusal = "this call's arguments are malformed."
+            return _decision("deny", "Denied: this call's arguments are malformed.")
         if refusal:
             return _decision("deny", f"Denied: {refusal}")
-        if call["tool_name"] in (*READ_TOOLS, *WRITE_TOOLS):
-            # Nobody is there to say yes to a skill's own files, or to a folder that the experiment opened.
-            opened = (
-                self.bounds.readable if call["tool_name"] in READ_TOOLS else list(map(Path, self.bounds.extra.write))
-            )
-            if is_within(
-                _target(call["tool_input"], Path(call["cwd"])), [p for p in opened if p != self.bounds.workspace]
-            ):
-                return _decision("allow", "This folder is open to the run.")
-        return {}
+        if tool not in (*READ_TOOLS, *WRITE_TOOLS):
+            return {}
+        # Nobody is there to say yes to a skill's own files, or to a folder that the experiment opened.
+        opened = self.bounds.readable if tool in READ_TOOLS else self.bounds.writable
+        is_open = is_within(_target(arguments, cwd), [path for path in opened if path != self.bounds.workspace])
+        if arguments is not call["tool_input"]:
+            return _decision("allow" if is_open else "deny", "This path means the run's own copy.", arguments)
+        return _decision("allow", "This folder is open to the run.") if is_open else {}
+
+    def _redirected(self, tool: str, arguments: dict[str, Any], cwd: Path) -> dict[str, Any]:
+        """Point a file tool at what the shell would find. Claude Code itself keeps the real home and the real /tmp."""
+        key = next((key for key in PATH_KEYS if arguments.get(key)), None)
+        if tool not in (*READ_TOOLS, *WRITE_TOOLS) or key is None:
+            return arguments
+        path = locate(arguments[key], cwd)
+        if is_within(path, self.bounds.readable):
+            return arguments
+        for live, copy in self.bounds.copies.items():
+            if path.is_relative_to(live):
+                return arguments | {key: str(copy / path.relative_to(live))}
+        if path.is_relative_to(Path.home()):
+            private = self.bounds.home / path.relative_to(Path.home())
+            is_there = private.exists() and private.resolve().is_relative_to(self.bounds.home)
+            return arguments | {key: str(private)} if is_there else arguments
+        real = [*still_visible(self.bounds.programs), *self.bounds.surroundings.unreadable]
+        if self.bounds.has_private_tmp and SYSTEM_TMP in path.parents and not is_within(path, real):
+            return arguments | {key: str(private_tmp(self.bounds.folder) / path.relative_to(SYSTEM_TMP))}
+        return arguments
 
     def refusal(self, tool: str, arguments: dict[str, Any], cwd: Path) -> str | None:
         if not self.agent.sandbox:
@@ -56,9 +79,8 @@ class Guard:
             if not is_within(target, self.bounds.readable) or target in self.bounds.secret:
                 return "that path is outside the working directory."
         elif tool in WRITE_TOOLS:
-            if not is_within(
-                target := _target(arguments, cwd), [*self.bounds.writable, self.bounds.folder / "config/plans"]
-            ):
+            target = _target(arguments, cwd)
+            if not is_within(target, [*self.bounds.writable, config_folder(self.bounds.folder) / "plans"]):
                 return "that path is outside the working directory."
             if target.match(".claude/settings*.json"):  # Claude Code would reload it, and run its hooks unconfined
                 return "Claude Code's settings can't be changed in this session."
@@ -85,20 +107,13 @@ class Guard:
         return any(fnmatchcase(word, program) for word in words for program in programs)
 
 
-def _decision(decision: Any, reason: str) -> HookJSONOutput:
-    return {
-        "hookSpecificOutput": {
-            "hookEventName": "PreToolUse",
-            "permissionDecision": decision,
-            "permissionDecisionReason": reason,
-        }
-    }
+def _decision(decision: str, reason: str, arguments: dict[str, Any] | None = None) -> HookJSONOutput:
+    output: Any = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": output | ({"updatedInput": arguments} if arguments else {})}
 
 
 def _target(arguments: dict[str, Any], cwd: Path) -> Path:
-    name = next(
-        (arguments[key] for key in ("file_path", "filePath", "notebook_path", "path") if arguments.get(key)), "."
-    )
+    name = next((arguments[key] for key in PATH_KEYS if arguments.get(key)), ".")
     pattern = "" if "output_mode" in arguments else arguments.get("pattern", "")
     if pattern.startswith(("/", "~/", "../")) and "path" not in arguments:  # a glob can name its own folder
         name = re.sub(r"[^/]*[*?\[{].*", "", pattern)

@@ -3,42 +3,45 @@
 import json
 import os
 import re
-import shutil
+import shlex
 import sys
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import claude_agent_sdk
 from claude_agent_sdk import ClaudeAgentOptions
 
 from bench.agents import environment
-from bench.agents.access import Access
-from bench.agents.claude_code.bounds import Bounds, without_wider_rights
-from bench.agents.delivery import write_tree
+from bench.agents.access import PROVIDERS, Access
+from bench.agents.claude_code import files
+from bench.agents.claude_code.bounds import SHELL_PREFIX, Bounds, without_wider_rights
+from bench.agents.private_home import link, mirror_home
 from bench.agents.processes import MARK
-from bench.agents.protocol import Fault, Question, Surroundings, Task
-from bench.agents.sandbox import temporary_folder
-from bench.experiment.draft import CONFIG_FOLDER, CREDENTIAL_VARIABLES, patched
-from bench.experiment.files import MB
+from bench.agents.protocol import Question, Surroundings, Task
+from bench.agents.temporary import private_tmp, temporary_folder
+from bench.experiment.config_paths import HOME_MENTION
+from bench.experiment.draft import CREDENTIAL_VARIABLES, patched
+from bench.experiment.files import MB, user_config_folder
 from bench.experiment.model import Agent
 
 # Such variables are configuration too, and would silently apply to every variant.
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|MAX_THINKING_TOKENS|MAX_MCP_|DISABLE_PROMPT_CACHING|OLDPWD|GIT_DIR)\w*")
 KEPT = re.compile(
-    r"CLAUDE_CODE_(CLIENT_\w+|CERT_STORE|DISABLE_NONESSENTIAL_TRAFFIC|ENTRYPOINT|SDK_READS_SESSION_STATE)"
+    r"CLAUDE_CODE_(CLIENT_\w+|CERT_STORE|ENTRYPOINT|SDK_READS_SESSION_STATE)"
     r"|CLAUDE_AGENT_SDK_VERSION"
 )
+# What a run's isolation rests on, so that no loaded settings file may change it.
+PINNED = ("CLAUDE_ENV_FILE", "CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
+NO_ACCOUNT_SYNC = {"syncClaudeAiSkills": False, "syncClaudeAiPlugins": False}  # they would reach every variant
+# Claude Code finds the Bedrock and Vertex names of these models only by their dated ids.
+DATED_IDS = {
+    "claude-haiku-4-5": "claude-haiku-4-5-20251001",
+    "claude-sonnet-4-5": "claude-sonnet-4-5-20250929",
+    "claude-opus-4-1": "claude-opus-4-1-20250805",
+    "claude-opus-4-5": "claude-opus-4-5-20251101",
+}
 THINKING: dict[object, Any] = {None: None, "adaptive": {"type": "adaptive"}, "off": {"type": "disabled"}}
-
-
-@cache
-def executable() -> str:
-    bundled = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
-    if not (found := str(bundled) if bundled.is_file() else shutil.which("claude")):
-        raise Fault("set_up", "claude-agent-sdk has no Claude Code for this platform. Install it on your PATH.")
-    return found
 
 
 def _options(
@@ -48,7 +51,7 @@ def _options(
     env = access.env | {
         **environment.for_claude_code(folder, surroundings),
         MARK: str(folder),
-        "TMPDIR": temporary_folder(folder),
+        "TMPDIR": str(temporary_folder(folder)),
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         "API_TIMEOUT_MS": stall_ms,
         "CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS": stall_ms,
@@ -56,7 +59,7 @@ def _options(
     }
     if not in_own_config:
         # The second keeps out the connectors of the user's claude.ai account.
-        env |= {"CLAUDE_CONFIG_DIR": str(folder / "config"), "ENABLE_CLAUDEAI_MCP_SERVERS": "false"}
+        env |= {"CLAUDE_CONFIG_DIR": str(files.config_folder(folder)), "ENABLE_CLAUDEAI_MCP_SERVERS": "false"}
     elif own := os.environ.get("CLAUDE_CONFIG_DIR"):
         env["CLAUDE_CONFIG_DIR"] = own
     if settings.max_tokens:
@@ -65,9 +68,9 @@ def _options(
         name for name in os.environ if CONFIGURING.fullmatch(name) and not KEPT.fullmatch(name) and name not in env
     ]
     return ClaudeAgentOptions(
-        model=settings.model,
+        model=_model(settings.model, access),
         cli_path=Path(__file__).with_name("launch.sh"),
-        env=env | {"BENCH_UNSET": " ".join(unset), "BENCH_CLAUDE": executable(), "BENCH_PYTHON": sys.executable},
+        env=env | {"BENCH_UNSET": " ".join(unset), "BENCH_CLAUDE": files.executable(), "BENCH_PYTHON": sys.executable},
         effort=settings.effort,
         thinking=THINKING.get(settings.thinking, {"type": "enabled", "budget_tokens": settings.thinking}),
         include_partial_messages=True,  # they tell a working model from a silent service
@@ -75,11 +78,20 @@ def _options(
     )
 
 
+def _model(name: str, access: Access) -> str:
+    is_cloud = any(access.env.get(provider, "0") not in ("0", "false") for provider in PROVIDERS[:2])
+    return DATED_IDS.get(name, name) if is_cloud else name
+
+
 def for_question(question: Question, access: Access, folder: Path, surroundings: Surroundings) -> ClaudeAgentOptions:
     (folder / "workspace").mkdir()
+    options = _options(question.settings, access, folder, surroundings)
     return replace(
-        _options(question.settings, access, folder, surroundings),
+        options,
         cwd=folder / "workspace",
+        env=options.env | {"DISABLE_PROMPT_CACHING": "1"},  # each transcript is read once, and a write costs double
+        thinking=options.thinking or THINKING["off"],  # left to itself, it would think for nearly all of max_tokens
+        settings=json.dumps(NO_ACCOUNT_SYNC),
         system_prompt=question.system,
         output_format={"type": "json_schema", "schema": question.schema},
         tools=[],
@@ -96,57 +108,97 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
     contents, secrets = surroundings.experiment.contents, surroundings.secrets
     in_own_config = surroundings.experiment.isolation == "swap"
     options = _options(agent, access, folder, surroundings, in_own_config=in_own_config)
+    config = user_config_folder() if in_own_config else files.config_folder(folder)
     (folder / "private").mkdir()
 
-    def private_file(name: str, text: str) -> str:
-        (folder / "private" / name).write_text(text, encoding="utf-8", errors="replace")
-        return str(folder / "private" / name)
-
-    own_settings = secrets.reveal(
-        json.loads(json.dumps(variant.settings).replace(CONFIG_FOLDER, str(folder / "config")))
-    )
+    own_settings = files.filled_in(variant.settings, config, secrets)
     own_settings = without_wider_rights(own_settings) if agent.sandbox else own_settings
-    top_settings: dict[str, Any] = own_settings if in_own_config else {}
     if in_own_config:
+        top_settings = own_settings
         options.extra_args["no-session-persistence"] = None
     else:
-        write_tree(variant.config, folder / "config", contents, secrets)
-        if own_settings:
-            (folder / "config/settings.json").write_text(json.dumps(own_settings))
-    for name, tree in variant.plugins.items():
-        write_tree(tree, folder / "plugins" / name, contents, secrets)
-        options.plugins.append({"type": "local", "path": str(folder / "plugins" / name)})
+        top_settings = NO_ACCOUNT_SYNC | _against_live_mentions(task, surroundings)
+        mirror_home(hook_home := folder / "private/home", config)
+        options.env["BENCH_HOOK_HOME"] = str(hook_home)
+        _give_hooks_a_home(own_settings, hook_home)
+        files.write_config(variant, own_settings, folder, contents, secrets)
+    plugins = files.write_plugins(variant, folder, contents, secrets)
+    options.plugins = [{"type": "local", "path": str(path)} for path in plugins]
     if variant.mcp_servers:
-        options.mcp_servers = private_file("mcp.json", json.dumps({"mcpServers": secrets.reveal(variant.mcp_servers)}))
+        servers = {"mcpServers": files.filled_in(variant.mcp_servers, config, secrets)}
+        options.mcp_servers = _private_file(folder, "mcp.json", json.dumps(servers))
 
     options.system_prompt = {"type": "preset", "preset": "claude_code"}
     if variant.system_prompt is not None:
-        options.system_prompt = {"type": "file", "path": private_file("system.md", variant.system_prompt)}
+        options.system_prompt = {"type": "file", "path": _private_file(folder, "system.md", variant.system_prompt)}
     if variant.append_system_prompt:
-        options.extra_args["append-system-prompt-file"] = private_file("append.md", variant.append_system_prompt)
+        appended = _private_file(folder, "append.md", variant.append_system_prompt)
+        options.extra_args["append-system-prompt-file"] = appended
 
     bounds = Bounds(task, folder, surroundings)
+    options.env |= _shell(bounds)
     if sandbox := bounds.sandbox():
         top_settings = patched(top_settings, {"sandbox": sandbox})
         # No lower layer can loosen this one. It changes what the model is told, so every variant gets it.
         options.extra_args["managed-settings"] = json.dumps({"sandbox": sandbox})
     # A loaded settings file outranks the environment, and could change the endpoint or the account that pays.
     pinned = dict.fromkeys(CREDENTIAL_VARIABLES, "") | access.env
+    pinned |= {name: options.env[name] for name in PINNED if name in options.env}
     top_settings = patched(top_settings, {"autoMemoryEnabled": False, "apiKeyHelper": "", "env": pinned})
     # Nobody is there to say yes to a skill that names tools, or to a loop or a here-document, which Claude Code asks
     # about even in its sandbox. Deny rules still come first.
-    unasked = ["Skill", *["Bash"] * (bounds.is_sandboxed and agent.permission_mode != "plan")]
+    unasked = ["Skill"]
+    if bounds.is_sandboxed and agent.permission_mode != "plan":
+        unasked.append("Bash")
     options = replace(
         options,
         cwd=folder / "workspace",
-        setting_sources=["user", "project"],
-        settings=private_file("settings.json", json.dumps(top_settings)),
+        setting_sources=list(files.SETTING_SOURCES),
+        settings=_private_file(folder, "settings.json", json.dumps(top_settings)),
         tools=agent.tools,
         allowed_tools=[*agent.allowed_tools, *unasked],
         disallowed_tools=agent.disallowed_tools,
         permission_mode=agent.permission_mode,
         max_turns=task.prompt.limits.max_turns,
         forward_subagent_text=True,
+        include_hook_events=True,
         wait_for_background_agents=True,
     )
     return options, bounds
+
+
+def _private_file(folder: Path, name: str, text: str) -> str:
+    (folder / "private" / name).write_text(text, encoding="utf-8", errors="replace")
+    return str(folder / "private" / name)
+
+
+def _shell(bounds: Bounds) -> dict[str, str]:
+    """Give the shell its home and its variables. Claude Code's own HOME stays, since the login is found through it."""
+    link(bounds.home, ".claude", bounds.config)
+    unset = sorted((bounds.shell.withheld | bounds.shell.dropped) - bounds.set_by_settings)
+    lines = [f"unset {name}" for name in unset if name.isidentifier()]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in bounds.shell.added.items()]
+    return {
+        "CLAUDE_ENV_FILE": _private_file(bounds.folder, "env.sh", "".join(f"{line}\n" for line in lines)),
+        "CLAUDE_CODE_SHELL_PREFIX": str(SHELL_PREFIX),
+        "BENCH_TMP": str(private_tmp(bounds.folder)) if bounds.has_private_tmp else "",
+    }
+
+
+def _give_hooks_a_home(settings: dict[str, Any], home: Path) -> None:
+    """A hook with `args` is started with no shell, and so not through the prefix that sets HOME for the others."""
+    with suppress(AttributeError, TypeError, KeyError):  # Claude Code says what is malformed
+        groups = [group for groups in settings["hooks"].values() for group in groups]
+        for hook in (hook for group in groups for hook in group.get("hooks", ()) if "args" in hook):
+            hook["args"] = [f"HOME={home}", hook["command"], *hook["args"]]
+            hook["command"] = "env"
+
+
+def _against_live_mentions(task: Task, surroundings: Surroundings) -> dict[str, Any]:
+    """Deny the user's live files to a project whose commands attach one, since bench doesn't rewrite a project."""
+    experiment = surroundings.experiment
+    tree = experiment.start_files(task.prompt)
+    own = (file for path, file in tree.items() if path.startswith((".claude/commands/", ".claude/skills/")))
+    if not any(HOME_MENTION.encode() in experiment.contents.read(file.digest) for file in own):
+        return {}
+    return {"permissions": {"deny": ["Read(~/.claude/**)"]}}

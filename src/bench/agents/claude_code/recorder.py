@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from typing import Any
 
 from claude_agent_sdk import (
@@ -39,6 +40,8 @@ class Recorder:
         self.transcript = Transcript(cost_usd=0)
         self.structured_output: Any = None
         self.is_cut = False  # once bench has interrupted, what follows is only the wind-down
+        self.background_commands: set[str] = set()  # those that are still running
+        self.on_reply: Callable[[], None] = lambda: None
         self._calls: dict[str, Step] = {}
         self._size = 0
         self._replied = self._retried = False
@@ -86,6 +89,7 @@ class Recorder:
             self.clock.heard()
         if event["type"] == "message_start":
             self._streaming, self.transcript.cost_usd = event["message"]["id"], None  # until a result says
+            self.on_reply()
         elif event["type"] == "message_delta":
             self._streaming = None
             self.clock.answered()
@@ -111,12 +115,19 @@ class Recorder:
             )
         elif subtype == "task_started" and data.get("task_type") == "local_agent":
             self.clock.asked(data.get("tool_use_id") or data["task_id"])
+        elif subtype == "task_started" and data.get("task_type") == "local_bash":
+            self.background_commands.add(data["task_id"])
+        elif subtype == "task_updated" and data.get("patch", {}).get("status") in ("completed", "failed", "killed"):
+            self.background_commands.discard(data["task_id"])
         elif subtype == "task_notification":
+            self.background_commands.discard(data["task_id"])
             self.clock.answered(data.get("tool_use_id") or data["task_id"])
         elif subtype == "api_retry":
             self._retry(data)
-        elif data.get("tag") == "settings_not_in_effect":
-            raise Fault("wrong_load", data["content"].partition("\nFix")[0] + ". Fix those settings.")
+        elif data.get("tag") == "settings_not_in_effect" and self.proof:
+            self.proof.on_unused_settings(data["content"])
+        elif subtype == "hook_response" and self.proof:
+            self.proof.on_hook_end(data)
 
     def _retry(self, data: dict[str, Any]) -> None:
         status, delay = data.get("error_status"), data["retry_delay_ms"] / 1000

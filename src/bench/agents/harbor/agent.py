@@ -16,7 +16,7 @@ from bench.agents.processes import GRACE_SECONDS, NEEDS_GRACE
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.agents.simulated_model import reply_under
 from bench.errors import InputError
-from bench.experiment.draft import CONFIG_FOLDER
+from bench.experiment.files import CONFIG_FOLDER
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Transcript
 from bench.words import slug
 

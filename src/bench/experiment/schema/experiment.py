@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from bench.experiment.schema.fields import (
     AS_ONE,
@@ -19,10 +19,12 @@ from bench.experiment.schema.fields import (
     Share,
     Spec,
     Text,
+    Variable,
     Words,
     WorkspacePath,
 )
 from bench.experiment.schema.judge import JudgeSpec, RubricSpec
+from bench.words import nearest
 
 
 class Source(Spec):
@@ -78,15 +80,14 @@ def _passed_on(env: Any) -> Any:
     )
 
 
+Env = Annotated[dict[Variable, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])]
 OR_A_SWITCH = AlsoWritten(lambda words: {"enum": [*words["enum"], "on", "disabled", True, False]})
 
 
 class AgentSpec(Endpoint):
     kind: Literal["claude-code", "messages", "acp", "harbor"] | None = None  # type: ignore[assignment]
     command: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
-    env: Annotated[
-        dict[str, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])
-    ] = {}
+    env: Env = {}
     login_files: Many[Words] = []
     harbor_agent: Name = "claude-code"
     environment: Name | None = None
@@ -100,7 +101,7 @@ class AgentSpec(Endpoint):
     tools: Many[Name] | None = None
     allowed_tools: Many[Name] = []
     disallowed_tools: Many[Name] = []
-    permission_mode: Literal["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"] = "acceptEdits"
+    permission_mode: Literal["default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] = "acceptEdits"
     sandbox: Sandbox | bool = True
 
     @classmethod
@@ -111,8 +112,12 @@ class AgentSpec(Endpoint):
         return super().from_shorthand(data)
 
 
-class McpServer(Spec):
-    type: Literal["stdio", "http", "sse"] | None = None
+class McpServer(BaseModel):
+    """What bench itself needs to know of a server. Claude Code gets the other keys too, and judges them."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    type: Name | None = None
     command: Words | None = None
     args: list[Text] = []
     env: dict[str, Text] = {}
@@ -121,7 +126,10 @@ class McpServer(Spec):
 
     @model_validator(mode="after")
     def _transport(self) -> Self:
-        self.exactly_one_of("command", "url")
+        if (self.command is None) == (self.url is None):
+            typos = filter(None, (nearest(key, ("command", "url")) for key in self.model_extra or ()))
+            fix = "".join(f" Did you mean {key!r}?" for key in typos)
+            raise ValueError(f"give exactly one of: command, url.{fix}")
         self.type = self.type or ("stdio" if self.command else "http")
         if (self.type == "stdio") != bool(self.command):
             raise ValueError("a stdio server takes `command`; http and sse take `url`. Change `type`.")
@@ -147,6 +155,8 @@ class VariantSpec(Spec):
     files: dict[str, Source | None] = {}
     patch: Many[Source] | None = None
     setup: Words | None = None
+    env: Env = {}
+    project_config: bool | None = None
 
 
 class FileContains(Spec):
@@ -215,6 +225,8 @@ class PromptSpec(Spec):
     task: Words | None = None
     workspace: WorkspaceSpec | None = None
     files: dict[str, Source | None] = {}
+    setup: Words | None = None
+    env: Env = {}
     checks: Many[CheckSpec] = []
     solution: SolutionSpec | None = None
     expected: Words | None = None
@@ -292,6 +304,9 @@ class ExperimentSpec(Spec):
     variants: dict[str, VariantSpec] = {}
     factors: dict[str, Annotated[dict[str, VariantSpec], Field(min_length=2), OR_A_LIST]] = {}
     prompts: Words | Annotated[list[Any], Field(min_length=1)] | DatasetSpec
+    workspace: WorkspaceSpec | None = None  # for the prompts that name none
+    setup: Words | None = None
+    env: Env = {}
 
     budget_usd: Positive | None = None
     max_wait: Duration = 6 * 3600

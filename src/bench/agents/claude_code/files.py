@@ -1,0 +1,65 @@
+"""A variant's files, laid out for one Claude Code process. This module doesn't import the SDK, which takes a second."""
+
+import json
+import shutil
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+from bench.agents.delivery import write_tree
+from bench.agents.protocol import Fault
+from bench.experiment.config_paths import redirected
+from bench.experiment.files import CONFIG_FOLDER, Contents, Tree
+from bench.experiment.model import Variant
+from bench.experiment.secrets import Secrets
+
+SETTING_SOURCES: tuple[Literal["user", "project", "local"], ...] = ("user", "project", "local")
+
+
+@cache
+def executable() -> str:
+    sdk = find_spec("claude_agent_sdk")
+    assert sdk and sdk.origin
+    bundled = Path(sdk.origin).with_name("_bundled") / "claude"
+    found = str(bundled) if bundled.is_file() else shutil.which("claude")
+    if not found:
+        raise Fault("set_up", "claude-agent-sdk has no Claude Code for this platform. Install it on your PATH.")
+    return found
+
+
+def config_folder(folder: Path) -> Path:
+    """A run's own. It is called .claude, since patterns in users' settings count on that."""
+    return folder / "config/.claude"
+
+
+def name_of(path: Path, folder: Path, config: Path) -> str:
+    """Turn the path of a run's file into config/…, workspace/… or plugins/…. Any other stays absolute."""
+    for scope, root in (("workspace", folder / "workspace"), ("config", config), ("plugins", folder / "plugins")):
+        for spelling in (root, root.resolve()):
+            if path.is_relative_to(spelling):
+                return f"{scope}/{path.relative_to(spelling)}"
+    return str(path)
+
+
+def filled_in(value: Any, config: Path, secrets: Secrets) -> Any:
+    """Put a run's config folder and the secrets into settings or MCP servers."""
+    return secrets.reveal(json.loads(json.dumps(value).replace(CONFIG_FOLDER, json.dumps(str(config))[1:-1])))
+
+
+def write_config(
+    variant: Variant, settings: dict[str, Any], folder: Path, contents: Contents, secrets: Secrets
+) -> None:
+    _write(variant.config, config_folder(folder), variant, folder, contents, secrets)
+    if settings:
+        (config_folder(folder) / "settings.json").write_text(json.dumps(settings))
+
+
+def write_plugins(variant: Variant, folder: Path, contents: Contents, secrets: Secrets) -> list[Path]:
+    for name, tree in variant.plugins.items():
+        _write(tree, folder / "plugins" / name, variant, folder, contents, secrets)
+    return [folder / "plugins" / name for name in variant.plugins]
+
+
+def _write(tree: Tree, root: Path, variant: Variant, folder: Path, contents: Contents, secrets: Secrets) -> None:
+    write_tree(tree, root, contents, secrets, lambda data: redirected(data, variant.redirects, config_folder(folder)))

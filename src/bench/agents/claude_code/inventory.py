@@ -1,0 +1,128 @@
+"""Asking Claude Code what it loads from a variant and a workspace. No model is called, and no hook or server runs."""
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.agents.access import NO_KEY
+from bench.agents.claude_code import files
+from bench.agents.delivery import write_tree
+from bench.errors import Stopped
+from bench.experiment.draft import CREDENTIAL_VARIABLES
+from bench.experiment.files import Contents, Tree
+from bench.experiment.model import Variant
+from bench.experiment.secrets import Secrets
+
+ANSWER_SECONDS = 120
+CLOSED_PORT = "http://127.0.0.1:1"
+QUESTIONS: dict[str, dict[str, str]] = {
+    "initialize": {},
+    "get_context_usage": {"detail": "summary"},  # the default form makes 36 API calls, to count tokens
+    "get_skills_dialog": {},  # also has the skills that only the user can start
+}
+PATHS_KEY = re.compile(rb"""(?m)^(["']?)paths\b""")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Paths are config/…, workspace/… or plugins/…, and absolute for a file from outside."""
+
+    instructions: list[str]
+    skills_and_agents: list[str]  # the files of those that the model is told of
+    later: list[str]  # rules and skills that wait for the agent to touch a matching file
+    skill_names: set[str]
+    agent_names: set[str]
+    plugins: list[str]  # their folders
+
+
+def listed_files(context: dict[str, Any]) -> list[dict[str, Any]]:
+    """Pick the subagents, skills and commands that come from a file out of an answer to get_context_usage."""
+    skills = (context.get("skills") or {}).get("skillFrontmatter", ())
+    return [item for item in (*context["agents"], *skills) if item.get("path")]
+
+
+def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: Contents, secrets: Secrets) -> Inventory:
+    config = files.config_folder(folder)
+    write_tree(workspace, folder / "workspace", contents, secrets)
+    files.write_config(variant, files.filled_in(variant.settings, config, secrets), folder, contents, secrets)
+    plugins = files.write_plugins(variant, folder, contents, secrets)
+
+    def names(items: list[dict[str, Any]]) -> list[str]:
+        return [files.name_of(Path(item["path"]), folder, config) for item in items]
+
+    first = answers = _ask(folder, plugins, with_plugins=bool(plugins))
+    delivered = [*(config / path for path in variant.config), *(folder / "workspace" / path for path in workspace)]
+    if _unscope(delivered):
+        answers = _ask(folder, plugins)
+    at_start, in_all = first["get_context_usage"], answers["get_context_usage"]
+    instructions, listed = names(at_start["memoryFiles"]), names(listed_files(at_start))
+    return Inventory(
+        instructions=instructions,
+        skills_and_agents=listed,
+        later=[
+            name for name in names(in_all["memoryFiles"] + listed_files(in_all)) if name not in instructions + listed
+        ],
+        skill_names={skill["name"] for skill in answers["get_skills_dialog"]["skills"]},
+        agent_names={agent["agentType"] for agent in at_start["agents"] if agent.get("path")},
+        plugins=names(first.get("reload_plugins", {}).get("plugins", [])),
+    )
+
+
+def _unscope(paths: list[Path]) -> bool:
+    """Rename the key `paths` in rules and skills, to tell those that load later from those that never do."""
+    is_changed = False
+    for path in paths:
+        is_scopable = path.name == "SKILL.md" or (path.suffix == ".md" and "rules" in path.parts)
+        if is_scopable and path.is_file() and not path.is_symlink():
+            data, found = PATHS_KEY.subn(rb"\1unused", path.read_bytes())
+            if found:
+                path.write_bytes(data)
+                is_changed = True
+    return is_changed
+
+
+def _ask(folder: Path, plugins: list[Path], *, with_plugins: bool = False) -> dict[str, Any]:
+    """Start Claude Code, and return its answer to each question."""
+    access = dict.fromkeys(CREDENTIAL_VARIABLES, "") | {"ANTHROPIC_API_KEY": NO_KEY, "ANTHROPIC_BASE_URL": CLOSED_PORT}
+    env = access | {
+        "HTTPS_PROXY": CLOSED_PORT,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "CLAUDE_CODE_ENABLE_TELEMETRY": "",
+    }
+    settings = {"disableAllHooks": True, "apiKeyHelper": "", "sandbox": {"enabled": False}, "env": env}
+    command = [files.executable(), "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
+    command += [f"--setting-sources={','.join(files.SETTING_SOURCES)}", f"--settings={json.dumps(settings)}"]
+    command += ["--strict-mcp-config", "--permission-mode=default", *(f"--plugin-dir={path}" for path in plugins)]
+    config = files.config_folder(folder)
+    env |= {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(config.parent), "CLAUDE_CONFIG_DIR": str(config)}
+    env |= {"TMPDIR": str(folder), "CLAUDE_CODE_TMPDIR": str(folder)}
+    questions = dict(QUESTIONS)
+    if with_plugins:
+        questions["reload_plugins"] = {}
+    requests = (
+        {"type": "control_request", "request_id": name, "request": {"subtype": name, **details}}
+        for name, details in questions.items()
+    )
+    try:
+        done = subprocess.run(
+            command,
+            input="".join(f"{json.dumps(request)}\n" for request in requests).encode(),
+            cwd=folder / "workspace",
+            env=env,
+            capture_output=True,
+            timeout=ANSWER_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise Stopped("Claude Code didn't say in time what it loads. Run `bench doctor`.") from None
+    messages = [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
+    responses = [message["response"] for message in messages if message.get("type") == "control_response"]
+    answers = {one["request_id"]: one["response"] for one in responses if one["subtype"] == "success"}
+    if answers.keys() != questions.keys():
+        said = " ".join(done.stderr.decode(errors="replace").split())[-300:] or "nothing"
+        raise Stopped(f"Claude Code can't start with this configuration. It said: {said}")
+    return answers

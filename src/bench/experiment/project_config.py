@@ -1,0 +1,96 @@
+"""A workspace's own agent configuration: which of its files that is, and the workspace without some of it."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from bench.experiment import markdown
+from bench.experiment.files import Contents, Tree, is_under
+from bench.experiment.instructions import Dropper, is_prose
+
+FILE_NAMES = r"(?:CLAUDE(?:\.local)?|AGENTS(?:\.override)?|GEMINI|QWEN)\.md$"
+INSTRUCTIONS = re.compile(rf"(?:^|/)(?:{FILE_NAMES}|\.claude/rules(?:/|$))")
+CONFIGURATION = re.compile(rf"(?:^|/)(?:{FILE_NAMES}|\.mcp\.json$|\.(?:claude|agents|codex|gemini)(?:/|$))")
+SETTINGS_FILES = (".claude/settings.json", ".claude/settings.local.json")  # the later one wins
+MOST_LINKS = 20  # in one path, since links can go round in a circle
+
+
+def is_configuration(path: str) -> bool:
+    return bool(CONFIGURATION.search(path))
+
+
+def is_instruction_file(path: str) -> bool:
+    return bool(INSTRUCTIONS.search(path))
+
+
+def without_configuration(tree: Tree) -> Tree:
+    return {path: file for path, file in tree.items() if not is_configuration(path)}
+
+
+def links_to(path: str, tree: Tree, contents: Contents) -> list[str]:
+    """List the links that `path` goes through, and last the path that it really names."""
+    links: list[str] = []
+    while len(links) < MOST_LINKS:
+        parts = path.split("/")
+        prefixes = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
+        link = next((prefix for prefix in prefixes if prefix in tree and tree[prefix].kind == "link"), None)
+        if link is None:
+            break
+        links.append(link)
+        target = posixpath.join(posixpath.dirname(link), contents.text(tree[link]))
+        path = posixpath.normpath(target + path.removeprefix(link))
+    return [*links, path]
+
+
+def imports_of(path: str, tree: Tree, contents: Contents) -> list[str]:
+    """List the paths that a file imports, whether or not they exist."""
+    if tree[path].kind == "link" or not is_prose(path):
+        return []
+    names = (name.replace("\\ ", " ") for name in markdown.imports(contents.text(tree[path])))
+    folder = posixpath.dirname(path)
+    return [name if name.startswith("~") else posixpath.normpath(posixpath.join(folder, name)) for name in names]
+
+
+def reachable(roots: Iterable[str], tree: Tree, contents: Contents) -> Tree:
+    """Collect the files at `roots`, with all that they import or link to."""
+    found: Tree = {}
+    waiting = list(roots)
+    while waiting:
+        *links, path = links_to(waiting.pop(), tree, contents)
+        is_new = any(link not in found for link in links)
+        found |= {link: tree[link] for link in links}
+        if path in tree and path not in found:
+            found[path] = tree[path]
+            waiting += imports_of(path, tree, contents)
+        elif is_new:  # it may be a link to a folder
+            waiting += [inner for inner in tree if is_under(inner, path)]
+    return found
+
+
+def instruction_texts(tree: Tree, contents: Contents) -> dict[str, str]:
+    files = reachable(filter(is_instruction_file, tree), tree, contents)
+    return {path: contents.exact(file) for path, file in files.items() if file.kind != "link" and is_prose(path)}
+
+
+def without_sections(tree: Tree, names: Sequence[str], contents: Contents) -> Tree:
+    drop = Dropper(list(names))
+    edited = dict(tree)
+    for path, text in instruction_texts(tree, contents).items():
+        plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        kept = drop(plain)
+        if kept != plain:
+            edited[path] = contents.add_text(kept)
+    return edited
+
+
+def settings_env(tree: Tree, contents: Contents) -> dict[str, str]:
+    """Read the variables that the project's settings give to commands."""
+    env: dict[str, str] = {}
+    for name in SETTINGS_FILES:
+        with suppress(LookupError, ValueError, AttributeError, TypeError):  # absent, or Claude Code skips it too
+            file = tree[links_to(name, tree, contents)[-1]]
+            for key, value in json.loads(contents.text(file))["env"].items():
+                env[key] = value if isinstance(value, str) else json.dumps(value)
+    return env
