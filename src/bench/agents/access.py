@@ -78,10 +78,14 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
 
 
 def _of_another_agent(agent: Agent, *, is_rehearsal: bool) -> Access:
-    """Each gets its own maker's key, and no other."""
-    names = [name for word, own in OWN_KEYS.items() if agent.runs(word) for name in own if os.environ.get(name)]
+    """Pass on the key of the agent's own maker, and no other. A login outranks it, since a key is billed per token."""
+    own = [name for program, keys in OWN_KEYS.items() if agent.runs(program) for name in keys]
+    if agent.login_files:
+        own = []
+    names = [name for name in own if os.environ.get(name)]
     env = {name: os.environ[name] for name in names}
     if is_rehearsal:
+        env = env or dict.fromkeys(own[:1], NO_KEY)  # without any, it wouldn't open a session
         return Access("no credential: the agent starts but isn't prompted, and nothing is spent", env)
     given = [*names, *VARIABLE.findall(" ".join(agent.env.values())), *agent.login_files]
     return Access(f"the agent's own credential ({', '.join(given) or 'none is passed on'})", env)

@@ -10,26 +10,24 @@ from typing import Any
 
 from acp import PROTOCOL_VERSION, RequestError
 from acp.client import ClientSideConnection
-from acp.schema import ClientCapabilities, FileSystemCapabilities, TextContentBlock
+from acp.schema import NewSessionResponse, TextContentBlock
 from pydantic import ValidationError
 
 from bench.agents.acp import launch
 from bench.agents.acp.client import Client
+from bench.agents.acp.dialect import Dialect
 from bench.agents.acp.process import started
 from bench.agents.acp.recorder import Recorder
 from bench.agents.clock import TICK, TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.prices import fill_in_cost
-from bench.agents.protocol import ERRORS, Answer, Fault, Question, Surroundings, Task, Usage, fault_kind
+from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, Usage
 from bench.agents.simulated_model import reply_under
-from bench.experiment.model import Agent
-from bench.store.records import Ending, Loaded, Step, Transcript
+from bench.store.records import Ending, Loaded, Step, Transcript, Turn
 
 WIND_DOWN_SECONDS = 3
-TOO_LONG = "Prompt is too long"
-AUTH_REQUIRED = -32000
+RETRY_SECONDS = 300  # for which an agent may retry one model call; some would never give up
 ENDINGS: dict[str, Ending] = {"max_tokens": "output_cap", "max_turn_requests": "turn_cap", "refusal": "refused"}
-CAPABILITIES = ClientCapabilities(fs=FileSystemCapabilities(read_text_file=True, write_text_file=True))
 
 logging.getLogger("acp").addHandler(logging.NullHandler())  # what matters reaches users as a fault
 logging.getLogger("acp").propagate = False
@@ -45,15 +43,17 @@ class Acp:
     async def run(self, task: Task) -> Transcript:
         assert task.folder
         check_ancestors(task.folder)
-        variant, recorder, session = task.variant, Recorder(self.surroundings.on_usage), None
-        plan, transcript = launch.prepare(task, task.folder, self.surroundings), recorder.transcript
-        task.so_far = transcript
+        variant = task.variant
+        plan = launch.prepare(task, task.folder, self.surroundings)
+        recorder = Recorder(plan.dialect, self.surroundings.on_usage)
+        transcript = task.so_far = recorder.transcript
+        session = None
         client: Any = Client(task, self.surroundings, recorder, is_confined=plan.is_confined)
         async with started(plan, task.folder) as process:
             connection = ClientSideConnection(client, process.requests, process.messages, observers=[recorder.observe])
             try:
                 async with asyncio.timeout(self.stall_after):
-                    session = recorder.session = await _open_session(connection, task, plan.servers, transcript)
+                    session = recorder.session = await _open_session(connection, task, plan, transcript)
                 self._has_started.add(variant.name)
                 await self._converse(connection, session, task, recorder)
             except Fault as fault:
@@ -64,7 +64,7 @@ class Acp:
                     self.surroundings.on_usage(usage := Usage.of(limits))
                     wait = (usage.limited_until or 0) - time.time()
                     raise Fault("usage_limit", str(error), cost_usd=transcript.cost_usd, wait=wait) from error
-                raise _fault(error, transcript.cost_usd if session else 0, is_open=session is not None) from error
+                raise _fault(plan.dialect, error, transcript.cost_usd, is_open=session is not None) from error
             except (OSError, ValidationError) as error:  # a timeout and a closed pipe are both OSErrors
                 what = "didn't answer" if isinstance(error, TimeoutError) else "ended or broke the protocol"
                 raise Fault(
@@ -99,9 +99,11 @@ class Acp:
                         async with asyncio.timeout(WIND_DOWN_SECONDS):
                             await connection.cancel(session_id=session)
                             await reply
-                elif TOO_LONG in str(reply.exception()) and _without_the_error(recorder.transcript):
+                elif error := reply.exception() or _hidden_error(recorder, reply.result().stop_reason):
+                    if not _has_filled_the_context(recorder, error):
+                        raise error
                     cap = "context_full"
-                elif (reason := reply.result().stop_reason) == "cancelled":
+                elif (reason := reply.result().stop_reason) == "cancelled" and not _was_just_denied(turn):
                     raise Fault("outage", "the agent gave the turn up by itself")
             finally:
                 reply.cancel()
@@ -119,6 +121,8 @@ class Acp:
         clock, limits = recorder.clock, task.prompt.limits
         is_late = clock.spent > clock.cap
         is_silent = clock.spent - recorder.heard_at > self.stall_after and not recorder.is_using_a_tool
+        if recorder.retry and (is_late or is_silent or recorder.retried_for >= RETRY_SECONDS):
+            raise RequestError(500, recorder.retry.error)
         if is_silent or (is_late and not recorder.turn.steps):
             raise Fault(
                 "outage", "the agent fell silent. If it needs longer to think, raise `stall_after` or `minutes`"
@@ -141,56 +145,103 @@ class Acp:
 
 
 async def _open_session(
-    connection: ClientSideConnection, task: Task, servers: list[Any], transcript: Transcript
+    connection: ClientSideConnection, task: Task, plan: launch.Launch, transcript: Transcript
 ) -> str:
+    """Greet the agent, log it in, and start a session with the variant's mode, model and effort."""
     agent = task.variant.agent
-    hello = await connection.initialize(protocol_version=PROTOCOL_VERSION, client_capabilities=CAPABILITIES)
+    dialect = plan.dialect
+    hello = await connection.initialize(protocol_version=PROTOCOL_VERSION, client_capabilities=dialect.capabilities)
     if hello.protocol_version != PROTOCOL_VERSION:
         raise Fault("set_up", f"the agent speaks version {hello.protocol_version} of ACP, and bench {PROTOCOL_VERSION}")
     info, transports = hello.agent_info, hello.agent_capabilities and hello.agent_capabilities.mcp_capabilities
     transcript.agent_version = f"{info.name} {info.version}" if info else Path(agent.command[-1]).name
-    for server in (one for one in servers if hasattr(one, "url") and not getattr(transports, one.type, False)):
+    if info:
+        _check_identity(info.name, dialect)
+    for server in (one for one in plan.servers if hasattr(one, "url") and not getattr(transports, one.type, False)):
         raise Fault("wrong_load", f"the agent can't reach an MCP server over {server.type}. Remove {server.name!r}")
-    session = await connection.new_session(cwd=f"{task.folder}/workspace", mcp_servers=servers)
+
+    modes = dialect.modes(is_confined=plan.is_confined)
+    if method := dialect.auth_method(plan.env):
+        await connection.authenticate(method_id=method)
+    session = await connection.new_session(cwd=f"{task.folder}/workspace", mcp_servers=plan.servers)
+    await _set_mode(connection, session, modes, dialect)
+
     options: dict[object, Any] = {option.category: option for option in session.config_options or ()}
-
-    # An agent's own default may be a mode in which it never asks.
-    modes = [mode.id for mode in session.modes.available_modes] if session.modes else []
-    wanted = {"plan": ["plan", "read-only"], "bypassPermissions": ["bypassPermissions", "yolo", "full-access"]}
-    if mode := next((one for one in wanted.get(agent.permission_mode, ["default"]) if one in modes), None):
-        await connection.set_session_mode(session_id=session.session_id, mode_id=mode)
-    elif agent.permission_mode in wanted:
-        raise Fault("set_up", f"the agent has no mode like {agent.permission_mode}. Remove `permission_mode`")
-
-    for key, category, value in _choices(agent):
-        if category not in options:
-            raise Fault(
-                "set_up", f"the agent can't be told its {key} through ACP. Put that in `command`, not in `{key}`"
-            )
-        await connection.set_config_option(config_id=options[category].id, session_id=session.session_id, value=value)
+    if agent.names_model and not dialect.takes_model_at_start:
+        await _set_option(connection, session, options.get("model"), "model", agent.model)
+    if agent.effort:
+        await _set_option(connection, session, options.get("thought_level"), "effort", agent.effort)
     transcript.model = agent.model if agent.names_model or "model" not in options else options["model"].current_value
     return session.session_id
 
 
-def _without_the_error(transcript: Transcript) -> bool:
-    """The adapter streams an error as text too. Returns whether the model had replied before it."""
-    turn = transcript.turns[-1]
-    turn.steps = [step for step in turn.steps if not (step.kind == "text" and step.text.startswith(TOO_LONG))]
-    return any(turn.steps for turn in transcript.turns)
+def _check_identity(reported_name: str, dialect: Dialect) -> None:
+    """Stop an agent that needs its own handling and got none: it would ignore variants, or have errors scored."""
+    for known in launch.DIALECTS:
+        if reported_name == known.reported_name and not isinstance(dialect, known):
+            raise Fault(
+                "set_up",
+                f"`command` starts {reported_name} under another name, so bench couldn't prepare for it. "
+                f"Start it through a program or link named `{known.program}`",
+            )
 
 
-def _choices(agent: Agent) -> list[tuple[str, str, str]]:
-    model = [("model", "model", agent.model)] if agent.names_model and not agent.is_claude else []
-    return model + ([("effort", "thought_level", agent.effort)] if agent.effort else [])
-
-
-def _fault(error: RequestError, cost_usd: float | None, *, is_open: bool) -> Fault:
-    data = error.data if isinstance(error.data, dict) else {}
-    message = f"the agent said: {error} {data.get('details') or data.get('message') or ''}"
-    status = re.search(r"\b(?:error|status|code|http)\W{1,4}([45]\d\d)\b", message, re.IGNORECASE)
-    kind = ERRORS.get(str(data.get("errorKind"))) or fault_kind(status and int(status[1]), message)
-    if error.code == AUTH_REQUIRED:
-        return Fault(
-            "credential", f"{message}. Name its key in `env`, or its login in `login_files`", cost_usd=cost_usd
+async def _set_mode(
+    connection: ClientSideConnection, session: NewSessionResponse, wanted: list[str], dialect: Dialect
+) -> None:
+    """Set the first mode that the agent offers. Its own default may be one in which it never asks."""
+    offered = [mode.id for mode in session.modes.available_modes] if session.modes else []
+    if mode := next((one for one in wanted if one in offered), None):
+        await connection.set_session_mode(session_id=session.session_id, mode_id=mode)
+    elif wanted != ["default"]:
+        raise Fault(
+            "set_up",
+            f"the agent has no mode like {wanted[0]}, which `permission_mode: {dialect.agent.permission_mode}` needs. "
+            "Change that, or update the agent",
         )
-    return Fault(kind if is_open else "set_up", message, cost_usd=cost_usd)
+
+
+async def _set_option(
+    connection: ClientSideConnection, session: NewSessionResponse, option: Any, key: str, value: str
+) -> None:
+    if option is None:
+        raise Fault("set_up", f"the agent can't be told its {key} through ACP. Put that in `command`, not in `{key}`")
+    try:
+        await connection.set_config_option(config_id=option.id, session_id=session.session_id, value=value)
+    except RequestError as error:
+        offered = ", ".join(one.value for one in getattr(option, "options", ()) if hasattr(one, "value"))
+        raise Fault("set_up", f"the agent refused `{key}: {value}` ({error}). It offers: {offered}") from error
+
+
+def _hidden_error(recorder: Recorder, stop_reason: str) -> RequestError | None:
+    """Return the API's error, if the agent ended the turn normally after one."""
+    if stop_reason != "end_turn":
+        return None
+    if error := recorder.dialect.hidden_error(recorder.turn.prompt):
+        return error
+    return RequestError(500, recorder.retry.error) if recorder.retry else None
+
+
+def _has_filled_the_context(recorder: Recorder, error: BaseException) -> bool:
+    """Tell a full context that is the model's own doing from a first request that was too long."""
+    words = recorder.dialect.context_full
+    if words not in str(error):
+        return False
+    turn = recorder.turn  # Claude's adapter streams the error as text too
+    turn.steps = [step for step in turn.steps if not (step.kind == "text" and step.text.startswith(words))]
+    return any(turn.steps for turn in recorder.transcript.turns)
+
+
+def _was_just_denied(turn: Turn) -> bool:
+    """Tell whether the turn's last tool call was denied, after which Codex ends the turn as cancelled."""
+    calls = [step for step in turn.steps if step.kind == "tool"]
+    return bool(calls) and calls[-1].denied
+
+
+def _fault(dialect: Dialect, error: RequestError, cost_usd: float | None, *, is_open: bool) -> Fault:
+    fault = dialect.fault(error)
+    if is_open:
+        fault.cost_usd = cost_usd
+    elif fault.kind != "credential":
+        fault.kind = "set_up"
+    return fault

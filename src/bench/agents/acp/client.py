@@ -35,7 +35,7 @@ class Client:
         """The recorder reads the stream itself, so that an update which this library doesn't know isn't lost."""
 
     async def request_permission(self, tool_call: Any, options: list[Any], **_: Any) -> RequestPermissionResponse:
-        call = self.recorder.tool_call(tool_call.model_dump(by_alias=True, exclude_none=True, mode="json"))
+        call = self.recorder.asked_about(tool_call.model_dump(by_alias=True, exclude_none=True, mode="json"))
         # Never "always", which would let later calls pass unasked.
         wanted = ["allow_once"] * self._allows(call) + ["reject_once", "reject_always"]
         chosen = next((option for kind in wanted for option in options if option.kind == kind), None)
@@ -54,6 +54,8 @@ class Client:
                 is_bounded = bool(paths) or self.is_confined or not self.agent.sandbox
                 return not is_planning and is_bounded and all(self._may(path, self.writable) for path in paths)
             case "think":
+                return True
+            case "other" if call.name == "Skill":  # or a variant's skills would have no effect
                 return True
             case "switch_mode":
                 return False

@@ -10,10 +10,14 @@ from typing import Any
 from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, SseMcpServer
 
 from bench.agents import environment
+from bench.agents.acp.codex import Codex
+from bench.agents.acp.dialect import Dialect
+from bench.agents.acp.gemini import Gemini
 from bench.agents.delivery import write_tree
 from bench.agents.protocol import Fault, Surroundings, Task
 from bench.agents.sandbox import confinement, temporary_folder
 from bench.experiment.files import locate
+from bench.experiment.model import Variant
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import expanded
 
@@ -21,6 +25,7 @@ from bench.experiment.secrets import expanded
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
 KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_\w+|CERT_STORE)")
 OTHER_AGENTS = (".codex", ".gemini")
+DIALECTS = (Gemini, Codex)
 TOKEN = re.compile(r"[\w.~+/-]{24,}")
 
 
@@ -30,6 +35,12 @@ class Launch:
     env: dict[str, str]
     servers: list[Any]
     is_confined: bool
+    dialect: Dialect
+
+
+def _dialect_of(variant: Variant) -> Dialect:
+    known = (dialect for dialect in DIALECTS if variant.agent.runs(dialect.program))
+    return next(known, Dialect)(variant)
 
 
 def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
@@ -52,6 +63,9 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         env |= environment.for_claude_code(folder, surroundings) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
         env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
 
+    dialect = _dialect_of(variant)
+    env |= dialect.prepare(home, env)
+
     servers = [_server(name, one) for name, one in expanded(secrets.reveal(variant.mcp_servers)).items()]
     command = [_program(agent.command[0]), *agent.command[1:]]
     words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
@@ -60,7 +74,7 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
     hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
     prefix = confinement(folder, agent.sandbox and rights, hidden)
-    return Launch([*prefix, *command], env, servers, bool(prefix))
+    return Launch([*prefix, *command], env, servers, bool(prefix), dialect)
 
 
 def _is_configuring(name: str) -> bool:

@@ -1,12 +1,14 @@
 """An agent's updates, turned into a transcript."""
 
 import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from acp.connection import StreamDirection, StreamEvent
 
+from bench.agents.acp.dialect import Dialect, Retry
 from bench.agents.clock import TurnClock
 from bench.agents.protocol import Usage
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
@@ -26,7 +28,8 @@ class ToolCall:
 
 
 class Recorder:
-    def __init__(self, on_usage: Callable[[Usage], None]) -> None:
+    def __init__(self, dialect: Dialect, on_usage: Callable[[Usage], None]) -> None:
+        self.dialect = dialect
         self.on_usage = on_usage
         self.transcript = Transcript(is_verified=False)
         self.turn, self.clock = Turn(prompt=""), TurnClock(0, 0)  # what comes before the first prompt is no reply
@@ -34,6 +37,10 @@ class Recorder:
         self.heard_at = 0.0
         self.malformed: str | None = None
         self.session: str | None = None
+        self.retry: Retry | None = None  # the latest, until a model call succeeds
+        self.retried_for = 0.0  # seconds since the first of those retries
+        self._first_retry_at = 0.0
+        self._settled = 0  # how many of the turn's steps came from model calls that ended well
         self._size = 0
         self._calls: dict[str, ToolCall] = {}
         self._message: object = None
@@ -41,6 +48,7 @@ class Recorder:
     def begin(self, prompt: str, clock: TurnClock) -> None:
         self.turn, self.clock, self.rounds, self.heard_at, self._calls = Turn(prompt=prompt), clock, 0, 0, {}
         self.transcript.turns.append(self.turn)
+        self._settle()
 
     @property
     def is_too_large(self) -> bool:
@@ -58,27 +66,53 @@ class Recorder:
                 if self.session in (None, event.message["params"]["sessionId"]):
                     self._update(event.message["params"]["update"])
             elif isinstance(result := event.message.get("result"), dict) and "stopReason" in result:
-                self._count(result.get("usage") or {})
+                self._count(self.dialect.usage(result.get("usage") or {}))
+                self.transcript.model = self.dialect.model(result) or self.transcript.model
         except (LookupError, TypeError, AttributeError, ValueError):
             self.malformed = json.dumps(event.message)[:200]
 
-    def _update(self, update: dict[str, Any]) -> None:
-        kind, self.heard_at = update["sessionUpdate"], self.clock.spent
+    def _update(self, sent: dict[str, Any]) -> None:
+        self.heard_at = self.clock.spent
+        update = self.dialect.translate(sent)
+        if update is None:
+            return
+        if isinstance(update, Retry):
+            self._take_back(update)
+            return
+        kind = update["sessionUpdate"]
         if kind in CHUNKS:
             self._chunk(CHUNKS[kind], update)
         elif kind in ("tool_call", "tool_call_update"):
-            self.tool_call(update)
+            self._tool_call(update)
+            self._settle()
         elif kind == "plan":
             lines = (
                 f"- [{'x' if one['status'] == 'completed' else ' '}] {one['content']}" for one in update["entries"]
             )
             self._add(Step(kind="plan", text="\n".join(lines)), update)
         elif kind == "usage_update":
+            self._settle()
             if limits := (update.get("_meta") or {}).get("_claude/rateLimit"):
                 self.on_usage(Usage.of(limits))
             self.transcript.model = (update.get("_meta") or {}).get("_claude/model") or self.transcript.model
             if (cost := update.get("cost")) and cost["currency"] == "USD":  # a running total for the session
                 self.transcript.cost_usd = float(cost["amount"])
+
+    def _settle(self) -> None:
+        """Keep the steps and the time so far, whatever becomes of the next model call."""
+        self.retry = None
+        self._settled = len(self.turn.steps)
+        self.clock.asked()
+
+    def _take_back(self, retry: Retry) -> None:
+        """Drop a failed model call's half of a reply, and stop its time from counting."""
+        if self.retry is None:
+            self._first_retry_at = time.monotonic()
+        self.retry = retry
+        self.retried_for = time.monotonic() - self._first_retry_at
+        del self.turn.steps[self._settled :]
+        self.clock.retrying(retry.delay)
+        self.heard_at = self.clock.spent + retry.delay
 
     def _add(self, step: Step, update: dict[str, Any]) -> Step:
         step.at, step.in_subagent = self.clock.spent, bool(_claudes(update).get("parentToolUseId"))
@@ -96,7 +130,13 @@ class Recorder:
             step.text = step.text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         self._size, self._message = self._size + len(text), message
 
-    def tool_call(self, update: dict[str, Any]) -> ToolCall:
+    def asked_about(self, tool_call: dict[str, Any]) -> ToolCall:
+        """Record what a request for permission says of its tool call."""
+        update = self.dialect.translate(tool_call | {"sessionUpdate": "tool_call_update"})
+        assert isinstance(update, dict)
+        return self._tool_call(update)
+
+    def _tool_call(self, update: dict[str, Any]) -> ToolCall:
         """Each update holds only the fields that changed."""
         if (call := self._calls.get(update["toolCallId"])) is None:
             self.rounds += not self.is_using_a_tool and not _claudes(update).get("parentToolUseId")
@@ -116,7 +156,8 @@ class Recorder:
             self._size += len(step.text)
         if update.get("status") in ("completed", "failed"):
             step.failed, step.seconds = update["status"] == "failed", self.clock.spent - step.at
-            step.input = step.input or {"title": call.title}
+            is_of_a_file = call.kind == "read" and call.paths
+            step.input = step.input or ({"file_path": call.paths[0]} if is_of_a_file else {"title": call.title})
         return call
 
     def denied(self, tool: str, path: str) -> None:

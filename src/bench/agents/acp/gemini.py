@@ -1,0 +1,138 @@
+"""Gemini CLI, started with --acp."""
+
+import json
+import re
+from pathlib import Path
+from typing import ClassVar
+
+from acp import RequestError
+from acp.schema import ClientCapabilities
+
+from bench.agents.acp.dialect import Dialect, Json, Retry, first_model
+from bench.agents.protocol import FaultKind
+from bench.experiment.model import Variant
+
+TOOLS = {
+    "run_shell_command": "Bash",
+    "read_file": "Read",
+    "write_file": "Write",
+    "replace": "Edit",
+    "glob": "Glob",
+    "list_directory": "Glob",
+    "grep_search": "Grep",
+    "web_fetch": "WebFetch",
+    "google_web_search": "WebSearch",
+    "activate_skill": "Skill",
+    "invoke_agent": "Agent",
+}
+RETRY = re.compile(r"\[Retry \d+/\d+\] (?P<error>.*)\. Retrying in (?P<delay>\d+)s\.\.\.", re.DOTALL)
+MODE_CHANGE = re.compile(r"\[MODE_UPDATE\] \w+")
+DEFAULT_FILES = {
+    # The user may have opted out in the real home, which the agent doesn't see.
+    "settings.json": json.dumps({"privacy": {"usageStatisticsEnabled": False}}),
+    # It would search unasked, whatever `allowed_tools` says.
+    "policies/bench.toml": '[[rule]]\ntoolName = "google_web_search"\ndecision = "ask_user"\npriority = 999\n',
+}
+
+
+class Gemini(Dialect):
+    program = "gemini"
+    reported_name = "gemini-cli"
+    capabilities = ClientCapabilities()  # offered `fs`, it can't create a file
+    context_full = "exceeds the maximum number of tokens"
+    faults: ClassVar[dict[str, FaultKind]] = {
+        "API key not valid": "credential",
+        "API key expired": "credential",
+        "is not found for API version": "unknown_model",
+        "Requested entity was not found": "unknown_model",
+        "exceeded your current quota": "rate_limit",
+        "Resource has been exhausted": "rate_limit",
+    }
+
+    def __init__(self, variant: Variant) -> None:
+        super().__init__(variant)
+        self._reports_usage = False  # which it does at the end of each whole reply, if its API does
+        self._is_mid_reply = False
+
+    @property
+    def takes_model_at_start(self) -> bool:
+        return True
+
+    def prepare(self, home: Path, env: dict[str, str]) -> dict[str, str]:
+        for name, text in DEFAULT_FILES.items():
+            path = (home / ".gemini" / name).resolve()
+            if path.is_relative_to(home.resolve()) and not path.exists():  # a link may lead to the user's own
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text)
+        added = {
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it ignores the workspace's GEMINI.md
+            "GEMINI_CLI_NO_RELAUNCH": "true",  # or it loads twice
+            "NO_BROWSER": "true",
+        }
+        if self.agent.names_model:
+            added["GEMINI_MODEL"] = self.agent.model
+        return added
+
+    def auth_method(self, env: dict[str, str]) -> str | None:
+        logins = {Path(name).name for name in self.agent.login_files}
+        if "settings.json" in logins:  # `authenticate` would rewrite the user's own
+            return None
+        if "oauth_creds.json" in logins:
+            return "oauth-personal"
+        if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
+            return "vertex-ai"
+        if env.get("GEMINI_API_KEY"):
+            return "gemini-api-key"
+        return "vertex-ai" if env.get("GOOGLE_API_KEY") else None
+
+    def translate(self, update: Json) -> Json | Retry | None:
+        kind = update["sessionUpdate"]
+        if kind == "agent_thought_chunk":
+            if retry := RETRY.fullmatch(update["content"].get("text", "")):
+                return Retry(retry["error"], float(retry["delay"]))
+            if (update.get("_meta") or {}).get("retry"):
+                return None
+        if kind == "agent_message_chunk" and MODE_CHANGE.fullmatch(update["content"].get("text", "")):
+            return None
+        if kind in ("tool_call", "tool_call_update"):
+            return self._tool_call(update)
+        if kind == "usage_update":
+            self._reports_usage = True
+            self._is_mid_reply = False
+        elif kind in ("agent_message_chunk", "agent_thought_chunk"):
+            self._is_mid_reply = True
+        return update
+
+    def _tool_call(self, update: Json) -> Json:
+        """Add the tool's name, which only begins the call's id, and its input, which only the title shows."""
+        call = dict(update)
+        own_name, separator, _ = update["toolCallId"].partition("__")
+        if separator:
+            call["name"] = self._name_of(own_name)
+        if own_name == "google_web_search":
+            call["kind"] = "fetch"  # as a `search`, it would pass for reading the workspace
+        if update.get("kind") == "execute" and update.get("title"):
+            call["rawInput"] = {"command": update["title"]}
+        if update.get("status") not in ("completed", "failed"):  # so far, text describes the call and isn't its result
+            call["content"] = [one for one in update.get("content") or () if one["type"] != "content"]
+        return call
+
+    def _name_of(self, tool: str) -> str:
+        for server in sorted(self.servers, key=len, reverse=True):
+            if tool.startswith(f"mcp_{server}_"):
+                return f"mcp__{server}__{tool.removeprefix(f'mcp_{server}_')}"
+        return TOOLS.get(tool, tool)
+
+    def hidden_error(self, prompt: str) -> RequestError | None:
+        """Notice a stream that broke off after a tool call, which Gemini CLI takes for a whole reply."""
+        is_command = prompt.lstrip().startswith(("/", "$"))
+        if self._reports_usage and self._is_mid_reply and not is_command:
+            return RequestError(503, "the model's reply broke off")
+        return None
+
+    def model(self, result: Json) -> str | None:
+        return first_model(result)
+
+    def usage(self, reported: Json) -> Json:
+        thinking = reported.get("thoughtTokens") or 0  # billed as output, but in neither of these counts
+        return reported | {key: (reported.get(key) or 0) + thinking for key in ("outputTokens", "totalTokens")}
