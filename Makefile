@@ -13,9 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/bench demo
 
-# The real ACP adapter. The tests give it the bundled Claude Code, and without npm they skip it.
+# The real ACP agents, which the tests skip without npm. Codex's binary is an optional dependency.
 tests/node/node_modules: tests/node/package.json
-	-npm install --prefix tests/node --omit=optional --no-package-lock --no-audit --no-fund --loglevel=error && touch $@
+	-npm install --prefix tests/node --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error && touch $@
 
 test: install tests/node/node_modules
 	$(BIN)/pytest -n 3 --dist worksteal
