@@ -13,7 +13,7 @@ from pathlib import Path
 from rig import MODEL, timed
 
 from bench.agents.access import KEYS
-from bench.agents.claude_code.launch import executable
+from bench.agents.claude_code.files import executable
 
 VARIANTS = 4
 INSPECT_TASK = """

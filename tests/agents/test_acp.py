@@ -8,7 +8,7 @@ import pytest
 from support import KEY, alive, cli, error, experiment, need, need_sandbox, text, tool, usage_headers, write
 
 import bench
-from bench.agents.claude_code.launch import executable
+from bench.agents.claude_code.files import executable
 
 TESTS = Path(__file__).parents[1]
 ADAPTER = TESTS / "node/node_modules/.bin/claude-agent-acp"

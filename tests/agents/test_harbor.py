@@ -27,7 +27,7 @@ from support import (
 )
 
 import bench
-from bench.agents.claude_code.launch import executable
+from bench.agents.claude_code.files import executable
 
 ENVIRONMENT = "harbor_environment:Bubblewrap"
 AGENT = {"kind": "harbor", "model": "anthropic/claude-sonnet-5", "environment": ENVIRONMENT}

@@ -64,7 +64,7 @@ def test_an_outage_or_an_unusable_judge_is_never_a_failed_criterion(api, quick_b
 
 def test_the_judge_reads_a_plan_that_was_only_written_to_the_plan_file(api):
     def act(request):
-        path = next(word for word in request.text.replace("\\n", " ").split() if "/config/plans/" in word)
+        path = next(word for word in request.text.replace("\\n", " ").split() if "/.claude/plans/" in word)
         return (
             "See the plan."
             if request.tool_results

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import CLAUDE, MESSAGES, TWO, cli, commit, contents, experiment, git, tool, write
 
 import bench
-from bench.agents.claude_code.launch import executable
+from bench.agents.claude_code.files import executable
 from bench.exchange.mining.history import Exchange, History
 from bench.exchange.mining.redaction import redact
 from bench.exchange.mining.replay import why_not_replayable

@@ -46,7 +46,10 @@ def test_what_the_agent_wrote_cant_reach_out_through_a_check(api, home):
     need_sandbox()
     write({"repo/x": "", "~/keep/test.sh": "the user's own", "~/.claude/.credentials.json": "x"})
     api.uses_tools(
-        tool("Bash", command=f"ln -s {home}/keep tests; ln -s {home}/keep/test.sh peek; echo 'touch ~/made' > run.sh")
+        tool(
+            "Bash",
+            command=f"ln -s {home}/keep tests; ln -s {home}/keep/test.sh peek; echo 'touch {home}/made' > run.sh",
+        )
     )
     bench.run(
         with_checks(
@@ -61,7 +64,7 @@ def test_what_the_agent_wrote_cant_reach_out_through_a_check(api, home):
 
 
 def test_checks_that_cant_be_made_are_missing_and_the_report_still_comes(api, home):
-    variants = {"v": {"setup": "mkdir ~/only-once"}}
+    variants = {"v": {"setup": f"mkdir {home}/only-once"}}
     bench.run(experiment(variants=variants, prompts=["go"]))
     experiment(variants=variants, prompts=[{"input": "go", "checks": [{"file_exists": "x"}]}])
     summary = bench.report().summary

@@ -87,7 +87,7 @@ def test_a_second_bench_on_the_batch_is_refused(api):
 
 
 def test_a_sleeping_machine_doesnt_turn_a_run_into_a_timeout(api):
-    api.uses_tools(tool("Bash", command="touch ~/started; while [ ! -e ~/awake ]; do sleep 0.1; done"))
+    api.uses_tools(tool("Bash", command=f"cd {Path.home()}; touch started; until [ -e awake ]; do sleep 0.1; done"))
     process = start("run", experiment(agent=UNCONFINED, limits={"minutes": 0.075}))
     wait_for((Path.home() / "started").exists)
     process.send_signal(signal.SIGSTOP)

@@ -113,7 +113,7 @@ def test_a_run_stores_a_diff_that_applies_and_its_size(api):
     "idle",
     [
         {"files": {"app.py": text("OLD\n")}},
-        {"files": {"absent.txt": None}},
+        {"project_config": False},
         {"setup": "touch app.py; mkdir .ruff_cache; date > .ruff_cache/x"},
         {"patch": text(PATCH), "setup": "echo OLD > app.py"},
     ],

@@ -1,13 +1,15 @@
 """Writing frozen files where an agent will find them."""
 
+import json
 import os
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from bench.agents.protocol import Fault
-from bench.experiment.files import Contents, File
+from bench.experiment.files import CONFIG_FOLDER, Contents, File
 from bench.experiment.secrets import Secrets
 
 # Agents look for these in every folder above the workspace. A repository would show its branch and files.
@@ -27,6 +29,11 @@ def check_ancestors(folder: Path) -> None:
 
 def content_of(file: File, contents: Contents, secrets: Secrets) -> bytes:
     return secrets.reveal_json(contents.text(file)).encode() if file.kind == "concealed" else contents.read(file.digest)
+
+
+def filled_in(value: Any, config: Path | str, secrets: Secrets) -> Any:
+    """Put a run's config folder and the secrets into settings or MCP servers."""
+    return secrets.reveal(json.loads(json.dumps(value).replace(CONFIG_FOLDER, json.dumps(str(config))[1:-1])))
 
 
 def write_tree(

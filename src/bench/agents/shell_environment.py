@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.project_config import settings_env
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import PLACEHOLDER, Secrets, expanded, holds_secret
+from bench.store.records import Transcript
 
 # These would lead a tool out of the private home, or to the user's own checkout.
 LEADS_OUTSIDE = re.compile(
@@ -122,6 +123,14 @@ def variables_needed(withheld: Iterable[str], command: str, failure: str) -> lis
     used = set(re.findall(r"""(?:\$\{?|env\w*\W{1,3}(?:get\W{1,2})?)(\w+)""", command))
     named = set(re.findall(r"\w+", failure))
     return sorted(name for name in withheld if name in used or name in named)
+
+
+def notes_on_withheld(transcript: Transcript, withheld: Collection[str]) -> list[str]:
+    names: set[str] = set()
+    for call in transcript.tool_calls:
+        if command := (call.input or {}).get("command"):
+            names.update(variables_needed(withheld, str(command), call.text if call.failed else ""))
+    return [withheld_note("a command of the agent's", sorted(names))] if names else []
 
 
 def withheld_note(who: str, names: Iterable[str]) -> str:

@@ -24,6 +24,7 @@ UNUSABLE = {
 }
 OTHERS = ("acp", "harbor")  # the kinds that may be any agent
 WITHOUT_WORKSPACE = ("messages", "harbor")  # that bench prepares
+OWN_INSTRUCTIONS = {"gemini": "GEMINI.md", "codex": "AGENTS.md"}
 MOUNTING = (None, "docker", "podman")  # Harbor's other environments may ignore a mount
 
 
@@ -162,6 +163,10 @@ def out_of_reach(draft: Draft, agent: Agent) -> list[str]:
         notes.append(
             f"its agent may not read `{claudes[0]}`, which is Claude Code's. Deliver AGENTS.md through `files`"
         )
+    for program, own in OWN_INSTRUCTIONS.items():
+        names = {path.rpartition("/")[2] for path in draft.named_instructions}
+        if agent.runs(program) and names and own not in names:
+            notes.append(f"its agent reads {own}, and not {listing(sorted(names))}. Rename the file")
     if (mode := default_mode(draft)) not in (None, agent.permission_mode):
         notes.append(
             f"its `defaultMode: {mode}` gives way to `agent.permission_mode`, which is {agent.permission_mode}"

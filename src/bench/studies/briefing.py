@@ -83,7 +83,7 @@ def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
     if any(agent.sandbox for agent in others) and no_sandbox:
         yield f"The ACP agent will run unconfined, and be denied the commands that it asks to run: {no_sandbox}."
     elif any("Bash" not in agent.allowed_tools for agent in others):
-        yield "The ACP agent is denied the commands that it asks to run, unless `allowed_tools` has Bash."
+        yield "The ACP agent may run no command, unless `allowed_tools` has Bash."
     if any(not agent.sandbox for agent in (*agents, *others)):
         yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
     has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)

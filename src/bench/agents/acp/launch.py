@@ -9,13 +9,18 @@ from typing import Any
 
 from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, SseMcpServer
 
-from bench.agents import environment
-from bench.agents.delivery import write_tree
+from bench.agents import environment, private_home
+from bench.agents.acp.codex import Codex
+from bench.agents.acp.dialect import Dialect
+from bench.agents.acp.gemini import Gemini
+from bench.agents.delivery import filled_in, write_tree
 from bench.agents.protocol import Fault, Surroundings, Task
 from bench.agents.sandbox import confinement
-from bench.agents.shell_environment import program_folders
+from bench.agents.shell_environment import program_folders, shell_environment
 from bench.agents.temporary import temporary_folder
+from bench.experiment.config_paths import redirected
 from bench.experiment.files import locate
+from bench.experiment.model import Variant
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import expanded
 
@@ -23,6 +28,7 @@ from bench.experiment.secrets import expanded
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
 KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_\w+|CERT_STORE)")
 OTHER_AGENTS = (".codex", ".gemini")
+DIALECTS = (Gemini, Codex)
 TOKEN = re.compile(r"[\w.~+/-]{24,}")
 
 
@@ -32,21 +38,30 @@ class Launch:
     env: dict[str, str]
     servers: list[Any]
     is_confined: bool
+    dialect: Dialect
+    withheld: set[str]  # variables
+
+
+def _dialect_of(variant: Variant) -> Dialect:
+    known = (dialect for dialect in DIALECTS if variant.agent.runs(dialect.program))
+    return next(known, Dialect)(variant)
 
 
 def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     variant, agent, secrets = task.variant, task.variant.agent, surroundings.secrets
-    write_tree(variant.config, folder / "config", surroundings.experiment.contents, secrets)
-    (home := folder / "config/home").mkdir(exist_ok=True)
+    experiment, home = surroundings.experiment, folder / "home"
+    _deliver(variant, folder, surroundings)
     logins = [locate(name, Path.home()) for name in agent.login_files]
     for login in logins:  # linked, since a copy would go stale when the agent refreshes it
         if not login.is_file() or not login.is_relative_to(Path.home()):
             raise Fault("set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first")
         secrets.add(TOKEN.findall(login.read_text(errors="replace")))
-        (link := home / login.relative_to(Path.home())).parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(login)
+        private_home.link(home, str(login.relative_to(Path.home())), login)
 
-    env = environment.of_a_command(agent, folder, surroundings, _is_configuring)
+    shell = shell_environment(experiment, variant, task.prompt, folder, secrets)
+    unwanted = shell.withheld | shell.dropped
+    env = environment.of_a_command(agent, folder, surroundings, lambda name: name in unwanted or _is_configuring(name))
+    env |= {name: value for name, value in shell.added.items() if name not in agent.env}
     env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
     if agent.is_claude:
         if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
@@ -54,15 +69,31 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         env |= environment.for_claude_code(folder, surroundings) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
         env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
 
-    servers = [_server(name, one) for name, one in expanded(secrets.reveal(variant.mcp_servers)).items()]
+    dialect = _dialect_of(variant)
+    env |= dialect.prepare(home, env)
+
+    servers = [
+        _server(name, one) for name, one in expanded(filled_in(variant.mcp_servers, folder / "config", secrets)).items()
+    ]
     command = [_program(agent.command[0]), *agent.command[1:]]
     words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
     words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
     own = Sandbox.of(agent.sandbox)
     rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
     hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
-    prefix = confinement(folder, agent.sandbox and rights, hidden, program_folders(surroundings.experiment))
-    return Launch([*prefix, *command], env, servers, bool(prefix))
+    prefix = confinement(folder, agent.sandbox and rights, hidden, program_folders(experiment))
+    return Launch([*prefix, *command], env, servers, bool(prefix), dialect, shell.withheld - env.keys())
+
+
+def _deliver(variant: Variant, folder: Path, surroundings: Surroundings) -> None:
+    """Write the variant's files: those for `~` into the home, and Claude Code's into a config folder."""
+    contents, secrets, config = surroundings.experiment.contents, surroundings.secrets, folder / "config"
+    in_home = {path: file for path, file in variant.config.items() if path.startswith("home/")}
+    others = {path: file for path, file in variant.config.items() if path not in in_home}
+    write_tree(in_home, folder, contents, secrets)
+    write_tree(others, config, contents, secrets, lambda data: redirected(data, variant.redirects, config))
+    if variant.agent.is_claude:
+        private_home.link(folder / "home", ".claude", config)
 
 
 def _is_configuring(name: str) -> bool:

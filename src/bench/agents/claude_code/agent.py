@@ -12,7 +12,6 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, R
 
 from bench.agents.access import find_access
 from bench.agents.claude_code import launch
-from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds
 from bench.agents.claude_code.guard import Guard
 from bench.agents.claude_code.prompt_cache import PromptCache
 from bench.agents.claude_code.proof import Proof
@@ -21,7 +20,7 @@ from bench.agents.clock import TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.processes import end_processes
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
-from bench.agents.shell_environment import variables_needed, withheld_note
+from bench.agents.shell_environment import notes_on_withheld
 from bench.experiment.config_paths import HOME_MENTION, redirected
 from bench.experiment.files import CONFIG_FOLDER, fingerprint
 from bench.experiment.model import Variant
@@ -63,7 +62,7 @@ class ClaudeCode:
             async with self._caches[_cached_start(task.variant)].in_turn() as recorder.on_reply:
                 await self._converse(client, recorder, proof, task)
         recorder.transcript.loaded = proof.loaded
-        recorder.transcript.notes = proof.notes + _withheld_notes(recorder.transcript, bounds)
+        recorder.transcript.notes = proof.notes + notes_on_withheld(recorder.transcript, bounds.withheld)
         return recorder.transcript
 
     async def _converse(self, client: ClaudeSDKClient, recorder: Recorder, proof: Proof, task: Task) -> None:
@@ -143,15 +142,6 @@ def _cached_start(variant: Variant) -> str:
     style = variant.settings.get("outputStyle")
     parts = variant.system_prompt, variant.append_system_prompt, variant.mcp_servers, style
     return fingerprint(variant.agent.model_dump(mode="json"), *parts)
-
-
-def _withheld_notes(transcript: Transcript, bounds: Bounds) -> list[str]:
-    names: set[str] = set()
-    for call in transcript.tool_calls:
-        if call.tool in SHELL_TOOLS:
-            command = str((call.input or {}).get("command", ""))
-            names.update(variables_needed(bounds.withheld, command, call.text if call.failed else ""))
-    return [withheld_note("a command of the agent's", sorted(names))] if names else []
 
 
 async def _wind_down(client: ClaudeSDKClient, recorder: Recorder) -> None:

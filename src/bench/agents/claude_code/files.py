@@ -10,7 +10,7 @@ from typing import Any, Literal
 from bench.agents.delivery import write_tree
 from bench.agents.protocol import Fault
 from bench.experiment.config_paths import redirected
-from bench.experiment.files import CONFIG_FOLDER, Contents, Tree
+from bench.experiment.files import Contents, Tree
 from bench.experiment.model import Variant
 from bench.experiment.secrets import Secrets
 
@@ -40,11 +40,6 @@ def name_of(path: Path, folder: Path, config: Path) -> str:
             if path.is_relative_to(spelling):
                 return f"{scope}/{path.relative_to(spelling)}"
     return str(path)
-
-
-def filled_in(value: Any, config: Path, secrets: Secrets) -> Any:
-    """Put a run's config folder and the secrets into settings or MCP servers."""
-    return secrets.reveal(json.loads(json.dumps(value).replace(CONFIG_FOLDER, json.dumps(str(config))[1:-1])))
 
 
 def write_config(

@@ -10,7 +10,7 @@ from typing import Any
 
 from bench.agents.access import NO_KEY
 from bench.agents.claude_code import files
-from bench.agents.delivery import write_tree
+from bench.agents.delivery import filled_in, write_tree
 from bench.errors import Stopped
 from bench.experiment.draft import CREDENTIAL_VARIABLES
 from bench.experiment.files import Contents, Tree
@@ -48,7 +48,7 @@ def listed_files(context: dict[str, Any]) -> list[dict[str, Any]]:
 def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: Contents, secrets: Secrets) -> Inventory:
     config = files.config_folder(folder)
     write_tree(workspace, folder / "workspace", contents, secrets)
-    files.write_config(variant, files.filled_in(variant.settings, config, secrets), folder, contents, secrets)
+    files.write_config(variant, filled_in(variant.settings, config, secrets), folder, contents, secrets)
     plugins = files.write_plugins(variant, folder, contents, secrets)
 
     def names(items: list[dict[str, Any]]) -> list[str]:

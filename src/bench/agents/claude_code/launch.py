@@ -16,6 +16,8 @@ from bench.agents import environment
 from bench.agents.access import PROVIDERS, Access
 from bench.agents.claude_code import files
 from bench.agents.claude_code.bounds import SHELL_PREFIX, Bounds, without_wider_rights
+from bench.agents.claude_code.files import executable
+from bench.agents.delivery import filled_in
 from bench.agents.private_home import link, mirror_home
 from bench.agents.processes import MARK
 from bench.agents.protocol import Question, Surroundings, Task
@@ -70,7 +72,7 @@ def _options(
     return ClaudeAgentOptions(
         model=_model(settings.model, access),
         cli_path=Path(__file__).with_name("launch.sh"),
-        env=env | {"BENCH_UNSET": " ".join(unset), "BENCH_CLAUDE": files.executable(), "BENCH_PYTHON": sys.executable},
+        env=env | {"BENCH_UNSET": " ".join(unset), "BENCH_CLAUDE": executable(), "BENCH_PYTHON": sys.executable},
         effort=settings.effort,
         thinking=THINKING.get(settings.thinking, {"type": "enabled", "budget_tokens": settings.thinking}),
         include_partial_messages=True,  # they tell a working model from a silent service
@@ -111,7 +113,7 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
     config = user_config_folder() if in_own_config else files.config_folder(folder)
     (folder / "private").mkdir()
 
-    own_settings = files.filled_in(variant.settings, config, secrets)
+    own_settings = filled_in(variant.settings, config, secrets)
     own_settings = without_wider_rights(own_settings) if agent.sandbox else own_settings
     if in_own_config:
         top_settings = own_settings
@@ -125,7 +127,7 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
     plugins = files.write_plugins(variant, folder, contents, secrets)
     options.plugins = [{"type": "local", "path": str(path)} for path in plugins]
     if variant.mcp_servers:
-        servers = {"mcpServers": files.filled_in(variant.mcp_servers, config, secrets)}
+        servers = {"mcpServers": filled_in(variant.mcp_servers, config, secrets)}
         options.mcp_servers = _private_file(folder, "mcp.json", json.dumps(servers))
 
     options.system_prompt = {"type": "preset", "preset": "claude_code"}

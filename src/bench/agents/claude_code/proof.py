@@ -41,7 +41,9 @@ class Proof:
             found.add(self._name(Path(item["path"])))
             if item["source"] in ("userSettings", "projectSettings"):
                 self._refuse_outsider(Path(item["path"]), is_users=item["source"] == "userSettings")
-        for name in (*self.variant.instructions, *self.variant.expected):
+        has_skills = bool(context.get("skills"))  # none is listed without the Skill tool
+        expected = [name for name in self.variant.expected if has_skills or "/agents/" in name]
+        for name in (*self.variant.instructions, *expected):
             if name not in found and not self.problem:
                 self.problem = f"{self._shown(name)} didn't load. Check `claudeMdExcludes`, `patch` and `setup`."
         self.check()

@@ -6,17 +6,18 @@ import os
 import re
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from bench.agents import environment
-from bench.agents.delivery import write_tree
+from bench.agents.delivery import filled_in, write_tree
 from bench.agents.harbor.trial import Trial
 from bench.agents.prices import fill_in_cost
 from bench.agents.processes import GRACE_SECONDS, NEEDS_GRACE
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.agents.simulated_model import reply_under
 from bench.errors import InputError
-from bench.experiment.files import CONFIG_FOLDER
+from bench.experiment.config_paths import redirected
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Transcript
 from bench.words import slug
 
@@ -56,13 +57,14 @@ class Harbor:
         write_tree(
             task.prompt.task.files, source := folder / "task" / task.prompt.task.name, self.contents, self.secrets
         )
-        write_tree(variant.config, config := folder / "config", self.contents, self.secrets)
+        redirect = partial(redirected, redirects=variant.redirects, config=CLAUDES_CONFIG)
+        write_tree(variant.config, config := folder / "config", self.contents, self.secrets, redirect)
         targets = {folder / "workspace" / path: f"{workdir}/{path}" for path, file in variant.workspace.items() if file}
         targets |= {
             config / path: f"{CLAUDES_CONFIG}/{path}" for path in variant.config if not path.startswith("skills/")
         }
         if variant.settings:
-            settings = json.dumps(self.secrets.reveal(variant.settings)).replace(CONFIG_FOLDER, CLAUDES_CONFIG)
+            settings = json.dumps(filled_in(variant.settings, CLAUDES_CONFIG, self.secrets))
             (config / "settings.json").write_text(settings)
             targets[config / "settings.json"] = f"{CLAUDES_CONFIG}/settings.json"
         mounts = [{"type": "bind", "source": str(path), "target": os.path.normpath(to)} for path, to in targets.items()]
