@@ -121,7 +121,7 @@ def say(text):
     return {"type": "text", "text": text}
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return {"type": "tool_use", "name": name, "input": arguments}
 
 

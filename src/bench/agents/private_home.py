@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ REGISTRY_SETTINGS = (
 )  # fmt: skip
 MOVED_BY = {".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cargo": "CARGO_HOME"}
 HOLD_CACHES = ("go", "Library")  # unlike the home's other visible folders
+NPM_SWITCH = re.compile(r"(?m)^[a-z-]+ *= *(?:true|false)\b")
 IDENTITY = "[user]\n\tname = Developer\n\temail = developer@example.com\n"
 
 
@@ -95,12 +97,13 @@ def home_for_setup(home: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        mirrors = _cargo_mirrors(home)
+        kept = {".cargo/config.toml": _cargo_mirrors(home), ".npmrc": _npm_preferences(home)}
         for name in (*linked, *REGISTRY_SETTINGS, ".npm/_logs"):
             if (home / name).parent.resolve().is_relative_to(home):
                 remove(home / name)
-        if mirrors:
-            (home / ".cargo/config.toml").write_text(mirrors)
+        for name, text in kept.items():
+            if text:
+                (home / name).write_text(text)
         for record in home.glob(".m2/repository/**/_remote.repositories"):  # or Maven refuses what a mirror gave it
             record.unlink()
 
@@ -114,6 +117,13 @@ def _cargo_mirrors(home: Path) -> str:
             lines += [f"{key} = {json.dumps(value)}" for key, value in source.items()]
     text = "".join(f"{line}\n" for line in lines)
     return "" if SECRET_VALUE.search(text) else text
+
+
+def _npm_preferences(home: Path) -> str:
+    """Keep the switches, such as ignore-scripts, which decide how what was installed behaves. None can be a secret."""
+    with suppress(OSError, ValueError):
+        return "".join(f"{line}\n" for line in NPM_SWITCH.findall((home / ".npmrc").read_text()))
+    return ""
 
 
 def mirror_home(home: Path, config: Path) -> None:

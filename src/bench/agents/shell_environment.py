@@ -47,6 +47,8 @@ def shell_environment(
     """Work out the variables for the agent's shell and for checks. `folder` holds the workspace and the home."""
     added = _for_tools(folder)
     is_offline = variant.agent.sandbox and not Sandbox.of(variant.agent.sandbox).network
+    if is_offline:  # each of these checks would show as a denied call
+        added |= {"npm_config_update_notifier": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     if is_offline and (folder / "workspace/.venv").is_dir():  # or `uv run` would try to install the project again
         added["UV_NO_SYNC"] = "1"
     added |= expanded(prompt.env | variant.env)
@@ -91,6 +93,7 @@ def _for_tools(folder: Path) -> dict[str, str]:
     home = folder / "home"
     return {
         "HOME": str(home),
+        "GOMODCACHE": str(home / "go/pkg/mod"),  # whatever the user's `go env` says
         # Java takes the home folder from the system, and not from HOME.
         "MAVEN_OPTS": f"{os.environ.get('MAVEN_OPTS', '')} -Duser.home={home}".strip(),
         "GRADLE_USER_HOME": str(home / ".gradle"),

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 import weakref
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,7 @@ def repository_root(path: Path) -> Path:
 class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._reading = threading.Lock()
 
     def commit(self, revision: str) -> str:
         try:
@@ -72,6 +74,10 @@ class Repository:
         return found
 
     def read(self, blob: str) -> bytes:
+        with self._reading:  # all threads share one process
+            return self._read(blob)
+
+    def _read(self, blob: str) -> bytes:
         reader = self._reader
         assert reader.stdin and reader.stdout
         reader.stdin.write(f"{blob}\n".encode())

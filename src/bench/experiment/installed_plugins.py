@@ -12,7 +12,7 @@ from bench.experiment.draft import Draft, Installation
 from bench.experiment.files import CONFIG_FOLDER, Contents, Tree, is_under
 from bench.experiment.secrets import SECRET_VALUE
 from bench.experiment.sources import Sources
-from bench.words import slug
+from bench.words import listing, short_path, slug
 
 CATALOGUE = ".claude-plugin/marketplace.json"
 
@@ -48,9 +48,12 @@ def add_enabled_plugins(draft: Draft, folder: Path, enabled: Any, sources: Sourc
     if switches := {name: is_on for name, is_on in enabled.items() if _is_built_in(name)}:
         draft.add_settings({"enabledPlugins": switches})
     marketplaces = read_claude_json(folder / "plugins/known_marketplaces.json")
-    for plugin_id, path in install_folders(folder, enabled).items():
+    paths = install_folders(folder, enabled)
+    if missing := [plugin_id for plugin_id, path in paths.items() if path is None]:
+        settings = short_path(folder / "settings.json")
+        draft.notes.append(f"{settings} enables plugins that aren't installed: {listing(missing, 50)}")
+    for plugin_id, path in paths.items():
         if path is None:
-            draft.notes.append(f"the plugin {plugin_id} is enabled, but isn't installed in {folder / 'plugins'}")
             continue
         name = slug(plugin_id.partition("@")[0])
         name = slug(plugin_id) if name in draft.installed else name

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from bench.experiment.markdown import has_body
 from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.secrets import Secrets
 from bench.running.scratch import scratch_root
+from bench.words import listing
 
 FOLDER = r"(?:config|workspace/\.claude)"
 SKILL = re.compile(rf"{FOLDER}/skills/([^/]+)/(?i:SKILL\.md)")
@@ -122,11 +124,11 @@ def _described(variant: Variant, answers: list[Answer]) -> Variant:
             unloadable[label] = answers[0].shown(delivered[0])
 
     passed_over = [list(answer.passed_over()) for answer in answers]
-    notes = [
-        f"Claude Code passes over {answer.shown(path)}{_hint(path, answer)}"
-        for answer, paths in zip(answers, passed_over, strict=True)
-        for path in paths
-    ]
+    by_cause: dict[str, dict[str, None]] = defaultdict(dict)
+    for answer, paths in zip(answers, passed_over, strict=True):
+        for path in paths:
+            by_cause[_likely_cause(path, answer)][answer.shown(path)] = None
+    notes = [f"Claude Code passes over {listing(paths, 50)} ({cause})" for cause, paths in by_cause.items()]
     return variant.changed(
         instructions=[path for path in on_all([one.found.instructions for one in answers]) if is_own(path)],
         expected=[path for path in on_all([one.found.skills_and_agents for one in answers]) if is_own(path)],
@@ -138,9 +140,9 @@ def _described(variant: Variant, answers: list[Answer]) -> Variant:
     )
 
 
-def _hint(path: str, answer: Answer) -> str:
+def _likely_cause(path: str, answer: Answer) -> str:
     if path not in answer.files:
-        return ", an import that is missing or lies outside the project"
+        return "imported, but missing or outside the project"
     if "/agents/" in path or SKILL.fullmatch(path):
-        return ". Check its front matter, and that no other has its name"
-    return ". Check `claudeMdExcludes`" if SHOULD_LOAD.fullmatch(path) else ", which it doesn't take as an import"
+        return "check the front matter, and that no other file has the same name"
+    return "check `claudeMdExcludes`" if SHOULD_LOAD.fullmatch(path) else "it doesn't import this kind of file"

@@ -72,6 +72,8 @@ class ClaudeCode:
             sent = redirected(prompt.encode(), redirects, proof.config).decode()
             await self._turn(client, recorder, sent, cap, is_last=number == len(turns))
             recorder.turn.prompt = prompt
+            if number == 1 and not recorder.is_cut:
+                await proof.after_first_turn(client)
             proof.check()
             if recorder.is_cut or recorder.turn.ending == "context_full":
                 break

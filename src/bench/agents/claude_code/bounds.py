@@ -64,7 +64,7 @@ class Bounds:
         self.secret = [
             root / path for root, tree in trees.items() for path, file in tree.items() if file.kind == "concealed"
         ]
-        self.secret.append(self.config / "settings.json")
+        self.secret += [self.config / "settings.json", self.config / ".claude.json"]
 
         files = [self.config / "settings.json", *(self.workspace / name for name in SETTINGS_FILES)]
         self.loaded_settings = [_read_settings(file) for file in files]

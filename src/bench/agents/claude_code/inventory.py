@@ -4,6 +4,9 @@ import json
 import os
 import re
 import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,6 @@ from bench.experiment.secrets import Secrets
 ANSWER_SECONDS = 120
 CLOSED_PORT = "http://127.0.0.1:1"
 QUESTIONS: dict[str, dict[str, str]] = {
-    "initialize": {},
     "get_context_usage": {"detail": "summary"},  # the default form makes 36 API calls, to count tokens
     "get_skills_dialog": {},  # also has the skills that only the user can start
 }
@@ -87,42 +89,63 @@ def _unscope(paths: list[Path]) -> bool:
 
 def _ask(folder: Path, plugins: list[Path], *, with_plugins: bool = False) -> dict[str, Any]:
     """Start Claude Code, and return its answer to each question."""
-    access = dict.fromkeys(CREDENTIAL_VARIABLES, "") | {"ANTHROPIC_API_KEY": NO_KEY, "ANTHROPIC_BASE_URL": CLOSED_PORT}
-    env = access | {
+    questions = dict(QUESTIONS)
+    if with_plugins:
+        questions["reload_plugins"] = {}
+    # AGENTS.md is listed only once a turn has begun. This one is never sent.
+    turn = {"type": "user", "message": {"role": "user", "content": "Hello."}, "shouldQuery": False}
+    with _started(folder, plugins) as process, suppress(BrokenPipeError):
+        assert process.stdin and process.stdout
+        messages = (json.loads(line) for line in process.stdout if line.startswith(b"{"))
+        process.stdin.write(_request("initialize", {}) + f"{json.dumps(turn)}\n".encode())
+        process.stdin.flush()
+        next((message for message in messages if message["type"] == "result"), None)
+        process.stdin.write(b"".join(_request(name, details) for name, details in questions.items()))
+        process.stdin.close()
+        responses = [message["response"] for message in messages if message["type"] == "control_response"]
+        answers = {one["request_id"]: one["response"] for one in responses if one["subtype"] == "success"}
+        if answers.keys() >= questions.keys():
+            return answers
+    said = " ".join((folder / "errors").read_text(errors="replace").split())[-300:] or "nothing"
+    raise Stopped(f"Claude Code didn't say what it loads from this configuration. It said: {said}")
+
+
+def _request(name: str, details: dict[str, str]) -> bytes:
+    request = {"type": "control_request", "request_id": name, "request": {"subtype": name, **details}}
+    return f"{json.dumps(request)}\n".encode()
+
+
+@contextmanager
+def _started(folder: Path, plugins: list[Path]) -> Iterator[subprocess.Popen[bytes]]:
+    """Start Claude Code with no credential, hook or server, and a home of its own."""
+    config = files.config_folder(folder)
+    pinned = dict.fromkeys(CREDENTIAL_VARIABLES, "") | {
+        "ANTHROPIC_API_KEY": NO_KEY,
+        "ANTHROPIC_BASE_URL": CLOSED_PORT,
         "HTTPS_PROXY": CLOSED_PORT,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "CLAUDE_CODE_ENABLE_TELEMETRY": "",
     }
-    settings = {"disableAllHooks": True, "apiKeyHelper": "", "sandbox": {"enabled": False}, "env": env}
+    env = pinned | {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(config.parent),
+        "CLAUDE_CONFIG_DIR": str(config),
+        "CLAUDE_CODE_TMPDIR": str(folder / "tmp"),
+    }
+    settings = {"disableAllHooks": True, "apiKeyHelper": "", "sandbox": {"enabled": False}, "env": pinned}
     command = [files.executable(), "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
     command += [f"--setting-sources={','.join(files.SETTING_SOURCES)}", f"--settings={json.dumps(settings)}"]
     command += ["--strict-mcp-config", "--permission-mode=default", *(f"--plugin-dir={path}" for path in plugins)]
-    config = files.config_folder(folder)
-    env |= {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(config.parent), "CLAUDE_CONFIG_DIR": str(config)}
-    env |= {"TMPDIR": str(folder), "CLAUDE_CODE_TMPDIR": str(folder)}
-    questions = dict(QUESTIONS)
-    if with_plugins:
-        questions["reload_plugins"] = {}
-    requests = (
-        {"type": "control_request", "request_id": name, "request": {"subtype": name, **details}}
-        for name, details in questions.items()
-    )
-    try:
-        done = subprocess.run(
-            command,
-            input="".join(f"{json.dumps(request)}\n" for request in requests).encode(),
-            cwd=folder / "workspace",
-            env=env,
-            capture_output=True,
-            timeout=ANSWER_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise Stopped("Claude Code didn't say in time what it loads. Run `bench doctor`.") from None
-    messages = [json.loads(line) for line in done.stdout.splitlines() if line.startswith(b"{")]
-    responses = [message["response"] for message in messages if message.get("type") == "control_response"]
-    answers = {one["request_id"]: one["response"] for one in responses if one["subtype"] == "success"}
-    if answers.keys() != questions.keys():
-        said = " ".join(done.stderr.decode(errors="replace").split())[-300:] or "nothing"
-        raise Stopped(f"Claude Code can't start with this configuration. It said: {said}")
-    return answers
+    pipe = subprocess.PIPE
+    with (
+        (folder / "errors").open("wb") as errors,
+        subprocess.Popen(command, cwd=folder / "workspace", env=env, stdin=pipe, stdout=pipe, stderr=errors) as process,
+    ):
+        deadline = threading.Timer(ANSWER_SECONDS, process.kill)
+        deadline.start()
+        try:
+            yield process
+        finally:
+            deadline.cancel()
+            process.kill()

@@ -15,6 +15,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 from bench.agents import environment
 from bench.agents.access import PROVIDERS, Access
 from bench.agents.claude_code import files
+from bench.agents.claude_code.account import NO_ACCOUNT_SYNC, write_profile
 from bench.agents.claude_code.bounds import SHELL_PREFIX, Bounds, without_wider_rights
 from bench.agents.claude_code.files import executable
 from bench.agents.delivery import filled_in
@@ -35,7 +36,6 @@ KEPT = re.compile(
 )
 # What a run's isolation rests on, so that no loaded settings file may change it.
 PINNED = ("CLAUDE_ENV_FILE", "CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
-NO_ACCOUNT_SYNC = {"syncClaudeAiSkills": False, "syncClaudeAiPlugins": False}  # they would reach every variant
 # Claude Code finds the Bedrock and Vertex names of these models only by their dated ids.
 DATED_IDS = {
     "claude-haiku-4-5": "claude-haiku-4-5-20251001",
@@ -62,6 +62,8 @@ def _options(
     if not in_own_config:
         # The second keeps out the connectors of the user's claude.ai account.
         env |= {"CLAUDE_CONFIG_DIR": str(files.config_folder(folder)), "ENABLE_CLAUDEAI_MCP_SERVERS": "false"}
+        if (login_folder := access.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR")) is not None:
+            write_profile(files.config_folder(folder), Path(login_folder or Path.home(), ".claude.json"))
     elif own := os.environ.get("CLAUDE_CONFIG_DIR"):
         env["CLAUDE_CONFIG_DIR"] = own
     if settings.max_tokens:

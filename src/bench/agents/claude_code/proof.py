@@ -16,6 +16,7 @@ from bench.words import excerpt
 
 # A line of Claude Code's message about settings. Without a key in brackets, the whole file is ignored.
 SETTINGS_PROBLEM = re.compile(r"(?m)^  (?P<file>\S.*?)(?: \((?P<key>[^()]*)\))?: (?P<why>.*)")
+AGENTS_FILES = ("AGENTS.md", ".claude/AGENTS.md")
 SKIPPED_ENTRIES = "entries were skipped"
 BLOCKING_STATUS = 2  # a hook's way to say no, and also that of sh and Python for a script that isn't there
 NO_SUCH_SCRIPT = re.compile(r"No such file|can(no|')t open")
@@ -27,11 +28,20 @@ class Proof:
         self.experiment, self.secrets = surroundings.experiment, surroundings.secrets
         self.in_own_config = self.experiment.isolation == "swap"
         self.config = user_config_folder() if self.in_own_config else config_folder(folder)
+        present = {name for name in (*AGENTS_FILES, "CLAUDE.md") if (folder / "workspace" / name).exists()}
+        self._has_agents_md = bool(present) and "CLAUDE.md" not in present
         self.loaded = Loaded()
         self.problem: str | None = None
         self.notes: list[str] = []  # what failed, though the user's own Claude Code would go on too
 
     async def before_spending(self, client: Any) -> None:
+        await self._compare(client, is_early=True)
+
+    async def after_first_turn(self, client: Any) -> None:
+        if self._has_agents_md:
+            await self._compare(client, is_early=False)
+
+    async def _compare(self, client: Any, *, is_early: bool) -> None:
         # The SDK's own get_context_usage() can't ask for this form, and makes 36 API calls to count tokens.
         context = await client._query._send_control_request({"subtype": "get_context_usage", "detail": "summary"})
         for file in context["memoryFiles"]:
@@ -43,7 +53,13 @@ class Proof:
                 self._refuse_outsider(Path(item["path"]), is_users=item["source"] == "userSettings")
         has_skills = bool(context.get("skills"))  # none is listed without the Skill tool
         expected = [name for name in self.variant.expected if has_skills or "/agents/" in name]
-        for name in (*self.variant.instructions, *expected):
+        if self._has_agents_md:  # the project's instructions are then listed only once a turn has begun
+            in_project = [name for name in self.variant.instructions if name.startswith("workspace/")]
+            others = [name for name in self.variant.instructions if name not in in_project]
+            expected = [*others, *expected] if is_early else in_project
+        else:
+            expected += self.variant.instructions
+        for name in expected:
             if name not in found and not self.problem:
                 self.problem = f"{self._shown(name)} didn't load. Check `claudeMdExcludes`, `patch` and `setup`."
         self.check()
