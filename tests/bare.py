@@ -36,6 +36,7 @@ def comparable(request, workspace):
         parts += [message["role"], *(block["text"] for block in blocks)]
     parts += [json.dumps(request.get(key)) for key in ("model", "max_tokens", "thinking", "output_config")]
     text = "\n".join(parts).replace(str(workspace), "WORKSPACE").replace("\r", "")
+    text = text.replace("\nLSP\n", "\n")  # listed only if a language server has started in time
     text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "ID", text)
     text = re.sub(r"(?<=@)[\w./~-]*/", "", text)  # an import may point at a copy
     folders = rf"(?:{re.escape(str(Path.home()))}|/\S*/bench-\d+/\w+/\w+|/Users/[\w.-]+|/home/[\w.-]+|~|\$HOME)"

@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+import forked
 import psutil
 import pytest
 import yaml
@@ -214,14 +215,10 @@ def start(*arguments, **options):
     return subprocess.Popen(command, text=True, start_new_session=True, **options)
 
 
-def cli(*arguments, **options):
-    with start(*arguments, **options) as process:
-        try:
-            out, err = process.communicate(timeout=200)
-        finally:
-            process.kill()
+def cli(*arguments, env=os.environ):
+    status, out, err = forked.run(list(map(str, arguments)), env, seconds=200)
     assert "Traceback" not in err, err
-    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+    return subprocess.CompletedProcess(arguments, status, out, err)
 
 
 def wait_for(condition, seconds=60):

@@ -44,7 +44,8 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         prompt.start: overlaid(workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
         for prompt in {prompt.start: prompt for prompt in prompts.values()}.values()
     }
-    _refuse_idle_removals(drafts.values(), prompt_specs, workspaces.values(), trees.values())
+    if spec.agent.kind != "harbor":  # which can remove nothing, and says so
+        _refuse_idle_removals(drafts.values(), prompt_specs, workspaces.values(), trees.values())
     set_project_instructions(drafts.values(), trees.values())
     variants = {
         name: assemble(name, cells[name], draft, spec, root, sources, trees.values()) for name, draft in drafts.items()
