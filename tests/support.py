@@ -243,6 +243,12 @@ def alive(processes):
     return list(filter(is_alive, processes))
 
 
+def left_running():
+    """The test's own descendants, but for the server that forks its commands."""
+    processes = alive(psutil.Process().children(recursive=True))
+    return [process for process in processes if "from multiprocessing." not in " ".join(process.cmdline())]
+
+
 def contents(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in sorted(Path(folder).rglob("*")) if p.is_file()}
 

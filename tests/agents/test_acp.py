@@ -3,9 +3,8 @@ import shutil
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-from support import KEY, alive, cli, error, experiment, need, need_sandbox, text, tool, usage_headers, write
+from support import KEY, cli, error, experiment, left_running, need, need_sandbox, text, tool, usage_headers, write
 
 import bench
 from bench.agents.claude_code.files import executable
@@ -190,7 +189,7 @@ def test_a_broken_agent_is_missing_data_and_leaves_no_process(quick_backoff, key
         run_of(steps, **keys)
 
     assert list(Path("results").glob("*/runs/*")) == []
-    assert alive(psutil.Process().children(recursive=True)) == []
+    assert left_running() == []
 
 
 def test_an_agent_that_works_past_its_time_is_capped_and_scored(monkeypatch):

@@ -31,6 +31,7 @@ from bench.store.records import (
     Judgement,
     Label,
     Look,
+    MissingCheck,
     Run,
     Stored,
 )
@@ -58,6 +59,7 @@ class Batch:
         self.attempt_log = Log(folder / "attempts.jsonl", Attempt)
         self.judgements = Log(folder / "judgements.jsonl", Judgement)
         self.check_results = Log(folder / "checks.jsonl", CheckResult)
+        self.missing_checks = Log(folder / "missing-checks.jsonl", MissingCheck)
         self.labels = Log(folder / "labels.jsonl", Label)
         self.decisions = Log(folder / "decisions.jsonl", Decision)
         self.looks = Log(folder / "looks.jsonl", Look)

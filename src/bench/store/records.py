@@ -1,6 +1,6 @@
 """What a batch stores. docs/formats.md describes the files."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -103,6 +103,21 @@ class Diff(Record):
     is_cut: bool = False  # the text is; the counts are whole
 
 
+class FileStatus(NamedTuple):
+    mode: int
+    modified_ns: int
+    same_as: str | None = None  # an earlier path to which this one is a hard link
+
+
+class Rebuild(Record):
+    """What it takes, besides a run's changes, to make its workspace again."""
+
+    began_ns: int  # when the agent got the workspace
+    statuses: dict[str, FileStatus] = Field(default_factory=dict)  # of each file and folder that changed
+    outside: list[str] = Field(default_factory=list)  # what the agent left in its home and /tmp, which isn't kept
+    obstacle: str | None = None  # why no rebuild would be faithful
+
+
 class Run(Transcript, Stored):
     id: str
     key: str
@@ -115,6 +130,8 @@ class Run(Transcript, Stored):
     start: str | None = None  # a fingerprint of the workspace as the agent found it
     changes: Overlay | None = None  # what the agent did to the workspace; None if that was too large to keep
     diff: Diff | None = None  # likewise
+    rebuild: Rebuild | None = None
+    touched_tests: list[str] = Field(default_factory=list)  # existing tests and runner settings that it changed
 
 
 class Judgement(Stored):
@@ -158,6 +175,14 @@ class CheckResult(Stored):
     passed: bool
     output: str = ""
     withheld: list[str] = Field(default_factory=list)  # variables that it may have needed
+
+
+class MissingCheck(Stored):
+    """A check that gave no result. The next command that scores the batch tries it again."""
+
+    run: str
+    check: str
+    reason: str
 
 
 class Counts(Stored):
