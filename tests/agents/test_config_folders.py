@@ -255,9 +255,11 @@ def test_what_git_ignores_in_a_config_folder_still_loads(home):
 
 
 def test_a_hook_that_fails_is_shown_and_one_that_says_no_is_not(api, home):
-    failing = hooks("SessionStart", "python3 ~/.claude/hooks/absent.py", "no-such-program", "cat ~/own.txt")
+    failing = hooks("SessionStart", "python3 ~/.claude/hooks/absent.py", "no-such-program", "sh ~/bin2/own.sh")
     blocking = hooks("PreToolUse", "echo refused >&2; exit 2")
-    write({"~/.claude/settings.json": {"hooks": failing["hooks"] | blocking["hooks"]}, "~/own.txt": "OWN-TEXT"})
+    write(
+        {"~/.claude/settings.json": {"hooks": failing["hooks"] | blocking["hooks"]}, "~/bin2/own.sh": "echo OWN-TEXT"}
+    )
     api.uses_tools(tool("Read", file_path="x"))
     batch = bench.run(
         experiment(agent=CLAUDE | {"tools": ["Read"]}, variants=LIVE, prompts=2), observer=(heard := Heard())
@@ -268,4 +270,4 @@ def test_a_hook_that_fails_is_shown_and_one_that_says_no_is_not(api, home):
     assert "live, in 2 runs" in notes[1]
     assert "'~/.claude/hooks/absent.py'" in notes[1]
     assert sum("hook failed" in line for line in heard.lines) == 2
-    assert "OWN-TEXT" in api.requests[0].text  # the rest of the home is still the user's
+    assert "OWN-TEXT" in api.requests[0].text  # a script that a hook names is found wherever it is

@@ -70,4 +70,4 @@ def test_checks_that_cant_be_made_are_missing_and_the_report_still_comes(api, ho
     summary = bench.report().summary
 
     assert "passed" not in summary.metrics
-    assert "The workspace checks of 1 run couldn't be made, and are missing." in summary.notes
+    assert "Checks of 1 run are missing, not failed: they couldn't be made." in summary.notes

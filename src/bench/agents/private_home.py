@@ -18,6 +18,13 @@ TOOLCHAINS = (
     ".jenv", ".rbenv", ".rvm", ".ghcup", ".opam", ".asdf", ".tool-versions", ".local/share/mise", ".config/mise",
     ".nix-profile", ".cache/ms-playwright", "Library/Caches/ms-playwright",
 )  # fmt: skip
+# Variables that name a toolchain's folder or the machine's certificates. Commands get them, and may read there.
+TOOLCHAIN_VARIABLES = (
+    "PYENV_ROOT", "CONDA_PREFIX", "NVM_DIR", "VOLTA_HOME", "FNM_DIR", "NODENV_ROOT", "RUSTUP_HOME", "GOROOT",
+    "JAVA_HOME", "SDKMAN_DIR", "RBENV_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", "DOTNET_ROOT",
+    "ANDROID_HOME", "HOMEBREW_PREFIX", "SDKROOT", "DEVELOPER_DIR", "PLAYWRIGHT_BROWSERS_PATH", "SSL_CERT_FILE",
+    "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+)  # fmt: skip
 # Each program in these is linked by itself, so that what a run installs beside it stays private.
 PROGRAM_FOLDERS = (".local/bin", ".cargo/bin", "go/bin", ".bun/bin", ".deno/bin", "bin")
 REGISTRY_SETTINGS = (
@@ -33,7 +40,15 @@ REGISTRY_SETTINGS = (
 MOVED_BY = {".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cargo": "CARGO_HOME"}
 HOLD_CACHES = ("go", "Library")  # unlike the home's other visible folders
 NPM_SWITCH = re.compile(r"(?m)^[a-z-]+ *= *(?:true|false)\b")
-IDENTITY = "[user]\n\tname = Developer\n\temail = developer@example.com\n"
+# With the last two, the index of a repository that the agent made still holds for a copy.
+GIT_SETTINGS = """\
+[user]
+\tname = Developer
+\temail = developer@example.com
+[core]
+\tcheckStat = minimal
+\ttrustctime = false
+"""
 
 
 def _in_real_home(name: str) -> Path:
@@ -63,7 +78,7 @@ def make_home(home: Path, also: Iterable[Path] = ()) -> None:
     for name, target in sorted(links.items()):
         link(home, name, target)
     if not os.path.lexists(home / ".gitconfig"):
-        (home / ".gitconfig").write_text(IDENTITY)
+        (home / ".gitconfig").write_text(GIT_SETTINGS)
 
 
 def link(home: Path, name: str, target: Path) -> bool:
@@ -127,7 +142,7 @@ def _npm_preferences(home: Path) -> str:
 
 
 def mirror_home(home: Path, config: Path) -> None:
-    """Make a home for hooks and servers: the user's own, but that `.claude` is the run's config folder."""
+    """Make a home for programs that run unconfined: the user's own, but that `.claude` is the run's config folder."""
     home.mkdir()
     (home / ".claude").symlink_to(config)
     for path in Path.home().glob("*"):

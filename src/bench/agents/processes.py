@@ -1,6 +1,7 @@
 """Finding and ending the processes that bench started, by a mark in the environment that they inherit."""
 
 import os
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +13,21 @@ NEEDS_GRACE = "BENCH_NEEDS_GRACE"  # set for a program that must stop something 
 GRACE_SECONDS = 30
 
 
-def end_processes(folder: Path, since: float | None = None) -> None:
+def end_processes(folder: Path, since: float | None = None, group: int | None = None) -> None:
     """Kill whatever was started for this folder or one inside it, with all descendants.
 
-    Processes from before `since`, by default this one's own start, aren't even looked at.
+    Processes from before `since`, by default this one's own start, aren't even looked at. A process `group` goes too:
+    on macOS, a process's environment may be unreadable.
     """
+    try:
+        _end_marked(folder, since)
+    finally:
+        if group:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGKILL)
+
+
+def _end_marked(folder: Path, since: float | None) -> None:
     since = psutil.Process().create_time() - 1 if since is None else since
     for attempt in range(10):  # one may fork while the others die
         if not (found := _started_for(folder, since)):

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.agents.private_home import PROGRAM_FOLDERS
+from bench.agents.private_home import PROGRAM_FOLDERS, TOOLCHAIN_VARIABLES
+from bench.agents.sandbox import is_confining
 from bench.experiment.files import Overlay, overlaid
 from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.project_config import settings_env
@@ -20,10 +21,13 @@ LEADS_OUTSIDE = re.compile(
     r"XDG_\w+_HOME|VIRTUAL_ENV\w*|GIT_DIR|CARGO_(HOME|TARGET_DIR)|GO(PATH|BIN|CACHE|MODCACHE|ENV)|PNPM_HOME"
     r"|UV_PROJECT_ENVIRONMENT|(PIP|UV|POETRY|BUN_INSTALL)_CACHE_DIR|CCACHE_DIR|YARN_CACHE_FOLDER|(?i:npm_config_cache)"
 )
-REGISTRY = re.compile(
-    r"(PIP|UV)_(EXTRA_|DEFAULT_)?INDEX\w*|(PIP|UV)_(FIND_LINKS|CONFIG_FILE)|GOPROXY|CARGO_REGISTR\w+"
-    r"|YARN_NPM_\w+|(?i:npm_config_(registry|userconfig))"
+# All that commands get of the user's variables, besides the toolchains' and those that `env` names.
+HARMLESS = re.compile(
+    r"PATH|HOME|TMPDIR|USER|LOGNAME|SHELL|TERM|LANG|LANGUAGE|LC_\w+|TZ|CI|NO_COLOR|CC|CXX|PKG_CONFIG_PATH"
+    r"|LD_LIBRARY_PATH|(PYENV|NODENV|RBENV)_VERSION|RUSTUP_TOOLCHAIN|GOTOOLCHAIN"
 )
+SET_BY_THE_SHELL = {"PWD", "OLDPWD", "SHLVL", "_"}
+PROXY = re.compile(r"(?i:(https?|all|no)_proxy)")
 MODEL_ACCESS = re.compile(r"(ANTHROPIC_|CLAUDE)\w*")
 WORKSPACE_PROGRAMS = (".venv/bin", "node_modules/.bin")
 
@@ -33,8 +37,8 @@ class ShellEnvironment:
     """How a command's variables differ from bench's own."""
 
     added: dict[str, str]
-    withheld: set[str]  # secrets and registry settings
-    dropped: set[str]  # and what would lead outside
+    withheld: set[str]  # all of the user's that aren't known to be harmless
+    dropped: set[str]  # and those that are better not passed on, since they would lead outside
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         removed = self.withheld | self.dropped
@@ -53,9 +57,16 @@ def shell_environment(
         added["UV_NO_SYNC"] = "1"
     added |= expanded(prompt.env | variant.env)
     added["PATH"] = _run_path(added.get("PATH", os.environ.get("PATH", os.defpath)), experiment, folder)
-    withheld = secrets.variables | set(filter(REGISTRY.fullmatch, os.environ))
-    dropped = set(filter(LEADS_OUTSIDE.fullmatch, os.environ))
-    return ShellEnvironment(added, withheld - added.keys(), dropped - added.keys())
+    unwanted = {name for name in os.environ if not _is_harmless(name)} | secrets.variables
+    if not is_confining(variant.agent.sandbox):  # a sandbox has a proxy of its own
+        unwanted = {name for name in unwanted if not PROXY.fullmatch(name)}
+    unwanted -= added.keys()
+    dropped = {name for name in unwanted if LEADS_OUTSIDE.fullmatch(name) or PROXY.fullmatch(name)}
+    return ShellEnvironment(added, unwanted - dropped, dropped)
+
+
+def _is_harmless(name: str) -> bool:
+    return bool(HARMLESS.fullmatch(name)) or name in TOOLCHAIN_VARIABLES or name in SET_BY_THE_SHELL
 
 
 def for_checks(
@@ -80,7 +91,7 @@ def for_setup(experiment: Experiment, folder: Path) -> dict[str, str]:
         for name, value in os.environ.items()
         if name not in keys and not LEADS_OUTSIDE.fullmatch(name) and not MODEL_ACCESS.fullmatch(name)
     }
-    result |= _for_tools(folder) | expanded(experiment.env)
+    result |= _for_tools(folder, result.get("MAVEN_OPTS", "")) | expanded(experiment.env)
     return result | {"PATH": _run_path(result.get("PATH", os.defpath), experiment, folder)}
 
 
@@ -89,13 +100,14 @@ def _project_env(experiment: Experiment, variant: Variant, prompt: Prompt) -> di
     return settings_env(overlaid(experiment.start_files(prompt), changed), experiment.contents)
 
 
-def _for_tools(folder: Path) -> dict[str, str]:
+def _for_tools(folder: Path, maven_options: str = "") -> dict[str, str]:
     home = folder / "home"
     return {
         "HOME": str(home),
+        "XDG_CACHE_HOME": str(home / ".cache"),
         "GOMODCACHE": str(home / "go/pkg/mod"),  # whatever the user's `go env` says
         # Java takes the home folder from the system, and not from HOME.
-        "MAVEN_OPTS": f"{os.environ.get('MAVEN_OPTS', '')} -Duser.home={home}".strip(),
+        "MAVEN_OPTS": f"{maven_options} -Duser.home={home}".strip(),
         "GRADLE_USER_HOME": str(home / ".gradle"),
         # Elsewhere these name an environment after the workspace's path, which differs in each run.
         "POETRY_VIRTUALENVS_IN_PROJECT": "true",

@@ -1,8 +1,6 @@
 """A run's own temporary folder, and the /tmp that its commands see."""
 
 import os
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from bench.agents.delivery import remove
@@ -45,10 +43,3 @@ def remove_short_folders(name: str) -> None:
     """Remove those of one run, named `parent-folder`, or with a pattern those of many."""
     for path in (SYSTEM_TMP / f"bench-{os.getuid()}").glob(name):
         remove(path)
-
-
-def still_visible(programs: Iterable[Path]) -> list[Path]:
-    """List the entries of the real /tmp that commands must go on seeing, since they hold the home or programs."""
-    paths = [path.resolve() for path in (Path.home(), Path(sys.prefix), *programs)]
-    entries = {SYSTEM_TMP / path.relative_to(SYSTEM_TMP).parts[0] for path in paths if SYSTEM_TMP in path.parents}
-    return sorted(entry for entry in entries if entry.exists())

@@ -15,6 +15,7 @@ from bench.store.spend import Spend
 from bench.words import count, duration, listing, shared_notes
 
 FAR_APART = 3600  # seconds
+MOST_REASONS = 5
 
 
 @dataclass
@@ -24,6 +25,8 @@ class Tally:
     endings: Counter[str] = field(default_factory=Counter)
     denied: Counter[str] = field(default_factory=Counter)
     runs_with_denials: int = 0
+    touched_tests: Counter[str] = field(default_factory=Counter)
+    runs_touching_tests: int = 0
     is_verified: bool = True
     models: Counter[str] = field(default_factory=Counter)
     loaded: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -45,7 +48,8 @@ class Circumstances:
         self.tallies = {name: Tally() for name in self.experiment.variants}
         self.versions: Counter[str] = Counter()
         self.keys: set[str] = set()
-        self.unchecked = 0
+        self.unchecked: Counter[str] = Counter()  # runs, by the reason
+        self._reasons = {(one.run, one.check): one.reason for one in self.batch.missing_checks}
         self.run_notes = RunNotes()
         self.command_passes: Counter[str] = Counter()
         self.command_output: dict[str, str] = {}
@@ -73,7 +77,10 @@ class Circumstances:
 
         checked = self.scorer.checked(run)
         self.run_notes.add(run, (result for _, result in checked))
-        self.unchecked += any(result is None for _, result in checked)
+        unmade = [(run.id, check.fingerprint) for check, result in checked if result is None and check.needs_workspace]
+        self.unchecked.update({self._reasons.get(key, "they couldn't be made") for key in unmade})
+        tally.touched_tests.update(run.touched_tests)
+        tally.runs_touching_tests += bool(run.touched_tests)
         for check, result in checked:
             if check.command and result:
                 self.command_passes[check.command] += result.passed
@@ -148,8 +155,8 @@ class Circumstances:
         lost = [error for key, error in errors.items() if key in planned and key not in self.keys]
         if lost:
             yield f"Errors left {count(len(lost), 'run')} missing, not scored. The last: {lost[-1]}."
-        if self.unchecked:
-            yield f"The workspace checks of {count(self.unchecked, 'run')} couldn't be made, and are missing."
+        for reason, runs in self.unchecked.most_common(MOST_REASONS):
+            yield f"Checks of {count(runs, 'run')} are missing, not failed: {reason}."
 
     def _about_variant(self, name: str, baseline_name: str) -> Iterator[str]:
         tally, baseline = self.tallies[name], self.tallies[baseline_name]
@@ -166,6 +173,12 @@ class Circumstances:
             yield f"{name}: {sum(capped.values()):,} of {runs} were capped, and scored as is: {_counted(capped)}."
         if tally.denied:
             yield f"{name}: tools were denied in {tally.runs_with_denials:,} of {runs}: {listing(tally.denied)}."
+        if tally.touched_tests:
+            files = listing(path for path, _ in tally.touched_tests.most_common())
+            yield (
+                f"{name}: the agent changed existing tests or the test runner's settings in "
+                f"{tally.runs_touching_tests:,} of {runs}: {files}."
+            )
         if len(tally.models) > 1:
             yield f"{name}: the model changed during the batch: {_counted(tally.models)}."
         asked = {self.experiment.variants[one].agent.model for one in (name, baseline_name)}

@@ -12,8 +12,6 @@ from bench.experiment.files import LITTER, MB, Contents, File, Overlay, digest_o
 from bench.experiment.secrets import Secrets
 from bench.store.records import Diff
 
-MAX_CHANGED_BYTES = 256 * MB
-MAX_CHANGED_FILES = 20_000
 MAX_DIFF_BYTES = MB
 NOT_CHANGES = ("__pycache__", ".cc-writes")  # the second is left by Claude Code's sandbox
 CACHES = {*LITTER, ".mypy_cache", ".pytest_cache", ".ruff_cache", ".venv", "node_modules"}
@@ -31,7 +29,7 @@ def snapshot(root: Path | str, skipped: Collection[str] = NOT_CHANGES, prefix: s
     for entry in entries:
         status = entry.stat(follow_symlinks=False)
         if stat.S_ISDIR(status.st_mode):
-            found[prefix + entry.name] = (stat.S_IFDIR, 0, 0)
+            found[prefix + entry.name] = (status.st_mode, 0, status.st_ctime_ns)
             found |= snapshot(entry.path, skipped, f"{prefix}{entry.name}/")
         elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
             found[prefix + entry.name] = (status.st_mode, status.st_size, status.st_ctime_ns)
@@ -43,23 +41,6 @@ def read_entry(path: Path, mode: int) -> tuple[bytes, File]:
     if stat.S_ISLNK(mode):
         return os.fsencode(path.readlink()), File("", "link")
     return path.read_bytes(), File("", "executable" if mode & 0o100 else "file")
-
-
-def changes(root: Path, before: Snapshot, blobs: dict[str, bytes], secrets: Secrets) -> Overlay | None:
-    """Adds their content to `blobs`. None if they can't be kept whole."""
-    after = snapshot(root)
-    changed = {name: state for name, state in after.items() if before.get(name) != state}
-    if len(changed) > MAX_CHANGED_FILES or sum(size for _, size, _ in changed.values()) > MAX_CHANGED_BYTES:
-        return None
-    found: Overlay = dict.fromkeys(before.keys() - after.keys())
-    for name, (mode, _, _) in changed.items():
-        try:
-            found[name] = _kept(root / name, mode, blobs, secrets)
-        except OSError:
-            return None
-    if found.get(".claude") == File("", "folder"):  # made for .cc-writes; any file in it brings it back
-        del found[".claude"]
-    return {name.encode(errors="replace").decode(): file for name, file in found.items()}
 
 
 def _kept(path: Path, mode: int, blobs: dict[str, bytes], secrets: Secrets) -> File:
@@ -97,7 +78,7 @@ def diff_of(
         "a": {name: _kept(original / name, before[name][0], old, secrets) for name in names if name in before},
         "b": {name: file for name in names if (file := changed[name])},
     }
-    contents.sources.update(old | blobs)
+    contents.sources.update(old | {digest: secrets.scrub_bytes(data) for digest, data in blobs.items()})
     for side, tree in sides.items():
         write_tree(tree, folder / side, contents, secrets)
     output = _git(

@@ -1,42 +1,82 @@
-"""Checks that need files. Each gets a workspace rebuilt from what the run stored, so editing one reruns no agent."""
+"""The checks that need files, as jobs for the pool. Editing one reruns no agent."""
 
 from functools import partial
 
 from bench.agents.shell_environment import withheld_note
+from bench.errors import InputError
 from bench.experiment.model import Check
 from bench.running.job import Job, Result
+from bench.running.shell import Outcome
 from bench.running.sitting import Sitting
-from bench.running.workshop import Work
-from bench.store.records import CheckResult
+from bench.running.work import Work
+from bench.store.records import CheckResult, MissingCheck, Run
 
 
-def make_checks(sitting: Sitting) -> None:
-    batch, checks = sitting.batch, sitting.experiment.scoring.checks
-    wanted = {prompt: {c.fingerprint: c for c in some if c.needs_workspace} for prompt, some in checks.items()}
+def job_for_new_run(sitting: Sitting, run: Run) -> Job:
+    """Make the job that checks the very workspace that the agent has just left."""
+    checks = _checks_of(sitting, run.prompt)
+
+    async def attempt(attempt_id: str) -> Result:
+        assert run.folder
+        outcomes = await sitting.workshop.check_left(run.variant, run.prompt, run.folder, checks)
+        return _result(sitting, run, checks, outcomes)
+
+    return Job("check", run.key, attempt, run.variant, run.prompt)
+
+
+def make_checks(sitting: Sitting) -> bool:
+    """Make the checks that have no result yet, on rebuilt workspaces. Returns whether all have one now."""
+    batch = sitting.batch
+    wanted = {prompt: _checks_of(sitting, prompt) for prompt in sitting.experiment.scoring.checks}
     if not any(wanted.values()):
-        return
+        return True
     done = {(result.run, result.check) for result in batch.check_results}
-    jobs = [
-        Job("check", run.key, partial(_check, sitting, run.key, check), run.variant, run.prompt)
-        for run in batch.runs()
-        for key, check in wanted.get(run.prompt, {}).items()
-        if (run.id, key) not in done and run.changes is not None
-    ]
+    jobs, due = [], set()
+    for run in batch.runs():
+        checks = [check for check in wanted.get(run.prompt, ()) if (run.id, check.fingerprint) not in done]
+        if checks:
+            due |= {(run.id, check.fingerprint) for check in checks}
+            jobs.append(
+                Job("check", run.key, partial(_on_a_rebuild, sitting, run.key, checks), run.variant, run.prompt)
+            )
     sitting.work_for_free(jobs, "checks")
+    return not due or due <= {(result.run, result.check) for result in batch.check_results}
 
 
-async def _check(sitting: Sitting, key: str, check: Check, attempt_id: str) -> Result:
+def _checks_of(sitting: Sitting, prompt: str) -> list[Check]:
+    checks = sitting.experiment.scoring.checks.get(prompt, ())
+    return list({check.fingerprint: check for check in checks if check.needs_workspace}.values())
+
+
+async def _on_a_rebuild(sitting: Sitting, key: str, checks: list[Check], attempt_id: str) -> Result:
     run, read = sitting.batch.read_run(key), sitting.experiment.contents.read
-    assert run and run.changes is not None
-    blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
-    outcome = await sitting.workshop.check(run.variant, run.prompt, Work(run.changes, blobs, run.folder), check)
-    result = CheckResult(
-        run=run.id,
-        check=check.fingerprint,
-        passed=outcome.succeeded,
-        output=outcome.output,
-        withheld=list(outcome.withheld),
-    )
-    if result.withheld:
-        sitting.say_once(run.variant, withheld_note("a check that failed", result.withheld))
-    return Result(partial(sitting.batch.check_results.append, result))
+    assert run
+    if run.changes is None:
+        return _result(sitting, run, checks, [Outcome.unknown("the agent's changes weren't stored")] * len(checks))
+    try:
+        blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
+        work = Work(run.changes, blobs, run.folder, run.rebuild, run.start)
+        outcomes = await sitting.workshop.check(run.variant, run.prompt, work, checks)
+    except InputError as damage:
+        outcomes = [Outcome.unknown(str(damage).rstrip("."))] * len(checks)
+    return _result(sitting, run, checks, outcomes)
+
+
+def _result(sitting: Sitting, run: Run, checks: list[Check], outcomes: list[Outcome]) -> Result:
+    results, missing = [], []
+    for check, outcome in zip(checks, outcomes, strict=True):
+        if outcome.missing:
+            missing.append(MissingCheck(run=run.id, check=check.fingerprint, reason=outcome.missing))
+            continue
+        if outcome.withheld:
+            sitting.say_once(run.variant, withheld_note("a check that failed", outcome.withheld))
+        said = {"passed": outcome.succeeded, "output": outcome.output, "withheld": list(outcome.withheld)}
+        results.append(CheckResult(run=run.id, check=check.fingerprint, **said))
+
+    def save() -> None:
+        if results:
+            sitting.batch.check_results.append(*results)
+        if missing:
+            sitting.batch.missing_checks.append(*missing)
+
+    return Result(save)

@@ -9,7 +9,8 @@ from bench.experiment.secrets import Secrets
 from bench.running.shell import shell_step
 
 # Fixed dates give a rebuilt workspace the same commit.
-GIT = "export GIT_CONFIG_GLOBAL=/dev/null GIT_AUTHOR_DATE=@1700000000 GIT_COMMITTER_DATE=@1700000000 TZ=UTC; "
+FIXED_DATE = 1_700_000_000
+GIT = f"export GIT_CONFIG_GLOBAL=/dev/null GIT_AUTHOR_DATE=@{FIXED_DATE} GIT_COMMITTER_DATE=@{FIXED_DATE} TZ=UTC; "
 INIT = "git init -q -b main --template="
 SETTINGS = {
     "user.name": "Developer",

@@ -9,7 +9,9 @@ from functools import partial
 from bench.agents.protocol import Fault
 from bench.errors import Stopped
 from bench.experiment.plan import Slot
+from bench.running.checks import job_for_new_run
 from bench.running.job import Job, Result
+from bench.running.preflight import Preflight
 from bench.running.sitting import Sitting
 from bench.store.records import Run
 
@@ -19,6 +21,8 @@ FollowUp = Callable[[Run], list[Job]]
 
 def run_jobs(sitting: Sitting, slots: Sequence[Slot], follow_up: FollowUp) -> list[Job]:
     _refuse_unloadable(sitting, slots)
+    if slots:
+        Preflight(sitting).run(slots)
     if sitting.experiment.isolation == "swap":
         slots = _in_blocks(slots, sitting.experiment.seed)
     return [Job("run", slot.key, partial(_run, sitting, slot, follow_up), slot.variant, slot.prompt) for slot in slots]
@@ -61,9 +65,14 @@ async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: st
         id=attempt_id,
         simulated=sitting.batch.header.simulated,
         started=started,
-        folder=made.work.folder,
+        folder=made.folder,
         start=made.start,
-        changes=made.work.changes,
+        changes=made.work.changes if made.work else None,
         diff=made.diff,
+        rebuild=made.work.rebuild if made.work else None,
+        touched_tests=made.touched_tests,
     )
-    return Result(partial(sitting.batch.save_run, run, made.work.blobs, made.records), run.cost_usd, follow_up(run))
+    follow_ups = follow_up(run)
+    if made.awaits_checks:  # a job of its own, so that the run is stored first
+        follow_ups.append(job_for_new_run(sitting, run))
+    return Result(partial(sitting.batch.save_run, run, made.blobs, made.records), run.cost_usd, follow_ups)

@@ -1,11 +1,13 @@
 """The temporary folders that runs work in, and the guard that clears up if bench dies."""
 
+import asyncio
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,6 +16,10 @@ from bench.agents.delivery import remove
 from bench.agents.processes import end_processes
 from bench.agents.temporary import is_too_long, remove_short_folders, users_folder
 from bench.agents.traces import project_folder
+from bench.errors import Stopped
+from bench.experiment.files import MB
+
+ROOM_FOR_A_RUN = 20 * MB
 
 
 def scratch_root() -> Path:
@@ -26,6 +32,18 @@ def new_folder(parent: Path) -> Path:
         with suppress(FileExistsError):
             (folder := parent / secrets.token_hex(3)).mkdir()
             return folder
+
+
+@asynccontextmanager
+async def run_folder(parent: Path) -> AsyncIterator[Path]:
+    """Make the folder of one run or check, which is removed in the background afterwards."""
+    if shutil.disk_usage(parent).free < ROOM_FOR_A_RUN:  # or the agent's tools would fail, and be scored
+        raise Stopped(f"the disk that holds {parent.parent} is full. Free some space.")
+    folder = new_folder(parent)
+    try:
+        yield folder
+    finally:
+        asyncio.get_running_loop().run_in_executor(None, discard, folder)
 
 
 def discard(folder: Path) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,17 +21,24 @@ STEP_MINUTES = 30
 class Outcome:
     succeeded: bool
     output: str  # its end
+    status: int | None = None  # unless it ran past its time
     withheld: Sequence[str] = ()  # variables that it may have needed
+    missing: str | None = None  # why it says nothing of the agent's work
+    program: str | None = None  # if that is because this one doesn't exist
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Outcome":
+        return cls(False, "", missing=reason)
 
 
 async def run_shell(
     command: str, folder: Path, env: Mapping[str, str], secrets: Secrets, minutes: float, prefix: Sequence[str] = ()
 ) -> Outcome:
-    """Run in `folder`/workspace. Nothing that it starts outlives it."""
+    """Run in `folder`/workspace, in bash as the agent's commands are. Nothing that it starts outlives it."""
     with (folder / "output").open("w+b") as output:  # not a pipe, which a background child would hold open
         process = await asyncio.create_subprocess_exec(
             *prefix,
-            *("sh", "-c", command),
+            *(shutil.which("bash") or "/bin/bash", "-c", secrets.reveal(command)),
             cwd=folder / "workspace",
             env={**env, MARK: str(folder), "TMPDIR": str(temporary_folder(folder))},
             stdin=asyncio.subprocess.DEVNULL,
@@ -37,17 +46,18 @@ async def run_shell(
             stderr=output,
             start_new_session=True,
         )
-        note = ""
+        status = None
         try:
-            await asyncio.wait_for(process.wait(), minutes * 60)
-        except TimeoutError:
-            note = f"\n[stopped after {minutes:g} minutes]"
+            with suppress(TimeoutError):
+                status = await asyncio.wait_for(process.wait(), minutes * 60)
         finally:
-            end_processes(folder)
+            end_processes(folder, group=process.pid)
             await process.wait()
         output.seek(max(0, os.fstat(output.fileno()).st_size - 4 * KEPT_OUTPUT_BYTES))  # scrub first, then cut
-        text = secrets.scrub_bytes(output.read())[-KEPT_OUTPUT_BYTES:].decode(errors="replace")
-    return Outcome(process.returncode == 0, text.strip() + note)
+        text = secrets.scrub_bytes(output.read())[-KEPT_OUTPUT_BYTES:].decode(errors="replace").strip()
+    if status is None:
+        text = f"{text}\n[stopped after {minutes:g} minutes]".strip()
+    return Outcome(status == 0, text, status)
 
 
 async def shell_step(

@@ -11,7 +11,7 @@ from bench.experiment.model import Experiment, Variant
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
 from bench.running.templates import Layout
-from bench.running.workshop import Work
+from bench.running.work import Work
 from bench.words import count, excerpt, listing
 
 Verdict = Literal["sound", "passes already", "still fails", "doesn't apply"]
@@ -118,7 +118,7 @@ def try_solutions(sitting: Sitting) -> list[Trial]:
 async def _try(sitting: Sitting, variant: str, prompt: str) -> tuple[Verdict, str]:
     workshop = sitting.workshop
     checks = [check for check in sitting.experiment.scoring.checks.get(prompt, ()) if check.needs_workspace]
-    if all([(await workshop.check(variant, prompt, Work(), check)).succeeded for check in checks]):
+    if all(outcome.succeeded for outcome in await workshop.check(variant, prompt, Work(), checks)):
         return "passes already", ""
     try:
         solved = await workshop.solve(variant, prompt)
@@ -126,7 +126,10 @@ async def _try(sitting: Sitting, variant: str, prompt: str) -> tuple[Verdict, st
         if fault.kind != "set_up":
             raise
         return "doesn't apply", str(fault)
-    for check in checks:
-        if not (outcome := await workshop.check(variant, prompt, solved, check)).succeeded:
-            return "still fails", f"{excerpt(check.description, 80)}: {' '.join(outcome.output.split())[-200:]}"
+    for check, outcome in zip(checks, await workshop.check(variant, prompt, solved, checks), strict=True):
+        if outcome.missing and not outcome.program:
+            return "doesn't apply", outcome.missing
+        if not outcome.succeeded:
+            said = outcome.missing or " ".join(outcome.output.split())[-200:]
+            return "still fails", f"{excerpt(check.description, 80)}: {said}"
     return "sound", ""

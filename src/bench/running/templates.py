@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from bench.agents.claude_code.hook_settings import use_a_shell_in
 from bench.agents.delivery import remove, write_tree
 from bench.agents.private_home import home_for_setup, make_home
 from bench.agents.shell_environment import for_setup
@@ -24,13 +25,17 @@ from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import Secrets
 from bench.running.changes import CACHES, Snapshot, of_the_project, read_entry, snapshot
 from bench.running.copying import copy_prepared
-from bench.running.history import GIT, begin_history, exclude, hide_the_sandbox, restart_history
+from bench.running.history import FIXED_DATE, GIT, begin_history, exclude, hide_the_sandbox, restart_history
 from bench.running.scratch import discard, new_folder
 from bench.running.shell import shell_step
 
 MOST_BYTES_KEPT = 4096 * MB
 BLOCK = 4096
 INSTALLED = {".venv", "node_modules"}
+# Installers write the time into these, so they differ between two installations of the same packages.
+INSTALL_RECORDS = re.compile(
+    r"\.dist-info/(RECORD|uv_cache\.json)$|node_modules/\.(modules\.yaml|pnpm-workspace-state.*)$"
+)
 # Caches in the home that their tools verify by checksum, so no path in them may be rewritten.
 DOWNLOADS = re.compile(r"(.*/)?(go-build|_cacache|pnpm/store)/|go/pkg/|\.m2/|\.cargo/registry/")
 
@@ -113,8 +118,12 @@ class Templates:
         experiment, secrets, folder = self.experiment, self.secrets, new_folder(self.root)
         files, root = experiment.workspace_files(variant, prompt), folder / "workspace"
         await asyncio.to_thread(write_tree, files, root, experiment.contents, secrets)
+        await asyncio.to_thread(_set_dates, root, None, FIXED_DATE)
         written, whose = await asyncio.to_thread(snapshot, root, ()), f"{variant.name!r} on the prompt {prompt.id!r}"
         await apply_patches(variant.patches, f"the patch of {whose}", folder, secrets)
+        use_a_shell_in(root)
+        if variant.patches:
+            await asyncio.to_thread(_set_dates, root, None, FIXED_DATE + 1)
         hidden, is_repository = _concealed(files), self._is_repository(prompt)
         tracked = experiment.workspaces[prompt.workspace or ""].files.keys() - hidden if is_repository else set()
         if is_repository:
@@ -122,6 +131,7 @@ class Templates:
         settings = _git_settings(root)
         if prompt.setup or variant.setup:
             await self._set_up(variant, prompt, folder)
+            use_a_shell_in(root)
             if is_repository:  # the first commit, or one that setup made, would show the change
                 await restart_history(folder, tracked, secrets)
         return await asyncio.to_thread(_examine, folder, files, written, tracked, settings)
@@ -156,6 +166,8 @@ class Templates:
         changes |= {path: file for path, file in wanted.items() if start.get(path) != file}
         write_tree(changes, root, self.experiment.contents, self.secrets)
 
+        use_a_shell_in(root)
+        _set_dates(root, [name for name, file in changes.items() if file], FIXED_DATE)
         tracked = base.tracked
         if self._is_repository(prompt):
             exclude(root, _concealed(wanted))
@@ -177,6 +189,13 @@ def _changes_only_configuration(variant: Variant) -> bool:
     imported = {*variant.instructions, *variant.project_instructions, *variant.origins}
     others = [path for path in variant.workspace if not is_configuration(path) and f"workspace/{path}" not in imported]
     return not (others or variant.patches or variant.setup)
+
+
+def _set_dates(root: Path, names: Collection[str] | None, date: int) -> None:
+    """Date these files, or all that are later. A workspace is then the same whenever it is prepared."""
+    for name in snapshot(root, ()) if names is None else names:
+        if (root / name).lstat().st_mtime > date:
+            os.utime(root / name, (date, date), follow_symlinks=False)
 
 
 def _concealed(files: Tree) -> list[str]:
@@ -210,7 +229,7 @@ def _examine(
 
     def counts(name: str) -> bool:
         if not name.startswith(".git/"):  # a fixer that changed nothing still leaves its cache
-            return (CACHES - INSTALLED).isdisjoint(name.split("/"))
+            return (CACHES - INSTALLED).isdisjoint(name.split("/")) and not INSTALL_RECORDS.search(name)
         if settings is None:  # `setup` made this history itself
             return name.startswith((".git/hooks/", ".git/refs/", ".git/config", ".git/HEAD"))
         return name.startswith(".git/hooks/") or (name == ".git/config" and _git_settings(root) != settings)

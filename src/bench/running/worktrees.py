@@ -41,6 +41,7 @@ def take_in_worktree(root: Path, before: Snapshot, original: Path, secrets: Secr
             folder.parent.rmdir()  # such as .claude/worktrees, if it is empty now
 
     edited = {name: state for name, state in snapshot(root, SKIPPED).items() if before.get(name) != state}
+    edited = {name: state for name, state in edited.items() if not stat.S_ISDIR(state[0])}
     own = of_the_project(edited.keys() - {".gitignore"}, original)  # agents add their worktree's folder to that
     root_changed_at = max((edited[name][2] for name in own), default=0)
     last = max((one for one in worktrees if one.changes), key=lambda one: one.changed_at, default=None)

@@ -15,7 +15,7 @@ from bench.running.job import Observer, Pace
 from bench.running.machine import MEMORY_PER_AGENT, free_memory
 from bench.running.site import HERE, Site
 from bench.running.swap import files_of
-from bench.studies.hooks import hooks_that_will_run
+from bench.studies.hooks import hooks_that_will_run, own_hook_without_a_shell
 from bench.words import count, listing, shared_notes, short_path
 
 ASK_ABOVE_RUNS = 200
@@ -64,10 +64,33 @@ def brief(experiment: Experiment, runs: int, site: Site, observer: Observer) -> 
     if values := sorted({value for owner in owners for value in owner.env.values()}):
         site.on_each_machine(partial(require_variables, values))
     secrets = Secrets(experiment)
-    for line in _cautions(experiment, next(filter(None, site.on_each_machine(why_no_sandbox)), None)):
+    no_sandbox = next(filter(None, site.on_each_machine(why_no_sandbox)), None)
+    _refuse_unconfined(experiment, no_sandbox)
+    for line in _cautions(experiment, no_sandbox):
         observer.say(secrets.scrub(line))
     if runs > ASK_ABOVE_RUNS and not observer.confirm(f"Start {count(runs, 'run')}?"):
         raise InputError("nothing was started. Try a pilot first, with --max-runs.")
+
+
+def _refuse_unconfined(experiment: Experiment, no_sandbox: str | None) -> None:
+    """Refuse to run what an agent may have written with all the user's rights, unless the experiment says so."""
+    agents = [one.agent for one in experiment.variants.values() if one.agent.sandbox and one.agent.tools != []]
+    kinds = {agent.kind for agent in agents}
+    if experiment.isolation == "swap" and "claude-code" in kinds and (hook := own_hook_without_a_shell()):
+        raise InputError(
+            f"your hook `{hook}` has `args`, so it would run outside the sandbox. "
+            "Write it as one `command`, or use isolation: private."
+        )
+    if not no_sandbox:
+        return
+    has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
+    if "acp" in kinds:
+        what = "the ACP agent"
+    elif "claude-code" in kinds and (has_commands or hooks_that_will_run(experiment)):
+        what = "checks" if has_commands else "hooks"
+    else:
+        return
+    raise InputError(f"{what} would run unconfined: {no_sandbox}. Or accept that with `sandbox: false`.")
 
 
 def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
@@ -80,19 +103,16 @@ def _cautions(experiment: Experiment, no_sandbox: str | None) -> Iterator[str]:
         yield f"No prompt's workspace has {listing(withheld)}, since a hidden test or solution is taken from there."
     agents = [variant.agent for variant in variants if variant.agent.kind == "claude-code"]
     others = [variant.agent for variant in variants if variant.agent.kind == "acp"]
-    if any(agent.sandbox for agent in others) and no_sandbox:
-        yield f"The ACP agent will run unconfined, and be denied the commands that it asks to run: {no_sandbox}."
-    elif any("Bash" not in agent.allowed_tools for agent in others):
+    if any("Bash" not in agent.allowed_tools for agent in others):
         yield "The ACP agent may run no command, unless `allowed_tools` has Bash."
     if any(not agent.sandbox for agent in (*agents, *others)):
         yield "The sandbox is off: the agent may do whatever its permission rules allow, anywhere."
-    has_commands = any(check.command for checks in experiment.scoring.checks.values() for check in checks)
     if any(agent.sandbox and agent.tools != [] for agent in agents) and no_sandbox:
-        unconfined = ", and command checks will run unconfined" if has_commands else ""
-        yield f"The agent's shell commands will be denied{unconfined}: {no_sandbox}."
+        yield f"The agent's shell commands will be denied: {no_sandbox}."
     if agents:
+        where = "in" if all(agent.sandbox for agent in agents) and not no_sandbox else "outside"
         for hook, owners in hooks_that_will_run(experiment).items():
-            yield f"This hook will run, outside the sandbox ({listing(owners)}): {hook}"
+            yield f"This hook will run, {where} the sandbox ({listing(owners)}): {hook}"
     if experiment.isolation == "swap":
         paths = {short_path(path) for variant in variants for path in files_of(variant)}
         yield f"Swapping {listing(sorted(paths)) or 'no files'}. The originals are backed up under ~/.claude/backups."

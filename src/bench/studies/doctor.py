@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from bench.agents.access import find_access
 from bench.agents.sandbox import why_no_sandbox
@@ -14,6 +15,7 @@ from bench.experiment.catalogue import DEFAULT_JUDGE_MODEL
 from bench.experiment.kinds import FOR_ACP
 from bench.experiment.model import Agent
 from bench.experiment.schema.fields import Endpoint
+from bench.store.records import Run
 from bench.studies.inputs import load
 from bench.studies.run import run
 from bench.words import dollars, listing
@@ -32,8 +34,7 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
     if experiment is not None:
         loaded = load(experiment)
         agent = loaded.variants[loaded.scoring.baseline].agent
-    reason = why_no_sandbox()
-    yield Finding("sandbox", not reason, f"{reason}. Until then, shell commands are denied." if reason else "available")
+    yield _sandbox()
     try:
         yield Finding("credential", True, find_access(agent, None).description)
     except BenchError as error:
@@ -43,26 +44,20 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
     if agent.kind == "harbor":
         yield Finding("call", True, "none is made for Harbor. `bench run --max-runs 1` tries one task")
         return
-    tools = ["Bash"] if agent.kind == "claude-code" else []  # so that the sandbox starts
     is_acp, keys = agent.kind == "acp", ("system_prompt", "user_claude_md", "claude_md")
     connection = agent.model_dump(include={*Endpoint.model_fields, *FOR_ACP}, exclude_none=True)
     trial = {
-        "agent": connection if is_acp else connection | {"tools": tools},
+        "agent": connection if is_acp else connection | {"tools": []},
         "limits": {"max_turns": 1, "minutes": 1},
         "max_wait": "0s",
         "stall_after": "60s",
         "variants": {"trial": {key: {"text": "Be brief."} for key in keys if not is_acp}},
         "prompts": ["Reply with the one word: ready"],
     }
-    with tempfile.TemporaryDirectory() as name:
-        (file := Path(name) / "doctor.json").write_text(json.dumps(trial))
-        try:
-            [result] = run(file, results=Path(name) / "results").runs()
-        except Interrupted:
-            raise Interrupted("interrupted.") from None
-        except BenchError as error:
-            yield Finding("call", False, error.cause if isinstance(error, Stopped) else str(error))
-            return
+    result = _run_once(trial, rehearse=False)
+    if isinstance(result, str):
+        yield Finding("call", False, result)
+        return
     yield Finding(
         "call", True, f"{result.model} answered through {result.agent_version} for {dollars(result.cost_usd)}"
     )
@@ -70,3 +65,25 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Finding]:
     yield Finding(
         "isolation", True, proof if result.is_verified else "it had an empty home; what loaded is not verified"
     )
+
+
+def _sandbox() -> Finding:
+    if reason := why_no_sandbox():
+        return Finding("sandbox", False, f"{reason}. Until then, shell commands are denied.")
+    trial = {"agent": {"model": DEFAULT_JUDGE_MODEL}, "variants": {"trial": {}}, "prompts": ["Hello."]}
+    result = _run_once(trial, rehearse=True)  # every batch first runs a command in its sandbox
+    if isinstance(result, str):
+        return Finding("sandbox", False, result)
+    return Finding("sandbox", True, "a command ran in it")
+
+
+def _run_once(trial: dict[str, Any], *, rehearse: bool) -> Run | str:
+    """Return the run, or why there is none."""
+    with tempfile.TemporaryDirectory() as name:
+        (file := Path(name) / "doctor.json").write_text(json.dumps(trial))
+        try:
+            return next(run(file, rehearse=rehearse, results=Path(name) / "results").runs())
+        except Interrupted:
+            raise Interrupted("interrupted.") from None
+        except BenchError as error:
+            return error.cause if isinstance(error, Stopped) else str(error)

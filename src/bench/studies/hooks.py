@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
+from bench.agents.claude_code.hook_settings import hooks_in
 from bench.experiment.config_folder import markdown_files
 from bench.experiment.document import read_claude_json
 from bench.experiment.files import CONFIG_FOLDER, File, user_config_folder
@@ -23,13 +25,24 @@ def hooks_that_will_run(experiment: Experiment) -> dict[str, list[str]]:
     """Each hook, with where it comes from."""
     found: dict[str, list[str]] = {}
     for owner, text in dict.fromkeys(_sources(experiment)):
-        with suppress(ValueError, AttributeError, TypeError):  # Claude Code reports what is malformed
-            for event, groups in (front_matter(text) or json.loads(text)).get("hooks", {}).items():
-                for hook in (hook for group in groups for hook in group.get("hooks", ())):
-                    action = hook.get("command") or hook.get("url") or hook.get("prompt")
-                    owners = found.setdefault(f"{event}: {action}".replace(CONFIG_FOLDER, "~/.claude"), [])
-                    owners += [] if owner in owners else [owner]
+        for event, hook in _hooks(text):
+            action = hook.get("command") or hook.get("url") or hook.get("prompt")
+            owners = found.setdefault(f"{event}: {action}".replace(CONFIG_FOLDER, "~/.claude"), [])
+            owners += [] if owner in owners else [owner]
     return found
+
+
+def own_hook_without_a_shell() -> str | None:
+    """Find a hook with `args` in the user's real files. Nothing can confine one that bench doesn't deliver."""
+    hooks = (hook for text in _own_texts() for _, hook in _hooks(text))
+    return next((str(hook.get("command")) for hook in hooks if "args" in hook), None)
+
+
+def _hooks(text: str) -> list[tuple[str, dict[str, Any]]]:
+    with suppress(ValueError, AttributeError):  # Claude Code reports what is malformed
+        events = (front_matter(text) or json.loads(text)).get("hooks", {})
+        return [(event, hook) for event, groups in events.items() for hook in hooks_in({"hooks": {event: groups}})]
+    return []
 
 
 def _sources(experiment: Experiment) -> Iterator[tuple[str, str]]:
@@ -44,9 +57,13 @@ def _sources(experiment: Experiment) -> Iterator[tuple[str, str]]:
         files = (file for path, file in tree.items() if file and MAY_HOLD_HOOKS.fullmatch(path))
         yield from ((owner, experiment.contents.text(file).replace("\r\n", "\n")) for file in files)
     if experiment.isolation == "swap":
-        config = user_config_folder()
-        plugins = install_folders(config, read_claude_json(config / "settings.json").get("enabledPlugins"))
-        for root in (config, *filter(None, plugins.values())):
-            paths = [root / name for name in JSON_FILES if (root / name).is_file()]
-            paths += [path for name in WITH_FRONT_MATTER for path in markdown_files(root / name).values()]
-            yield from (("your configuration", path.read_text("utf-8-sig", "replace")) for path in paths)
+        yield from (("your configuration", text) for text in _own_texts())
+
+
+def _own_texts() -> Iterator[str]:
+    config = user_config_folder()
+    plugins = install_folders(config, read_claude_json(config / "settings.json").get("enabledPlugins"))
+    for root in (config, *filter(None, plugins.values())):
+        paths = [root / name for name in JSON_FILES if (root / name).is_file()]
+        paths += [path for name in WITH_FRONT_MATTER for path in markdown_files(root / name).values()]
+        yield from (path.read_text("utf-8-sig", "replace") for path in paths)

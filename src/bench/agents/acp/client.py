@@ -10,8 +10,9 @@ from acp import RequestError
 from acp.schema import AllowedOutcome, DeniedOutcome, ReadTextFileResponse, RequestPermissionResponse
 
 from bench.agents.acp.recorder import Recorder, ToolCall
+from bench.agents.paths import is_open
 from bench.agents.protocol import Surroundings, Task
-from bench.agents.sandbox import is_within
+from bench.agents.temporary import temporary_folder
 from bench.experiment.files import locate
 from bench.experiment.schema.experiment import Sandbox
 
@@ -25,10 +26,11 @@ class Client:
         self.agent, self.recorder, self.is_confined = task.variant.agent, recorder, is_confined
         self.workspace = task.folder / "workspace"
         extra = Sandbox.of(self.agent.sandbox)
-        self.writable = [self.workspace, task.folder / "tmp", task.folder / "home", *map(Path, extra.write)]
+        self.writable = [self.workspace, temporary_folder(task.folder), task.folder / "home", *map(Path, extra.write)]
         self.readable = [*self.writable, task.folder / "config", *map(Path, extra.read)]
         files = surroundings.experiment.workspace_files(task.variant, task.prompt)
-        self.secret = [self.workspace / path for path, file in files.items() if file.kind == "concealed"]
+        secret = [self.workspace / path for path, file in files.items() if file.kind == "concealed"]
+        self.hidden = [*surroundings.unreadable, *secret]
         self.servers = task.variant.mcp_servers
 
     async def session_update(self, **_: Any) -> None:
@@ -70,7 +72,7 @@ class Client:
 
     def _may(self, path: str, folders: list[Path]) -> bool:
         real = Path(os.path.realpath(locate(path.replace("\0", ""), self.workspace)))
-        return not self.agent.sandbox or (is_within(real, folders) and real not in self.secret)
+        return not self.agent.sandbox or is_open(real, folders, self.hidden)
 
     async def read_text_file(
         self, path: str, line: int | None = None, limit: int | None = None, **_: Any

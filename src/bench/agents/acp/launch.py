@@ -1,6 +1,5 @@
 """The command line and environment of one ACP agent, in a home folder of its own."""
 
-import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -15,19 +14,18 @@ from bench.agents.acp.dialect import Dialect
 from bench.agents.acp.gemini import Gemini
 from bench.agents.delivery import filled_in, write_tree
 from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.sandbox import confinement
-from bench.agents.shell_environment import program_folders, shell_environment
-from bench.agents.temporary import temporary_folder
+from bench.agents.reach import files_named_in
+from bench.agents.sandbox import Confinement, is_confining
+from bench.agents.shell_environment import PROXY, program_folders, shell_environment
+from bench.agents.temporary import SYSTEM_TMP, temporary_folder
 from bench.experiment.config_paths import redirected
 from bench.experiment.files import locate
 from bench.experiment.model import Variant
-from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import expanded
 
 # These would lead an agent back to the user's own configuration, or apply to every variant unseen.
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
 KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_\w+|CERT_STORE)")
-OTHER_AGENTS = (".codex", ".gemini")
 DIALECTS = (Gemini, Codex)
 TOKEN = re.compile(r"[\w.~+/-]{24,}")
 
@@ -59,7 +57,7 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         private_home.link(home, str(login.relative_to(Path.home())), login)
 
     shell = shell_environment(experiment, variant, task.prompt, folder, secrets)
-    unwanted = shell.withheld | shell.dropped
+    unwanted = {name for name in shell.withheld | shell.dropped if not (PROXY.fullmatch(name) or KEPT.fullmatch(name))}
     env = environment.of_a_command(agent, folder, surroundings, lambda name: name in unwanted or _is_configuring(name))
     env |= {name: value for name, value in shell.added.items() if name not in agent.env}
     env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
@@ -78,11 +76,14 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     command = [_program(agent.command[0]), *agent.command[1:]]
     words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
     words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
-    own = Sandbox.of(agent.sandbox)
-    rights = Sandbox(read=[*own.read, *_code_of(words)], write=[*own.write, *map(str, logins)], network=["*"])
-    hidden = [*surroundings.unreadable, *(path for name in OTHER_AGENTS if (path := Path.home() / name).exists())]
-    prefix = confinement(folder, agent.sandbox and rights, hidden, program_folders(experiment))
-    return Launch([*prefix, *command], env, servers, bool(prefix), dialect, shell.withheld - env.keys())
+    is_confined = is_confining(agent.sandbox)
+    if is_confined:
+        confinement = Confinement.of_a_run(folder, agent.sandbox, surroundings.unreadable, program_folders(experiment))
+        confinement.set("read", *files_named_in(words, [SYSTEM_TMP, *surroundings.unreadable]))
+        confinement.set("write", folder, *logins)
+        confinement.network = "whole"  # for its model's API, wherever that is
+        command = [*confinement.command(), *command]
+    return Launch(command, env, servers, is_confined, dialect, shell.withheld - env.keys())
 
 
 def _deliver(variant: Variant, folder: Path, surroundings: Surroundings) -> None:
@@ -104,19 +105,6 @@ def _program(name: str) -> str:
     if not (found := shutil.which(name)):
         raise Fault("set_up", f"there is no program {name!r}. Install it, or correct `command`")
     return found
-
-
-def _code_of(words: list[str]) -> list[str]:
-    """What must stay readable for these programs to start, even if it lies in the experiment's folder."""
-    needed = []
-    for named in (Path(word) for word in words if word.startswith("/") and os.path.isfile(word)):  # noqa: PTH113
-        for path in {named, named.resolve()}:
-            packages = (
-                up for up in reversed(path.parents) if up.name == "node_modules" or (up / "pyvenv.cfg").exists()
-            )
-            if (package := next(packages, None)) or not path.is_symlink():
-                needed.append(str(package or path))
-    return needed
 
 
 def _server(name: str, config: dict[str, Any]) -> Any:

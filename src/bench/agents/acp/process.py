@@ -48,7 +48,7 @@ async def started(launch: Launch, folder: Path) -> AsyncIterator[Process]:
     try:
         yield process
     finally:
-        end_processes(folder)
+        end_processes(folder, group=child.pid)
         sifting.cancel()
         await asyncio.wait([sifting])
         with suppress(TimeoutError):

@@ -7,13 +7,16 @@ from typing import Any
 
 from bench.agents.access import KEYS
 from bench.agents.claude_code.files import config_folder, executable
+from bench.agents.paths import is_within
 from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.sandbox import has_private_tmp, is_within, toolchains_within, why_no_sandbox
-from bench.agents.shell_environment import program_folders, shell_environment
-from bench.agents.temporary import SYSTEM_TMP, still_visible, temporary_folder
+from bench.agents.reach import shown_within, toolchains_within
+from bench.agents.sandbox import has_private_tmp, is_confining
+from bench.agents.shell_environment import PROXY, program_folders, shell_environment
+from bench.agents.temporary import SYSTEM_TMP, temporary_folder
 from bench.agents.traces import project_folder
 from bench.experiment.draft import patched
 from bench.experiment.files import CONFIG_FOLDER, locate, user_config_folder
+from bench.experiment.model import Agent
 from bench.experiment.project_config import SETTINGS_FILES
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets import holds_secret
@@ -33,13 +36,17 @@ def without_wider_rights(settings: dict[str, Any]) -> dict[str, Any]:
     return narrowed
 
 
+def has_shell(agent: Agent) -> bool:
+    return agent.tools is None or any(tool in agent.tools for tool in (*SHELL_TOOLS, "default"))
+
+
 class Bounds:
     def __init__(self, task: Task, folder: Path, surroundings: Surroundings) -> None:
         self.agent, self.folder, self.surroundings = task.variant.agent, folder, surroundings
         self.workspace = folder / "workspace"
         self.extra = Sandbox.of(self.agent.sandbox)
         experiment = surroundings.experiment
-        in_own_config = experiment.isolation == "swap"
+        self.in_own_config = in_own_config = experiment.isolation == "swap"
         self.config = user_config_folder() if in_own_config else config_folder(folder)
         self.home, self.tmp = folder / "home", temporary_folder(folder)
         self.programs = program_folders(experiment)
@@ -70,7 +77,8 @@ class Bounds:
         self.loaded_settings = [_read_settings(file) for file in files]
         self.secret_variables = {*KEYS, "CLAUDE_CODE_OAUTH_TOKEN", *surroundings.secrets.variables}
         self.set_by_settings: set[str] = set()
-        for settings in (*self.loaded_settings, surroundings.secrets.reveal(task.variant.settings)):
+        self.all_settings = [*self.loaded_settings, surroundings.secrets.reveal(task.variant.settings)]
+        for settings in self.all_settings:
             env = settings["env"] if isinstance(settings.get("env"), dict) else {}
             found = {name: str(value) for name, value in env.items() if holds_secret(name, str(value))}
             self.secret_variables |= found.keys()
@@ -84,23 +92,37 @@ class Bounds:
         return (self.shell.withheld | from_settings) - self.set_by_settings - self.shell.added.keys()
 
     @property
+    def withheld_from_any_shell(self) -> set[str]:
+        """The user's variables that commands start without. Claude Code's own aren't the user's, whatever they set."""
+        names = (self.shell.withheld | self.shell.dropped) - self.set_by_settings
+        names = {name for name in names if not name.startswith("CLAUDE") or name in self.secret_variables}
+        return {name for name in names if name.isascii() and name.isidentifier()}
+
+    @property
+    def unset(self) -> set[str]:
+        """Those and the secrets in settings, for the sandbox. It replaces the user's proxy with its own."""
+        names = self.withheld_from_any_shell | self.secret_variables
+        return {name for name in names if not PROXY.fullmatch(name)}
+
+    @property
     def has_private_tmp(self) -> bool:
         return self.is_sandboxed and has_private_tmp(self.extra)
 
     @property
     def is_sandboxed(self) -> bool:
-        has_shell = self.agent.tools is None or any(tool in self.agent.tools for tool in (*SHELL_TOOLS, "default"))
-        return bool(self.agent.sandbox) and has_shell and not why_no_sandbox()
+        return has_shell(self.agent) and is_confining(self.agent.sandbox)
 
     def sandbox(self) -> dict[str, Any] | None:
         if not self.is_sandboxed:
             return None
         unreadable = self.surroundings.unreadable
-        own_programs = [Path(executable()), SHELL_PREFIX]
-        needed = [*toolchains_within(unreadable, self.programs), *(p for p in own_programs if is_within(p, unreadable))]
-        if self.has_private_tmp:  # the sandbox puts an empty, writable folder in the place of one that it hides
+        if not is_within(SYSTEM_TMP, self.readable):  # on Linux, an empty and writable folder takes its place
             unreadable = [SYSTEM_TMP, *unreadable]
-            needed += still_visible([*self.programs, *own_programs])
+        needed = toolchains_within(unreadable, self.programs)
+        needed = [*needed, *shown_within(unreadable, [Path(executable()), SHELL_PREFIX])]
+        # A folder that is hidden with its parent needn't be named to the model.
+        shown = [*self.readable, *needed]
+        unreadable = [one for one in unreadable if is_within(one, shown) or not is_within(one.parent, unreadable)]
         return {
             "enabled": True,
             "failIfUnavailable": True,
@@ -119,7 +141,7 @@ class Bounds:
                 "allowManagedDomainsOnly": True,
                 "allowAllUnixSockets": False,
             },
-            "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in sorted(self.secret_variables)]},
+            "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in sorted(self.unset)]},
         }
 
     def _opened_by_settings(self) -> list[str]:

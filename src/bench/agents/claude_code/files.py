@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from bench.agents.claude_code.hook_settings import using_a_shell
 from bench.agents.delivery import write_tree
 from bench.agents.protocol import Fault
 from bench.experiment.config_paths import redirected
@@ -57,4 +58,7 @@ def write_plugins(variant: Variant, folder: Path, contents: Contents, secrets: S
 
 
 def _write(tree: Tree, root: Path, variant: Variant, folder: Path, contents: Contents, secrets: Secrets) -> None:
-    write_tree(tree, root, contents, secrets, lambda data: redirected(data, variant.redirects, config_folder(folder)))
+    def edit(data: bytes) -> bytes:
+        return using_a_shell(redirected(data, variant.redirects, config_folder(folder)))
+
+    write_tree(tree, root, contents, secrets, edit)

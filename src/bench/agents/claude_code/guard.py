@@ -13,13 +13,14 @@ from claude_agent_sdk import HookContext, HookInput, HookJSONOutput
 
 from bench.agents.claude_code.bounds import SHELL_TOOLS, Bounds, strings_at
 from bench.agents.claude_code.files import config_folder
-from bench.agents.sandbox import is_within
-from bench.agents.temporary import SYSTEM_TMP, private_tmp, still_visible
+from bench.agents.paths import folded, is_open, is_within
+from bench.agents.temporary import SYSTEM_TMP, private_tmp
 from bench.experiment.files import locate
 
 READ_TOOLS = ("Read", "Glob", "Grep", "LSP")
 WRITE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
+CLOCK_TICK_NS = 10_000_000  # of the file system, within which two changes get the same time
 OUTWARD_TOOLS = ("mcp__*", "*McpResource*", "WebFetch", "WebSearch", "RemoteTrigger", "PushNotification", "Artifact*")
 
 
@@ -37,14 +38,24 @@ class Guard:
             return _decision("deny", "Denied: this call's arguments are malformed.")
         if refusal:
             return _decision("deny", f"Denied: {refusal}")
+        if tool in (*SHELL_TOOLS, *WRITE_TOOLS):
+            self._mark_first_action()
         if tool not in (*READ_TOOLS, *WRITE_TOOLS):
             return {}
         # Nobody is there to say yes to a skill's own files, or to a folder that the experiment opened.
         opened = self.bounds.readable if tool in READ_TOOLS else self.bounds.writable
-        is_open = is_within(_target(arguments, cwd), [path for path in opened if path != self.bounds.workspace])
+        is_given = is_within(_target(arguments, cwd), [path for path in opened if path != self.bounds.workspace])
         if arguments is not call["tool_input"]:
-            return _decision("allow" if is_open else "deny", "This path means the run's own copy.", arguments)
-        return _decision("allow", "This folder is open to the run.") if is_open else {}
+            return _decision("allow" if is_given else "deny", "This path means the run's own copy.", arguments)
+        return _decision("allow", "This folder is open to the run.") if is_given else {}
+
+    def _mark_first_action(self) -> None:
+        """prefix.sh starts no server once a file is newer than this mark."""
+        mark = self.bounds.folder / "private/first-action"
+        if not mark.exists():
+            mark.touch()
+            before = mark.stat().st_mtime_ns - CLOCK_TICK_NS
+            os.utime(mark, ns=(before, before))
 
     def _redirected(self, tool: str, arguments: dict[str, Any], cwd: Path) -> dict[str, Any]:
         """Point a file tool at what the shell would find. Claude Code itself keeps the real home and the real /tmp."""
@@ -61,14 +72,15 @@ class Guard:
             private = self.bounds.home / path.relative_to(Path.home())
             is_there = private.exists() and private.resolve().is_relative_to(self.bounds.home)
             return arguments | {key: str(private)} if is_there else arguments
-        real = [*still_visible(self.bounds.programs), *self.bounds.surroundings.unreadable]
-        if self.bounds.has_private_tmp and SYSTEM_TMP in path.parents and not is_within(path, real):
+        is_hidden = is_within(path, self.bounds.surroundings.unreadable)
+        if self.bounds.has_private_tmp and SYSTEM_TMP in path.parents and not is_hidden:
             return arguments | {key: str(private_tmp(self.bounds.folder) / path.relative_to(SYSTEM_TMP))}
         return arguments
 
     def refusal(self, tool: str, arguments: dict[str, Any], cwd: Path) -> str | None:
         if not self.agent.sandbox:
             return None
+        hidden = self.bounds.surroundings.unreadable
         if tool in SHELL_TOOLS:
             if not self.bounds.is_sandboxed:
                 return "shell commands are unavailable in this session."
@@ -76,13 +88,15 @@ class Guard:
                 return "this command would run outside the sandbox."
         elif tool in READ_TOOLS:
             target = _target(arguments, cwd)
-            if not is_within(target, self.bounds.readable) or target in self.bounds.secret:
+            if not is_open(target, self.bounds.readable, [*hidden, *self.bounds.secret]):
                 return "that path is outside the working directory."
         elif tool in WRITE_TOOLS:
             target = _target(arguments, cwd)
-            if not is_within(target, [*self.bounds.writable, config_folder(self.bounds.folder) / "plans"]):
+            if not is_open(target, [*self.bounds.writable, config_folder(self.bounds.folder) / "plans"], hidden):
                 return "that path is outside the working directory."
-            if target.match(".claude/settings*.json"):  # Claude Code would reload it, and run its hooks unconfined
+            if folded(target).match(
+                ".claude/settings*.json"
+            ):  # Claude Code would reload it, and run its hooks unconfined
                 return "Claude Code's settings can't be changed in this session."
         elif any(fnmatchcase(tool, pattern) for pattern in OUTWARD_TOOLS) and not self._is_allowed(tool, arguments):
             return "this tool is not permitted in this session."

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +17,13 @@ from bench.agents.claude_code import files
 from bench.agents.claude_code.account import NO_ACCOUNT_SYNC, write_profile
 from bench.agents.claude_code.bounds import SHELL_PREFIX, Bounds, without_wider_rights
 from bench.agents.claude_code.files import executable
+from bench.agents.claude_code.hook_settings import use_a_shell
+from bench.agents.claude_code.hooks import NO_NEW_SETTINGS, confining_script
 from bench.agents.delivery import filled_in
 from bench.agents.private_home import link, mirror_home
 from bench.agents.processes import MARK
 from bench.agents.protocol import Question, Surroundings, Task
+from bench.agents.sandbox import is_confining
 from bench.agents.temporary import private_tmp, temporary_folder
 from bench.experiment.config_paths import HOME_MENTION
 from bench.experiment.draft import CREDENTIAL_VARIABLES, patched
@@ -35,7 +37,7 @@ KEPT = re.compile(
     r"|CLAUDE_AGENT_SDK_VERSION"
 )
 # What a run's isolation rests on, so that no loaded settings file may change it.
-PINNED = ("CLAUDE_ENV_FILE", "CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
+PINNED = (MARK, "CLAUDE_ENV_FILE", "CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
 # Claude Code finds the Bedrock and Vertex names of these models only by their dated ids.
 DATED_IDS = {
     "claude-haiku-4-5": "claude-haiku-4-5-20251001",
@@ -117,14 +119,14 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
 
     own_settings = filled_in(variant.settings, config, secrets)
     own_settings = without_wider_rights(own_settings) if agent.sandbox else own_settings
+    use_a_shell(own_settings)
     if in_own_config:
         top_settings = own_settings
         options.extra_args["no-session-persistence"] = None
     else:
         top_settings = NO_ACCOUNT_SYNC | _against_live_mentions(task, surroundings)
-        mirror_home(hook_home := folder / "private/home", config)
-        options.env["BENCH_HOOK_HOME"] = str(hook_home)
-        _give_hooks_a_home(own_settings, hook_home)
+        mirror_home(home := folder / "private/home", config)
+        options.env["BENCH_UNCONFINED_HOME"] = str(home)
         files.write_config(variant, own_settings, folder, contents, secrets)
     plugins = files.write_plugins(variant, folder, contents, secrets)
     options.plugins = [{"type": "local", "path": str(path)} for path in plugins]
@@ -145,6 +147,8 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
         top_settings = patched(top_settings, {"sandbox": sandbox})
         # No lower layer can loosen this one. It changes what the model is told, so every variant gets it.
         options.extra_args["managed-settings"] = json.dumps({"sandbox": sandbox})
+    if is_confining(agent.sandbox):
+        top_settings = patched(top_settings, NO_NEW_SETTINGS)
     # A loaded settings file outranks the environment, and could change the endpoint or the account that pays.
     pinned = dict.fromkeys(CREDENTIAL_VARIABLES, "") | access.env
     pinned |= {name: options.env[name] for name in PINNED if name in options.env}
@@ -179,23 +183,19 @@ def _private_file(folder: Path, name: str, text: str) -> str:
 def _shell(bounds: Bounds) -> dict[str, str]:
     """Give the shell its home and its variables. Claude Code's own HOME stays, since the login is found through it."""
     link(bounds.home, ".claude", bounds.config)
-    unset = sorted((bounds.shell.withheld | bounds.shell.dropped) - bounds.set_by_settings)
-    lines = [f"unset {name}" for name in unset if name.isidentifier()]
-    lines += [f"export {name}={shlex.quote(value)}" for name, value in bounds.shell.added.items()]
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in bounds.shell.added.items()]
+    if not bounds.is_sandboxed:  # the sandbox does this itself
+        lines = [*(f"unset {name}" for name in sorted(bounds.withheld_from_any_shell)), *lines]
+    env_file = _private_file(bounds.folder, "env.sh", "".join(f"{line}\n" for line in lines))
+    if is_confining(bounds.agent.sandbox):
+        _private_file(bounds.folder, "confine.sh", confining_script(bounds, env_file))
     return {
-        "CLAUDE_ENV_FILE": _private_file(bounds.folder, "env.sh", "".join(f"{line}\n" for line in lines)),
+        "XDG_CACHE_HOME": str(bounds.folder / "private/cache"),  # or the servers' logs would go in the real home
+        "BENCH_USERS_CACHE": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+        "CLAUDE_ENV_FILE": env_file,
         "CLAUDE_CODE_SHELL_PREFIX": str(SHELL_PREFIX),
         "BENCH_TMP": str(private_tmp(bounds.folder)) if bounds.has_private_tmp else "",
     }
-
-
-def _give_hooks_a_home(settings: dict[str, Any], home: Path) -> None:
-    """A hook with `args` is started with no shell, and so not through the prefix that sets HOME for the others."""
-    with suppress(AttributeError, TypeError, KeyError):  # Claude Code says what is malformed
-        groups = [group for groups in settings["hooks"].values() for group in groups]
-        for hook in (hook for group in groups for hook in group.get("hooks", ()) if "args" in hook):
-            hook["args"] = [f"HOME={home}", hook["command"], *hook["args"]]
-            hook["command"] = "env"
 
 
 def _against_live_mentions(task: Task, surroundings: Surroundings) -> dict[str, Any]:

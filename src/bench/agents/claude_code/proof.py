@@ -102,8 +102,8 @@ class Proof:
         return self.experiment.users_path(name, self.variant, self.task.prompt)
 
     def _in_users_terms(self, text: str) -> str:
-        text = text.replace(f"{self.folder}/private/home/.claude", str(self.config))
-        text = text.replace(f"{self.folder}/private/home", "~")
+        for home in (self.folder / "home", self.folder / "private/home"):
+            text = text.replace(f"{home}/.claude", str(self.config)).replace(str(home), "~")
         path = rf"{re.escape(str(self.folder))}/(?:config/\.claude|workspace|plugins)/[\w./@-]*\w"
         return excerpt(re.sub(path, lambda match: self._shown(self._name(Path(match[0]))), text), 400).rstrip(".")
 
@@ -162,5 +162,7 @@ class Proof:
         self.note(f"a {result['hook_event']} hook {how}: {cause}")
 
     def check(self) -> None:
+        if (self.folder / "private/server-refused").exists():
+            self.note("an MCP server wasn't started after the agent had changed files, which it might have run")
         if self.problem:
             raise Fault("wrong_load", f"in the variant {self.variant.name!r}, {self.problem}")

@@ -1,0 +1,78 @@
+"""One free run against a simulated endpoint: does the agent's shell work here, and do its settings reach the API?"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bench.agents.claude_code.bounds import has_shell
+from bench.agents.protocol import Fault, Surroundings, Task
+from bench.agents.registry import make_agent
+from bench.agents.rehearsal import Endpoint, Exchange, encode
+from bench.agents.sandbox import is_confining
+from bench.agents.simulated_model import Json
+from bench.experiment.model import Agent, Prompt, Variant
+from bench.words import excerpt
+
+COMMAND = "echo ready > probe.txt && cat probe.txt"
+CHECKED = ("thinking", "effort", "max_tokens")
+REQUEST_SETTINGS = ("env", "effortLevel", "alwaysThinkingEnabled")  # these can outrank the agent's
+_proven_shells: set[str] = set()
+
+
+class ProbeEndpoint(Endpoint):
+    def __init__(self, runs_command: bool) -> None:
+        super().__init__()
+        self.runs_command = runs_command
+        self.requests: list[Json] = []
+
+    def answer(self, exchange: Exchange, request: Json) -> None:
+        self.requests.append(request)
+        block: Json = {"type": "text", "text": "Done."}
+        if self.runs_command and len(self.requests) == 1:
+            block = {"type": "tool_use", "name": "Bash", "input": {"command": COMMAND}}
+        exchange.send(encode(request, [block]))
+
+
+def reduced(variant: Variant) -> Variant:
+    """Keep only what the probe is about. Variants that are then equal need one probe."""
+    agent = variant.agent
+    kept = agent.model_dump(include={"model", "sandbox", *CHECKED})
+    settings = {key: variant.settings[key] for key in REQUEST_SETTINGS if key in variant.settings}
+    return Variant(name="probe", agent=Agent(**kept, tools=["Bash"] if has_shell(agent) else []), settings=settings)
+
+
+async def probe(variant: Variant, folder: Path, surroundings: Surroundings) -> list[str]:
+    """List the settings that don't arrive. Raises Fault if the sandbox can't run a command."""
+    variant = reduced(variant)
+    shell = repr((variant.agent.sandbox, os.environ.get("PATH")))
+    runs_command = has_shell(variant.agent) and is_confining(variant.agent.sandbox) and shell not in _proven_shells
+    if not runs_command and not any(getattr(variant.agent, key) for key in CHECKED):
+        return []
+    (folder / "workspace").mkdir()
+    experiment = surroundings.experiment.model_copy(update={"isolation": "private"})
+    with ProbeEndpoint(runs_command) as endpoint:
+        agent = make_agent("claude-code", replace(surroundings, experiment=experiment, rehearsal_url=endpoint.url))
+        transcript = await agent.run(Task(variant, Prompt(id="probe", turns=["Hello."]), folder))
+    if runs_command:
+        said = " ".join(call.text for call in transcript.tool_calls)
+        if "ready" not in said.split():
+            fix = "On Ubuntu, AppArmor may be the cause; see docs/install.md. Or set `sandbox: false`"
+            raise Fault("set_up", f"Claude Code's sandbox can't run a command here ({excerpt(said, 300)}). {fix}")
+        _proven_shells.add(shell)
+    return list(_lost_settings(variant.agent, endpoint.requests[0]))
+
+
+def _lost_settings(agent: Agent, request: Json) -> Iterator[str]:
+    thinking = request.get("thinking") or {"type": "disabled"}
+    sent: dict[str, Any] = {
+        "thinking": {"enabled": thinking.get("budget_tokens"), "disabled": "off"}.get(thinking["type"], "adaptive"),
+        "effort": (request.get("output_config") or {}).get("effort"),
+        "max_tokens": request["max_tokens"],
+    }
+    for key in CHECKED:
+        wanted = getattr(agent, key)
+        if wanted and sent[key] != wanted:
+            instead = f"`{key}: {sent[key]}`" if sent[key] else f"no `{key}`"
+            yield f"for {agent.model}, Claude Code sends {instead} in the place of `{key}: {wanted}`"
