@@ -13,14 +13,14 @@ jobs:
   gate:
     # An experiment can run commands, and a fork gets no secrets.
     if: github.event.pull_request.head.repo.full_name == github.repository
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04 # pinned: the sandbox depends on its AppArmor rules
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0 # so that origin/main is there
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - name: Install bench and the sandbox

@@ -9,13 +9,13 @@ permissions:
 
 jobs:
   bench:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04 # pinned: the sandbox depends on its AppArmor rules
     timeout-minutes: 300
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - name: Install bench and the sandbox
@@ -35,7 +35,7 @@ jobs:
           bench report
           cat reports/*/summary.md >> "$GITHUB_STEP_SUMMARY"
       # The full report quotes prompts and transcripts, so it is kept only where the repository is private.
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && github.event.repository.private }}
         with:
           name: report
