@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def home(monkeypatch, tmp_path, tmp_path_factory):
     environment = {
         "HOME": tmp_path / "home",
         "TMPDIR": scratch,
+        "PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}",  # a version manager's python3 is slow to start
         "MPLCONFIGDIR": tmp_path_factory.getbasetemp() / "matplotlib",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1,
         **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), "http://127.0.0.1:1"),

@@ -61,11 +61,14 @@ def test_the_shell_a_hook_and_a_check_get_only_toolchains_and_named_variables(ap
     assert "PRIVATE" not in api.requests[-1].text + check.output
 
 
-def test_an_acp_agent_gets_no_more(prying):
-    write({"agent.sh": f"({prying}) 2>/dev/null >&1 | tr '\\n' ' ' >&2"})
+def test_an_acp_agent_gets_no_more_and_can_write_temporary_files_under_a_long_tmpdir(prying, monkeypatch):
+    monkeypatch.setenv("TMPDIR", tempfile.mkdtemp(prefix="as-long-as-on-macos-" * 2))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setenv("OPENAI_BASE_URL", "GATEWAY")
+    write({"agent.sh": f"mktemp && touch /tmp/x && ({prying}; echo $OPENAI_BASE_URL) 2>/dev/null | tr '\\n' ' ' >&2"})
     agent = {"kind": "acp", "command": ["sh", "agent.sh"]}
 
-    with pytest.raises(bench.Stopped, match=r"protocol: STAGE=GIVEN GIVEN\."):
+    with pytest.raises(bench.Stopped, match=r"protocol: STAGE=GIVEN GIVEN ?GATEWAY\."):
         bench.run(experiment(agent=agent, env=["STAGE"]))
 
 

@@ -26,10 +26,10 @@ INSTALLATION_MARKS = ("lib", "libexec", "pyvenv.cfg")
 
 
 def hidden_paths(experiment: Experiment, results: Path, scratch: Path) -> list[Path]:
-    """List what no command may read, unless it is given a part. `scratch` holds the other runs."""
+    """List what no command may read, unless it is given a part. `scratch`, in TMPDIR, holds the other runs."""
     paths = {path for path in Path("/").iterdir() if path.name not in SYSTEM_FOLDERS and os.path.isdir(path)}  # noqa: PTH112
     paths |= {Path.home(), user_config_folder(), *map(Path, USERS_DATA), *(Path.home() / name for name in KEY_STORES)}
-    paths |= {scratch, results, results.with_name("reports")}
+    paths |= {scratch, scratch.parent, results, results.with_name("reports")}
     paths |= {Path(source.file) for source in experiment.secrets.values()}
     projects = {Path(experiment.source).parent, *map(Path, experiment.private_paths)}
     paths |= projects | {root for path in projects for root in path.parents if os.path.lexists(root / ".git")}

@@ -86,7 +86,7 @@ class Confinement:
         mounts: list[str | Path] = []
         for path, access in self._in_order():
             if access != "hidden":
-                mounts += ["--ro-bind" if access == "read" else "--bind", path, self._mount_point(path)]
+                mounts += ["--ro-bind-try" if access == "read" else "--bind-try", path, self._mount_point(path)]
             elif path == SYSTEM_TMP and self.has_private_tmp:
                 mounts += ["--bind", private_tmp(self.folder), path]
             else:

@@ -15,7 +15,7 @@ from bench.agents.delivery import remove, write_tree
 from bench.agents.paths import is_within
 from bench.agents.protocol import Surroundings
 from bench.agents.proxy import open_proxy
-from bench.agents.sandbox import Confinement, is_confining
+from bench.agents.sandbox import Confinement, is_confining, why_no_sandbox
 from bench.agents.shell_environment import for_checks, program_folders, variables_needed
 from bench.agents.temporary import temporary_folder
 from bench.experiment.files import MB, Contents
@@ -75,6 +75,9 @@ class Checker:
 
     async def _command(self, check: Check) -> Outcome:
         assert check.command
+        agent = self.variant.agent
+        if agent.sandbox and agent.tools != [] and why_no_sandbox():
+            return Outcome.unknown(f"it would have run unconfined: {why_no_sandbox()}")
         root, secrets = self.folder / "workspace", self.surroundings.secrets
         if check.files:
             await asyncio.to_thread(existing_tests.restore, root, self.original, self.solution_changes, secrets)

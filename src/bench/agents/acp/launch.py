@@ -26,6 +26,11 @@ from bench.experiment.secrets import expanded
 # These would lead an agent back to the user's own configuration, or apply to every variant unseen.
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
 KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_\w+|CERT_STORE)")
+# Without these, a key that is meant for a gateway or a cloud project would go to its maker's own API.
+ENDPOINTS = re.compile(
+    r"OPENAI_BASE_URL|GOOGLE_((GEMINI|VERTEX)_BASE_URL|GENAI_USE_VERTEXAI|CLOUD_(PROJECT|LOCATION))"
+    r"|AWS_(DEFAULT_)?REGION|CLOUD_ML_REGION"
+)
 DIALECTS = (Gemini, Codex)
 TOKEN = re.compile(r"[\w.~+/-]{24,}")
 
@@ -57,7 +62,7 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
         private_home.link(home, str(login.relative_to(Path.home())), login)
 
     shell = shell_environment(experiment, variant, task.prompt, folder, secrets)
-    unwanted = {name for name in shell.withheld | shell.dropped if not (PROXY.fullmatch(name) or KEPT.fullmatch(name))}
+    unwanted = {name for name in shell.withheld | shell.dropped if not _is_needed_for_its_api(name)}
     env = environment.of_a_command(agent, folder, surroundings, lambda name: name in unwanted or _is_configuring(name))
     env |= {name: value for name, value in shell.added.items() if name not in agent.env}
     env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
@@ -95,6 +100,10 @@ def _deliver(variant: Variant, folder: Path, surroundings: Surroundings) -> None
     write_tree(others, config, contents, secrets, lambda data: redirected(data, variant.redirects, config))
     if variant.agent.is_claude:
         private_home.link(folder / "home", ".claude", config)
+
+
+def _is_needed_for_its_api(name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in (PROXY, ENDPOINTS, KEPT))
 
 
 def _is_configuring(name: str) -> bool:
