@@ -16,6 +16,13 @@ NO_KEY = "sk-ant-none"
 PROVIDERS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")  # in Claude Code's order of preference
 OWN_KEYS = {"codex": ("CODEX_API_KEY", "OPENAI_API_KEY"), "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY")}
+AWS_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_REGION",
+)
 ACCESS_VARIABLE = re.compile(
     r"ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL|CUSTOM_HEADERS|(BEDROCK|VERTEX|FOUNDRY)_.*|DEFAULT_\w+_MODEL)"
     r"|CLAUDE_CODE_(OAUTH_TOKEN|USE_(BEDROCK|VERTEX|FOUNDRY)|SKIP_\w+_AUTH)"
@@ -55,6 +62,8 @@ def find_access(agent: Agent, rehearsal_url: str | None) -> Access:
     provider = next((name for name in PROVIDERS if env.get(name, "0") not in ("0", "false")), None)
     if agent.kind == "harbor" and provider not in (None, PROVIDERS[0]):
         raise InputError(f"Harbor doesn't pass {provider} on. Unset it, and use an API key or Bedrock.")
+    if provider == PROVIDERS[0] and agent.kind in ("acp", "harbor"):  # these inherit no key
+        env |= {name: os.environ[name] for name in AWS_VARIABLES if os.environ.get(name)}
     if provider and agent.kind != "messages":
         return Access(f"the cloud provider that {provider} selects (billed per token)", env)
     if key := next((name for name in KEYS if name in env), None):

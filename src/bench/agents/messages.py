@@ -1,8 +1,9 @@
 """The Messages API as an agent: no tools and no workspace. A variant's instructions go in the system prompt."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,22 @@ import anthropic
 import httpx2
 
 from bench.agents.access import ANTHROPIC_URL, find_access
+from bench.agents.answers import QUESTION_SECONDS, answer_from
 from bench.agents.clock import TurnClock
-from bench.agents.prices import cost_of, cost_of_calls
+from bench.agents.meter import Meter
+from bench.agents.prices import cost_of_calls
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, fault_kind
 from bench.experiment import markdown
 from bench.experiment.model import Agent, Variant
 from bench.store.records import Ending, Loaded, Step, Tokens, Transcript, Turn
 
 MAX_TOKENS = 16_000
+API_ERRORS = (anthropic.APIError, httpx2.HTTPError, aiohttp.ClientError, json.JSONDecodeError)
+# As Anthropic, Bedrock, OpenAI, vLLM and llama.cpp put it.
+TOO_LONG = re.compile(
+    r"(prompt|input) is too long|maximum context length|exceeds?.{0,30} context (limit|window|size)|^413 ",
+    re.IGNORECASE,
+)
 ENDINGS: dict[str | None, Ending] = {
     "max_tokens": "output_cap",
     "refusal": "refused",
@@ -36,32 +45,60 @@ class Messages:
         self.systems: dict[str, str] = {}
 
     async def run(self, task: Task) -> Transcript:
-        variant, settings = task.variant, task.variant.agent
-        files = variant.instruction_files
-        transcript = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=Loaded(instructions=files))
-        request, task.so_far = _request(settings, self._system(variant)), transcript
-        totals = [Tokens()]  # after each call
-        with _as_fault(transcript.tokens, settings):
-            for prompt in task.prompt.turns:
-                turn = Turn(prompt=prompt)
-                transcript.turns.append(turn)
-                request["messages"].append({"role": "user", "content": prompt})
-                clock = TurnClock(task.prompt.limits.minutes * 60, self.stall_after)
-                try:
-                    async with clock.running():
-                        await self._stream(settings, request, transcript, clock)
-                except TimeoutError:
-                    turn.ending = "time_cap"
-                turn.seconds = clock.spent
-                totals.append(transcript.tokens.model_copy())
-                if not (reply := "\n\n".join(turn.texts).strip()) and turn.ending == "completed":
-                    turn.ending = "empty"
-                if turn.ending in ("time_cap", "context_full"):
-                    break
-                request["messages"].append({"role": "assistant", "content": reply or "(no reply)"})
-        if transcript.turns[-1].ending != "time_cap":  # a cut stream never reports its tokens
-            transcript.cost_usd = cost_of_calls(totals, settings.model, settings.price)
+        variant = task.variant
+        loaded = Loaded(instructions=variant.instruction_files)
+        transcript = task.so_far = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=loaded)
+        request = _request(variant.agent, self._system(variant))
+        meter = Meter()
+        for prompt in task.prompt.turns:
+            if transcript.turns:
+                await meter.report(transcript.cost_usd)
+                meter.check()
+            request["messages"].append({"role": "user", "content": prompt})
+            turn = await self._turn(variant.agent, request, transcript, task.prompt.limits.minutes * 60)
+            if turn.ending in ("time_cap", "context_full"):
+                break
+            request["messages"].append({"role": "assistant", "content": _reply(turn) or "(no reply)"})
         return transcript
+
+    async def ask(self, question: Question, folder: Path | None) -> Answer:
+        request = _request(question.settings, "")
+        request["system"] = [{"type": "text", "text": question.system, "cache_control": {"type": "ephemeral"}}]
+        request["messages"].append({"role": "user", "content": question.text})
+        request.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": question.schema}
+        transcript = Transcript()
+        await self._turn(question.settings, request, transcript, QUESTION_SECONDS)
+        return answer_from(transcript)
+
+    async def _turn(self, settings: Agent, request: dict[str, Any], transcript: Transcript, cap: float) -> Turn:
+        """Make one call, and add its reply, tokens and cost to the transcript."""
+        turn = Turn(prompt=request["messages"][-1]["content"])
+        transcript.turns.append(turn)
+        before = transcript.tokens.model_copy()
+        clock = TurnClock(cap, self.stall_after)
+
+        def cost() -> float | None:
+            call = cost_of_calls([before, transcript.tokens], settings.model, settings.price)
+            return None if call is None else (transcript.cost_usd or 0) + call
+
+        try:
+            async with clock.running():
+                await self._stream(settings, request, transcript, clock)
+        except TimeoutError:
+            turn.ending = "time_cap"
+        except API_ERRORS as error:
+            fault = _fault(error)
+            # A first turn that is too long is the experiment's doing. A later one is the model's, by its replies.
+            has_filled_the_context = fault.kind == "rejected" and TOO_LONG.search(str(fault))
+            if not has_filled_the_context or len(transcript.turns) == 1:
+                fault.cost_usd = cost() if transcript.tokens != Tokens() else 0
+                raise fault from error
+            turn.ending = "context_full"
+        turn.seconds = clock.spent
+        if turn.ending == "completed" and not _reply(turn):
+            turn.ending = "empty"
+        transcript.cost_usd = None if turn.ending == "time_cap" else cost()  # a cut stream never reports its tokens
+        return turn
 
     async def _stream(self, settings: Agent, request: dict[str, Any], transcript: Transcript, clock: TurnClock) -> None:
         turn, earlier, stop_reason = transcript.turns[-1], transcript.tokens.model_copy(), None
@@ -84,22 +121,6 @@ class Messages:
             raise anthropic.APIConnectionError(message="the reply was cut off", request=events.response.request)
         turn.ending = ENDINGS.get(stop_reason, "completed")
 
-    async def ask(self, question: Question, folder: Path | None) -> Answer:
-        settings, tokens = question.settings, Tokens()
-        request = _request(settings, "")
-        request["system"] = [{"type": "text", "text": question.system, "cache_control": {"type": "ephemeral"}}]
-        request["messages"].append({"role": "user", "content": question.text})
-        request["output_config"] = {"format": {"type": "json_schema", "schema": question.schema}}
-        with _as_fault(tokens, settings):
-            message = await self._client(settings).messages.create(**request)
-        if not isinstance(message, anthropic.types.Message) or message.content is None:
-            raise Fault("outage", "the endpoint's reply isn't a Messages API message", cost_usd=None)
-        _count(message.usage, Tokens(), tokens)
-        value = None
-        with suppress(ValueError):
-            value = json.loads("".join(block.text for block in message.content if block.type == "text"))
-        return Answer(value, cost_of_calls([Tokens(), tokens], settings.model, settings.price))
-
     async def close(self) -> None:
         for client in self.clients.values():
             await client.close()
@@ -107,11 +128,18 @@ class Messages:
     def _client(self, settings: Agent) -> anthropic.AsyncAnthropic:
         if (key := (settings.base_url, settings.api_key_env)) not in self.clients:
             env = find_access(settings, self.surroundings.rehearsal_url).env
-            url, api_key = env.get("ANTHROPIC_BASE_URL", ANTHROPIC_URL), env.get("ANTHROPIC_API_KEY")
+            url = env.get("ANTHROPIC_BASE_URL", ANTHROPIC_URL)
+            api_key = env.get("ANTHROPIC_API_KEY")
+            token = env.get("ANTHROPIC_AUTH_TOKEN", api_key)
+            headers: dict[str, Any] = {}
+            if "ANTHROPIC_CUSTOM_HEADERS" not in env:
+                headers = _without_custom_headers() | {"Authorization": f"Bearer {token}"}
+            if api_key and url != ANTHROPIC_URL:  # some gateways ignore a bearer token
+                headers["X-Api-Key"] = api_key
             self.clients[key] = anthropic.AsyncAnthropic(
                 base_url=url,
-                api_key=env.get("ANTHROPIC_AUTH_TOKEN", api_key),  # sent as a bearer token, which some gateways ignore
-                default_headers={"X-Api-Key": api_key} if api_key and url != ANTHROPIC_URL else None,
+                api_key=token,
+                default_headers=headers,
                 max_retries=0,  # the pool retries
                 timeout=self.stall_after,
                 http_client=anthropic.DefaultAioHttpClient(),
@@ -156,19 +184,23 @@ def _count(usage: Any, earlier: Tokens, total: Tokens) -> None:
             setattr(total, ours, getattr(earlier, ours) + value)
 
 
-@contextmanager
-def _as_fault(tokens: Tokens, settings: Agent) -> Iterator[None]:
-    try:
-        yield
-    except (anthropic.APIError, httpx2.HTTPError, aiohttp.ClientError, json.JSONDecodeError) as error:
-        status, wait, message = None, None, str(error) or type(error).__name__
-        if isinstance(error, anthropic.APIStatusError):
-            status = error.status_code
-            with suppress(KeyError, ValueError):
-                wait = float(error.response.headers["retry-after"])
-            with suppress(KeyError, TypeError):
-                message = f"{status} {error.body['error']['message']}"  # type: ignore[index]
-        cost = cost_of(tokens, settings.model, settings.price) if tokens != Tokens() else 0
-        raise Fault(
-            fault_kind(status, f"{message} {getattr(error, 'body', '')}"), message, cost_usd=cost, wait=wait
-        ) from error
+def _reply(turn: Turn) -> str:
+    return "\n\n".join(turn.texts).strip()
+
+
+def _without_custom_headers() -> dict[str, anthropic.Omit]:
+    """Take back the headers that the client reads from the environment, which are for the user's own endpoint."""
+    lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+    return {line.partition(":")[0].strip(): anthropic.omit for line in lines if ":" in line}
+
+
+def _fault(error: Exception) -> Fault:
+    status = wait = None
+    message = str(error) or type(error).__name__
+    if isinstance(error, anthropic.APIStatusError):
+        status = error.status_code
+        with suppress(KeyError, ValueError):
+            wait = float(error.response.headers["retry-after"])
+        with suppress(KeyError, TypeError):
+            message = f"{status} {error.body['error']['message']}"  # type: ignore[index]
+    return Fault(fault_kind(status, f"{message} {getattr(error, 'body', '')}"), message, wait=wait)

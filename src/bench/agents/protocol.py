@@ -16,10 +16,14 @@ FaultKind = Literal[
     "rate_limit",
     "outage",
     "unusable_reply",
+    "judge_cut_off",
+    "judge_refused",
     "rejected",
     "usage_limit",
     "credential",
     "billing",
+    "spend_limit",
+    "over_budget",
     "unknown_model",
     "wrong_load",
     "set_up",
@@ -32,6 +36,7 @@ ERRORS: dict[str | None, FaultKind] = {  # by Claude Code's name for each
     "rate_limit": "rate_limit",
 }
 CONTEXT_FULL = ("prompt_too_long", "blocking_limit")  # its reasons for ending a turn
+SPEND_LIMIT = re.compile(r"API usage limits|spend_limit_(reached|exceeded)|Budget has been exceeded", re.IGNORECASE)
 
 
 class Fault(Exception):
@@ -46,9 +51,13 @@ class Fault(Exception):
         return Fault, (self.kind, str(self)), vars(self)
 
 
-def fault_kind(status: int | None, message: str) -> FaultKind:
-    """What an HTTP status from the Messages API means. Without one, the connection failed."""
-    if status == 402 or re.search(r"credit balance|API usage limits|spend_limit_reached", message, re.IGNORECASE):
+def fault_kind(status: int | None, message: str, name: str | None = None) -> FaultKind:
+    """Classify an API's error by its words, Claude Code's `name` for it, or its status. With none, it never came."""
+    if SPEND_LIMIT.search(message):
+        return "spend_limit"
+    if name in ERRORS:
+        return ERRORS[name]
+    if status == 402 or "credit balance" in message.lower():
         return "billing"
     known: dict[int | None, FaultKind] = {401: "credential", 403: "credential", 404: "unknown_model", 429: "rate_limit"}
     is_ours = status is not None and 400 <= status < 500 and status not in (408, 409)

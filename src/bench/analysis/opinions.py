@@ -16,10 +16,19 @@ from bench.experiment.grading import win_metric
 from bench.judging.casebook import Entry, state_of
 from bench.judging.panel import Ruling
 from bench.judging.questionnaire import NO_RUBRIC
-from bench.judging.questions import CRITERIA, UNDECIDED
+from bench.judging.questions import CRITERIA, PAIRWISE, UNDECIDED
 from bench.judging.scores import Contest, metrics_fed_by
-from bench.store.records import Attempt, Run
+from bench.store.batch import Batch
+from bench.store.judge_calls import Cut, judge_calls
+from bench.store.records import Attempt, Judgement, Run
 from bench.words import count, listing
+
+CUT_NOTES: dict[Cut, str] = {
+    "reply": "Blinding cut words that repeat the configuration from {}, so the judge saw less of them.",
+    "name": "Blinding masked the name of a model, a variant or a configuration file in {}.",
+    "tool": "Blinding hid tool calls or results that show the configuration in {}.",
+    "long_tool": "The judge saw only the start and end of long tool calls or results in {}.",
+}
 
 
 class Opinions:
@@ -31,6 +40,8 @@ class Opinions:
         self.blanked: dict[str, list[str]] = defaultdict(list)  # by variant, the prompt of each such run
         self.compliance = Compliance()
         self._counts: Counter[str] = Counter()
+        self._cuts: dict[Cut, Counter[str]] = defaultdict(Counter)  # runs, by variant
+        self._shown = _cuts_by_run(scorer.batch)
         self._confidence = 0.0
         self._entries: list[Entry] = []
         self._labelled = {run for label in scorer.batch.labels for run in (label.first, label.second)}
@@ -47,12 +58,11 @@ class Opinions:
         self._entries.append(entry := Entry.of(run))
         if run.id in self._labelled:
             self._labelled_runs[run.id] = entry, scores
-        if not (opinions := [opinion for ruling in every for opinion in ruling.opinions]):
+        opinions = [opinion for ruling in every for opinion in ruling.opinions]
+        self._add_cuts(run, opinions)
+        if not opinions:
             return
         self._counts["answered"] += 1
-        self._counts["shortened"] += any(opinion.shortened for opinion in opinions)
-        if any(opinion.blanked for opinion in opinions):
-            self.blanked[run.variant].append(run.prompt)
         self._counts["misquoted"] += sum(opinion.is_misquoted for opinion in opinions)
         for ruling in every if self.judge.panel else ():
             self._add_to_panel(ruling)
@@ -64,6 +74,23 @@ class Opinions:
         if self.judge.compliance:
             loaded = self.casebook.rulebook.loaded(self.variants[run.variant], run.loaded.instructions.values())
             self.compliance.add(run.variant, run.prompt, rulings, loaded)
+
+    def _add_cuts(self, run: Run, opinions: Sequence[Judgement]) -> None:
+        cuts: set[Cut] = set()
+        if self.judge.pairwise:  # the baseline's run is shown in pairs too, though it has no opinion of its own
+            cuts.update(self._shown.get((run.id, PAIRWISE.name), ()))
+        for opinion in opinions:
+            if (run.id, opinion.kind) in self._shown:
+                cuts.update(self._shown[run.id, opinion.kind])
+                continue
+            if opinion.blanked:  # all that a batch without judge-calls.jsonl has
+                cuts.add("reply")
+            if opinion.shortened:
+                cuts.add("long_run")
+        for cut in cuts:
+            self._cuts[cut][run.variant] += 1
+        if any(opinion.blanked for opinion in opinions):
+            self.blanked[run.variant].append(run.prompt)
 
     def _add_to_panel(self, ruling: Ruling) -> None:
         if ruling.score is not None:
@@ -104,16 +131,21 @@ class Opinions:
             yield f"Judging isn't finished for {count(unjudged, 'run')}. {fix}"
         if short := self._counts["short-handed"]:
             yield f"The panel made {count(short, 'ruling')} without a judge that gave no usable reply."
-        if self.blanked:
-            runs = listing(f"{count(len(prompts), 'run')} of {name}" for name, prompts in self.blanked.items())
-            yield f"Blinding cut words that repeat the configuration from {runs}, so the judge saw less of them."
+        for cut, note in CUT_NOTES.items():
+            if runs := self._cuts.get(cut):
+                yield note.format(listing(f"{count(number, 'run')} of {name}" for name, number in runs.items()))
         for (variant, _), contests in self._contests.items():
             if fmean(contest.is_consistent for contest in contests) < STEADY:
                 yield f"{variant}: on most pairs the judge's choice followed their order, so its ties say little."
-        if shortened := self._counts["shortened"]:
+        if shortened := self._cuts["long_run"].total():
             yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
         if misquoted := self._counts["misquoted"]:
             yield f"The judge gave {count(misquoted, 'quotation')} not in the transcript. Doubt those verdicts."
+
+
+def _cuts_by_run(batch: Batch) -> dict[tuple[str, str], list[Cut]]:
+    """Return what the latest call cut, by the run's id and the kind of question."""
+    return {(run, call.kind): cuts for call in judge_calls(batch.folder) for run, cuts in call.cuts.items()}
 
 
 def _win_record(variant: str, metric: str, contests: list[Contest]) -> WinRecord:

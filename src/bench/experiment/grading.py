@@ -21,7 +21,6 @@ from bench.experiment.schema.fields import Endpoint
 from bench.experiment.schema.judge import RubricSpec
 from bench.words import suggestion
 
-JUDGE_MAX_TOKENS = 4096  # room to think, but a judge that rambles is stopped
 AXIS_SCALE, SIMILARITY_SCALE = (1, 5), (0, 10)
 ADDRESS = ("base_url", "api_key_env")
 
@@ -31,7 +30,6 @@ def resolve_judge(spec: ExperimentSpec, place: Place) -> Judge:
     defaults = {
         "model": DEFAULT_JUDGE_MODEL,
         "kind": "messages" if spec.agent.kind == "messages" else "claude-code",
-        "max_tokens": JUDGE_MAX_TOKENS,
     }
     defaults |= {key: getattr(spec.agent, key) for key in ADDRESS}  # transcripts go nowhere that the prompts didn't
     own = _member(wanted, Member(agent=Agent.model_validate(defaults)))
@@ -39,6 +37,9 @@ def resolve_judge(spec: ExperimentSpec, place: Place) -> Judge:
     for index, member in enumerate(panel):
         if member.name in (earlier.name for earlier in panel[:index]):
             raise (place / "panel" / index).error(f"{member.name} is on the panel twice. Choose another model.")
+    for agent in (member.agent for member in panel or [own]):
+        if isinstance(agent.thinking, int) and agent.max_tokens and agent.max_tokens <= agent.thinking:
+            raise place.error("`max_tokens` includes `thinking`, and leaves no room for an answer. Raise it.")
     if len(panel) < 2 and (panel or wanted.debate_rounds):
         raise (place / "panel").error("a panel, and its debate, need at least two judges. List them under `panel`.")
     if wanted.pairwise and len(spec.variants) < 2 and not spec.factors:

@@ -2,12 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from bench.experiment.files import File
 from bench.experiment.model import Experiment
-from bench.judging.quotations import GAP, Quotations
+from bench.judging.quotations import GAP, MARKS, Given, Quotations
+from bench.store.judge_calls import Cut
 from bench.store.records import Run, Step
 
 MAX_TOOL_CHARACTERS, MAX_WRITTEN_CHARACTERS = 2_000, 20_000
@@ -23,15 +25,15 @@ CITING = re.compile(rf"{CONFIG_NAME}|\b(?i:instruct\w+|rules?|guidelines?|system
 CONFIG_TOOLS = ("Skill", "ToolSearch")
 FAMILY = "(?:opus|sonnet|haiku|fable)"
 MODEL_NAME = rf"\bclaude-(?:[a-z]+-)?\d(?:[\w.-]*\w)?|\b(?:claude )?{FAMILY} ?\d(?:[.-]\d)*|\bclaude {FAMILY}\b"
-# The agent never sees a variant's name. An everyday word turns up by chance, and cutting it would harm the prose.
-EVERYDAY = re.compile(r"[a-z]{1,7}|[\d.]+|baseline|original|standard|detailed|previous|proposed|improved|treatment")
+# The agent never sees a variant's name. A plain word turns up by chance, and may be the very answer.
+EVERYDAY = re.compile(rf"(?:[^\W\d_]|[{MARKS} ])+|[\d.]+")
+EDITING_TOOLS = ("Write", "Edit", "MultiEdit")
 
 
 @dataclass(frozen=True)
 class View:
     conversation: list[dict[str, Any]]
-    is_shortened: bool
-    is_blanked: bool = False  # words of a reply were cut for repeating the configuration
+    cuts: set[Cut]
 
 
 class Blinder:
@@ -78,39 +80,34 @@ class Blinder:
         """
         for file in run.loaded.instructions.values():  # a workspace's own, or in a swap the user's
             self._learn(file)
-        given, is_blanked = Quotations(), False
-        given.learn("\n".join([known, *(turn.prompt for turn in run.turns)]))
-
-        def blind(text: str, *, is_own: bool = False) -> str:
-            nonlocal is_blanked
-            if run.folder:
-                text = re.sub(rf"{re.escape(run.folder)}(?:/workspace|\S*)", ".", text)
-            if not self.is_needed:
-                return text
-            if run.model and not EVERYDAY.fullmatch(run.model):
-                text = text.replace(run.model, GAP)
-            cut = text if is_own and keeps_echoes and not CITING.search(text) else self.quotations.cut(text, given)
-            is_blanked |= is_own and cut != text
-            return self.names.sub(GAP, cut)
-
+        given = Given("\n".join([known, *(turn.prompt for turn in run.turns)]))
+        blind = Censor(self, run, given, keeps_echoes=keeps_echoes)
+        room = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
         conversation: list[dict[str, Any]] = []
         for turn in (turn for turn in run.turns if not turn.is_command):
             conversation.append({"user": turn.prompt})
             for step in (step for step in turn.steps if not step.in_subagent):
                 if step.kind in ("text", "plan"):
-                    conversation.append({"assistant" if step.kind == "text" else "plan": blind(step.text, is_own=True)})
+                    conversation.append({"assistant" if step.kind == "text" else "plan": blind.reply(step.text)})
                 elif step.tool == "Skill" and _is_named(name := str((step.input or {}).get("skill")), asked):
                     conversation.append({"tool_call": "Skill", "input": name})
-                elif step.kind == "tool" and (shown := self._without_config(step, run) if self.is_needed else step):
-                    tool, arguments = _neutral_call(shown, asked)
-                    room = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
-                    call = {"tool_call": blind(tool), "input": _clip(blind(arguments, is_own=True), room)}
-                    conversation.append(call | {"result": _clip(blind(shown.text), MAX_TOOL_CHARACTERS)})
+                elif step.kind == "tool":
+                    shown = self._without_config(step, run, given) if self.is_needed else step
+                    if shown != step:
+                        blind.cuts.add("tool")
+                    if shown:
+                        tool, arguments = _neutral_call(shown, asked)
+                        call = {"tool_call": blind.result(tool), "input": blind.clipped(blind.reply(arguments), room)}
+                        result = blind.clipped(blind.result(shown.text), MAX_TOOL_CHARACTERS)
+                        conversation.append(call | {"result": result})
             if turn.ending != "completed":
                 conversation.append({"note": "The assistant's turn ended here, before it had finished."})
-        return replace(_fitted(conversation, most), is_blanked=is_blanked)
+        fitted = _fitted(conversation, most)
+        if fitted != conversation:
+            blind.cuts.add("long_run")
+        return View(fitted, blind.cuts)
 
-    def _without_config(self, step: Step, run: Run) -> Step | None:
+    def _without_config(self, step: Step, run: Run, given: Given) -> Step | None:
         """A look at the configuration goes whole: even a blanked one would show that there was something to read.
 
         A command that also does something else keeps that, since it may be the very thing to be judged.
@@ -118,6 +115,8 @@ class Blinder:
         arguments = step.input or {}
         if step.tool == "ExitPlanMode" or PLAN_FILE.search(str(arguments.get("file_path"))):
             return step  # in plan mode this is the answer, though it is kept in the config folder
+        if step.tool in EDITING_TOOLS and given.mentions(PurePath(str(arguments.get("file_path"))).name):
+            return step  # changing that file was the task
         own_folders = re.compile(rf"{re.escape(run.folder or '..')}/(config|plugins)|\.\./config")
 
         def names_config(text: str) -> bool:
@@ -126,11 +125,59 @@ class Blinder:
         if isinstance(command := arguments.get("command"), str) and names_config(command):
             parts = [part.strip() for part in re.split(r"&&|\|\||;|\n", command)]
             kept = [part for part in parts if not (names_config(part) and ONLY_READS.match(part))]
-            shown = {"input": {"command": "; ".join(kept)}, "text": step.text if kept == parts else ""}
-            return step.model_copy(update=shown) if any(not ONLY_READS.match(part) for part in kept if part) else None
+            if all(ONLY_READS.match(part) for part in kept if part):
+                return None
+            if kept == parts:
+                return step
+            return step.model_copy(update={"input": {"command": "; ".join(kept)}, "text": ""})
         target = json.dumps({key: value for key, value in arguments.items() if key in TARGET_KEYS})
         is_about = step.tool in CONFIG_TOOLS or names_config(target) or own_folders.search(json.dumps(arguments))
         return None if is_about else step
+
+
+class Censor:
+    """Blinds and shortens the texts of one run, and notes each kind of cut that it makes."""
+
+    def __init__(self, blinder: Blinder, run: Run, given: Given, *, keeps_echoes: bool) -> None:
+        self.blinder = blinder
+        self.run = run
+        self.given = given
+        self.keeps_echoes = keeps_echoes
+        self.cuts: set[Cut] = set()
+
+    def reply(self, text: str) -> str:
+        """Blind what the agent wrote."""
+        keeps_quotations = self.keeps_echoes and not CITING.search(text)
+        return self._blind(text, None if keeps_quotations else "reply", "name")
+
+    def result(self, text: str) -> str:
+        """Blind what a tool returned."""
+        return self._blind(text, "tool", "tool")
+
+    def clipped(self, text: str, most: int) -> str:
+        if len(text) > most:
+            self.cuts.add("long_tool")
+        return _clip(text, most)
+
+    def _blind(self, text: str, quotation: Cut | None, name: Cut) -> str:
+        """Cut quotations and names, noting each as the given kind of cut. With no kind, quotations stay."""
+        if self.run.folder:
+            text = re.sub(rf"{re.escape(self.run.folder)}(?:/workspace|\S*)", ".", text)
+        if not self.blinder.is_needed:
+            return text
+        unquoted = self.blinder.quotations.cut(text, self.given) if quotation else text
+        if quotation and unquoted != text:
+            self.cuts.add(quotation)
+        unnamed = unquoted
+        if self.run.model and not EVERYDAY.fullmatch(self.run.model):
+            unnamed = re.sub(re.escape(self.run.model), self._masked, unnamed)
+        unnamed = self.blinder.names.sub(self._masked, unnamed)
+        if unnamed != unquoted:
+            self.cuts.add(name)
+        return unnamed
+
+    def _masked(self, name: re.Match[str]) -> str:
+        return name[0] if self.given.mentions(name[0]) else GAP
 
 
 def _is_named(name: str, asked: str) -> bool:
@@ -154,7 +201,7 @@ def _clip(text: str, most: int) -> str:
     return f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-(most // 2) :]}"
 
 
-def _fitted(conversation: list[dict[str, Any]], most: int) -> View:
+def _fitted(conversation: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
     """A conversation that is too long keeps its start and its end."""
     clipped = [{key: _clip(text, most // 4) for key, text in entry.items()} for entry in conversation]
     sizes = [sum(map(len, entry.values())) + 40 for entry in clipped]
@@ -168,4 +215,4 @@ def _fitted(conversation: list[dict[str, Any]], most: int) -> View:
             end += 1
     if end > start:
         clipped[start:end] = [{"note": f"{end - start} entries left out"}]
-    return View(clipped, clipped != conversation)
+    return clipped

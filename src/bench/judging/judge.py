@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -13,11 +14,14 @@ from bench.judging import questions, wording
 from bench.judging.blinding import MAX_CHARACTERS, Blinder, View
 from bench.judging.casebook import Case, Casebook, Entry
 from bench.judging.panel import Need
+from bench.judging.questionnaire import NO_RUBRIC
 from bench.judging.quotations import is_quoted_from, literals
-from bench.judging.wording import Reply
+from bench.judging.wording import NO_REPLY, Reply
 from bench.running.job import Job, Result
+from bench.running.policy import POLICIES
 from bench.running.site import Site
 from bench.running.sitting import Sitting
+from bench.store.judge_calls import JudgeCall, judge_calls
 from bench.store.records import Judgement, Run
 
 ALIAS = re.compile(r"(?:haiku|sonnet|opus|fable|opusplan|default|best)|.*\[1m\]")
@@ -90,20 +94,40 @@ class Judging:
             self._tried.update((case, need.key) for need in needs)  # the pool does the retrying
             raise
         if (replies := wording.read_replies(answer.value, items)) is None:
-            raise Fault("unusable_reply", "it didn't follow the schema", cost_usd=answer.cost_usd)
-        return Result(partial(self._store, case, needs, replies, views), answer.cost_usd)
+            raise Fault(
+                "unusable_reply",
+                "it didn't follow the schema. Choose a judge `model` that can",
+                cost_usd=answer.cost_usd,
+            )
+        call = JudgeCall(
+            id=attempt_id,
+            key=case[0].key,
+            judge=needs[0].judge.name,
+            kind=items[0].kind.name,
+            at=time.time(),
+            cost_usd=answer.cost_usd,
+            cuts={entry.id: sorted(view.cuts) for entry, view in zip(case, views, strict=True)},
+        )
+
+        def save() -> None:
+            judge_calls(self.batch.folder).append(call, sync=False)
+            self._store(case, needs, replies, views)
+
+        return Result(save, answer.cost_usd)
 
     def _view(self, entry: Entry, items: Sequence[questions.Item], most: int) -> View:
         if (run := self.batch.read_run(entry.key)) is None:
             raise Fault("rejected", f"the file of {entry.key} is gone")
+        expected = self.casebook.scoring.rubrics.get(entry.prompt, NO_RUBRIC).expected or ""
         if items[0].kind is questions.AXES:
-            return self.blinder.view(run, is_whole=False)
+            return self.blinder.view(run, expected, is_whole=False)
         asked = "\n".join(item.text for item in items)
-        known = "\n".join([items[0].expected or "", *(literals(item.text) for item in items)])
+        known = "\n".join([expected, *(literals(item.text) for item in items)])
         return self.blinder.view(run, known, asked, keeps_echoes=items[0].kind is questions.RULES, most=most)
 
     def _give_up(self, case: Case, needs: Sequence[Need], fault: Fault) -> None:
-        self._store(case, needs, [Reply(None, None, f"No usable reply: {fault}.")] * len(needs), [])
+        reason = f"{NO_REPLY}{POLICIES[fault.kind].meaning}: {fault}."
+        self._store(case, needs, [Reply(None, None, reason)] * len(needs), [])
 
     def _store(self, case: Case, needs: Sequence[Need], replies: Sequence[Reply], views: Sequence[View]) -> None:
         texts = [text for view in views for entry in view.conversation for text in entry.values()]
@@ -119,8 +143,8 @@ class Judging:
                 round=need.round,
                 **reply._asdict(),
                 is_misquoted=bool(reply.evidence) and not is_quoted_from(reply.evidence, texts),
-                shortened=any(view.is_shortened for view in views),
-                blanked=any(view.is_blanked for view in views),
+                shortened=any("long_run" in view.cuts for view in views),
+                blanked=any("reply" in view.cuts or "name" in view.cuts for view in views),
             )
             for need, reply in zip(needs, replies, strict=True)
         ]

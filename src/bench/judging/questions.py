@@ -94,7 +94,7 @@ class Item:
     choices: Mapping[str, float] = field(default_factory=dict)
     guidelines: str | None = None
     expected: str | None = None
-    _keys: dict[tuple[str, str | None], str] = field(default_factory=dict)
+    _keys: dict[tuple[object, ...], str] = field(default_factory=dict)
 
     @property
     def _content(self) -> list[object]:
@@ -107,7 +107,11 @@ class Item:
 
     def key(self, judge: Member) -> str:
         """Changes with anything that could change the answer, so that only an edited question is asked again."""
-        if (who := (judge.agent.model, judge.agent.base_url)) not in self._keys:
+        agent = judge.agent
+        who: tuple[object, ...] = (agent.model, agent.base_url)
+        if agent.effort or agent.thinking:
+            who += (agent.effort, agent.thinking)
+        if who not in self._keys:
             self._keys[who] = fingerprint(*who, *self._content)
         return self._keys[who]
 

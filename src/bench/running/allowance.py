@@ -2,65 +2,101 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 from bench.agents.protocol import Usage
 from bench.experiment.model import Pacing
-from bench.running.job import Account
 from bench.store.records import Attempt, Window
 from bench.store.spend import Spend
 from bench.words import clock_time, dollars
 
 NEAR_OVERAGE = 0.95
 RESET_MARGIN = 2  # seconds, for clocks that disagree
-UNPRICED_RESULTS_TO_STOP = 3
 SURE_AFTER = 10
 
 
+class Account(NamedTuple):
+    """Attempts that cost about the same: one model's runs, or one judge's calls."""
+
+    kind: str
+    model: str
+
+
 class Budget:
-    def __init__(self, limit: float | None, attempts: Sequence[Attempt]) -> None:
-        self.limit, self.spend = limit, Spend()
+    def __init__(self, limit: float | None) -> None:
+        self.limit = limit
+        self.spend = Spend()  # of the attempts that have ended
+        self._so_far: dict[str, float] = {}  # by id, the cost of each that hasn't
         self._results: dict[Account, Spend] = defaultdict(Spend)
-        self._unpriced: Counter[Account] = Counter()
-        for attempt in attempts:
-            self.add(attempt)
-        # Those of earlier sittings don't count against this one: the model may have a price now.
-        self._unpriced_before = Counter({account: spend.unpriced for account, spend in self._results.items()})
+        self._unknown: Counter[Account] = Counter()
+        self._unpriced: Account | None = None
 
-    def add(self, attempt: Attempt) -> None:
+    def recall(self, account: Account, attempt: Attempt) -> None:
+        """Count an earlier sitting's attempt. An unknown cost stops nothing, since the model may have a price now."""
         self.spend.add(attempt.cost_usd)
-        self._unpriced[attempt.kind, attempt.judge] += attempt.cost_usd is None
+        self._unknown[account] += attempt.cost_usd is None
         if attempt.state == "done":
-            self._results[attempt.kind, attempt.judge].add(attempt.cost_usd)
+            self._results[account].add(attempt.cost_usd)
 
-    def _is_blind(self, account: Account) -> bool:
-        results = self._results[account]
-        return not results.priced and results.unpriced - self._unpriced_before[account] >= UNPRICED_RESULTS_TO_STOP
+    def add(self, account: Account, attempt: Attempt) -> None:
+        """Count an attempt that has just ended."""
+        self._so_far.pop(attempt.id, None)
+        self.recall(account, attempt)
+        if attempt.state == "done" and not self._results[account].priced:
+            self._unpriced = account
+
+    def observe(self, account: Account, attempt_id: str, cost_usd: float | None) -> None:
+        """Count what an attempt under way has spent. None says that its model has no price."""
+        if cost_usd is None:
+            self._unpriced = account
+        else:
+            self._so_far[attempt_id] = cost_usd
+
+    def so_far(self, attempt_id: str) -> float | None:
+        return self._so_far.get(attempt_id)
 
     def _typical(self, account: Account) -> float:
         return self._results[account].usd / max(self._results[account].priced, 1)
 
-    def allows(self, account: Account, under_way: Sequence[Account]) -> bool:
-        """Calls under way, and past ones of unknown cost, are taken to cost the average."""
+    @property
+    def _used(self) -> float:
+        """With each past attempt of unknown cost at the average for its own model."""
+        unknown = sum(self._typical(account) * number for account, number in self._unknown.items())
+        return self.spend.usd + unknown + sum(self._so_far.values())
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether no further model call may be made, even by a run under way."""
+        return self.limit is not None and (self._unpriced is not None or self._used >= self.limit)
+
+    def allows(self, account: Account, under_way: Mapping[str, Account]) -> bool:
+        """Whether another attempt would fit, if it and those under way cost the average."""
         if self.limit is None:
             return True
-        if self._is_blind(account):
+        if self.is_spent:
             return False
-        if not self._results[account].priced and account in under_way:  # learn what one costs before starting several
+        priced = self._results[account].priced
+        has_company = account in under_way.values()
+        if has_company and not priced:  # learn what one costs before starting several
             return False
-        unknown = sum(self._typical(one) * number for one, number in self._unpriced.items())
-        expected = sum(map(self._typical, (account, *under_way)))
-        if account in under_way and self._results[account].priced < SURE_AFTER:  # a few calls give a poor average
-            expected *= 1 + SURE_AFTER / 2 / self._results[account].priced
-        return self.spend.usd < self.limit and self.spend.usd + unknown + expected <= self.limit + 1e-9
+        expected = self._typical(account)
+        for attempt_id, other in under_way.items():
+            expected += max(self._typical(other) - self._so_far.get(attempt_id, 0), 0)
+        if has_company and priced < SURE_AFTER:  # a few calls give a poor average
+            expected *= 1 + SURE_AFTER / 2 / priced
+        return self._used + expected <= self.limit + 1e-9
 
-    def refusal(self, account: Account) -> str:
-        if self._is_blind(account):
-            whose = f" of {account[1]}" if account[1] else ""
-            return (
-                f"the budget can't be kept, since each call's cost is unknown. Give the `price`{whose}, or more time."
-            )
-        return f"another call would pass the budget of {dollars(self.limit)} (spent: {self.spend}). Raise `budget_usd`."
+    def refusal(self) -> str:
+        if self._unpriced:
+            return f"{unpriced_message(self._unpriced.model)} If it has a price and was cut off, give it more time."
+        spend = replace(self.spend, usd=self.spend.usd + sum(self._so_far.values()))
+        return f"another call would pass the budget of {dollars(self.limit)} (spent: {spend}). Raise `budget_usd`."
+
+
+def unpriced_message(model: str) -> str:
+    return f"the budget can't be kept, since the cost of {model} is unknown. Give its `price`, or remove `budget_usd`."
 
 
 class Quota:

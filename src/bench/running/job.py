@@ -7,8 +7,6 @@ from typing import Literal
 from bench.agents.protocol import Fault, FaultKind
 from bench.store.spend import Spend
 
-Account = tuple[str, str | None]  # a kind of call and its judge: calls that cost about the same
-
 
 @dataclass(frozen=True)
 class Result:
@@ -28,10 +26,6 @@ class Job:
     judge: str | None = None
     failures: int = 0
     failure: FaultKind | None = None  # why this sitting left it undone
-
-    @property
-    def account(self) -> Account:
-        return self.kind, self.judge
 
 
 @dataclass(frozen=True)

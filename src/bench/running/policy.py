@@ -14,6 +14,8 @@ class Policy(NamedTuple):
     attempts: int = 1  # in one sitting; after them the result is missing
 
 
+NO_JUDGEMENT = ("unusable_reply", "judge_cut_off", "judge_refused")  # a later sitting would only pay for the same
+
 POLICIES: dict[Ending | FaultKind, Policy] = {
     "completed": Policy("score", "the agent finished"),
     "turn_cap": Policy("score", "it reached the cap on model calls"),
@@ -26,12 +28,21 @@ POLICIES: dict[Ending | FaultKind, Policy] = {
     "rate_limit": Policy("retry", "the API is rate-limiting", attempts=6),
     "outage": Policy("retry", "the API or the agent failed", attempts=4),
     "unusable_reply": Policy("retry", "the judge's reply was unusable", attempts=3),
+    "judge_cut_off": Policy("skip", "the judge's reply was cut off"),
+    "judge_refused": Policy("skip", "the judge refused"),
     "rejected": Policy("skip", "the request was rejected"),
     "usage_limit": Policy("pause", "the subscription's limit was reached"),
     "credential": Policy("stop", "the credential was refused", "Check the key, or log in again.", True),
     "billing": Policy(
         "stop", "the account has no credit", "Add credit, or unset the API key to use a subscription.", True
     ),
+    "spend_limit": Policy(
+        "stop",
+        "the account's spend limit was reached",
+        "Raise that limit with your provider, or wait until it resets.",
+        True,
+    ),
+    "over_budget": Policy("stop", "the budget stopped a run"),
     "unknown_model": Policy("stop", "the model is unknown", "Check `model` and `base_url` in the experiment.", True),
     "wrong_load": Policy("stop", "the wrong configuration loaded"),
     "set_up": Policy("stop", "a run couldn't be set up"),

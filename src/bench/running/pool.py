@@ -2,21 +2,26 @@
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
+from bench.agents.meter import set_approval
 from bench.agents.protocol import Fault
 from bench.errors import BenchError
-from bench.running.allowance import Budget, Quota
+from bench.experiment.model import WHOLE, Member
+from bench.running.allowance import Account, Budget, Quota
 from bench.running.backoff import Backoff
 from bench.running.job import Job, Observer, Pace, Progress
-from bench.running.policy import POLICIES
+from bench.running.policy import NO_JUDGEMENT, POLICIES
+from bench.running.rejections import Rejections
 from bench.running.swap import Swap
 from bench.store.batch import Batch
 from bench.store.disk import Reserve, is_disk_full, new_id
 from bench.store.records import Attempt
+from bench.store.spend import lost_attempts
 from bench.words import clock_time, duration
 
 POLL_SECONDS = 0.1
@@ -30,8 +35,11 @@ class Pool:
     def __init__(self, batch: Batch, observer: Observer, log: Callable[[str], None], until: float | None) -> None:
         self.batch, self.observer, self.log, self.until = batch, observer, log, until
         self.pacing = batch.experiment.pacing
-        attempts = batch.attempts()
-        self.budget, self.quota = Budget(self.pacing.budget_usd, attempts), Quota(self.pacing)
+        self.budget = Budget(self.pacing.budget_usd)
+        self.quota = Quota(self.pacing)
+        self.rejections = Rejections(batch)
+        self._experiment = batch.experiment
+        attempts = self._recall_spend()
         self._last_usage = next((attempt for attempt in reversed(attempts) if attempt.windows), None)
         self.backoff = Backoff()
         self.reserve = Reserve(batch.folder)
@@ -41,10 +49,29 @@ class Pool:
         self.stop_reason: str | None = None
         self.last_failure = ""
         self._queue: deque[Job] = deque()
-        self._running: dict[asyncio.Task[None], Job] = {}
+        self._running: dict[asyncio.Task[None], Job] = {}  # each is named by its attempt's id
         self._cut_off_at = float("inf")
-        self._given_up_in_a_row = 0
+        self._given_up_in_a_row: Counter[str | None] = Counter()  # by judge, so that good runs can't hide a bad one
         self._announced_wait = 0.0
+
+    def _recall_spend(self) -> list[Attempt]:
+        """Put back what the ledger has lost, and count all of it against the budget."""
+        if lost := lost_attempts(self.batch, self.batch.attempt_log):
+            self.batch.attempt_log.append(*lost)
+        attempts = self.batch.attempts()
+        variants = {slot.key: slot.variant for slot in self.batch.full_plan}
+        for attempt in attempts:
+            self.budget.recall(self._account(attempt.judge, variants.get(attempt.key)), attempt)
+        return attempts
+
+    def _account(self, judge: str | None, variant: str | None) -> Account:
+        if judge:
+            return Account("judge", judge)
+        if variant is None:  # it has left the experiment
+            return Account("run", "")
+        variants = self._experiment.variants
+        agent = (variants.get(variant) or variants[WHOLE]).agent  # an ablation's rows all have one agent
+        return Account(agent.kind, Member(agent=agent).name)
 
     async def drain(self, jobs: Iterable[Job], progress: Progress, pace: Pace) -> None:
         """Progress counts the jobs of the first one's kind. Afterwards, `stop_reason` says why any are left."""
@@ -87,7 +114,8 @@ class Pool:
             if not self._may_start(job):
                 return
             self._queue.remove(job)
-            task = asyncio.create_task(self._attempt(job))
+            attempt_id = new_id()
+            task = asyncio.create_task(self._attempt(job, attempt_id), name=attempt_id)
             task.add_done_callback(lambda _: self._wake.set())
             self._running[task] = job
 
@@ -102,15 +130,29 @@ class Pool:
         if resume_at > now:
             self._wait(resume_at - now, resume_at)
             return False
-        under_way = list(self._running.values())
-        if not self.budget.allows(job.account, [other.account for other in under_way]):
-            self.stop_reason = None if under_way else self.budget.refusal(job.account)
+        if not self._fits_the_budget(job):
+            self.stop_reason = None if self._running else self.budget.refusal()
             return False
         if self.swap and job.kind == "run" and self.swap.variant != job.variant:
-            if any(other.kind == "run" for other in under_way):
+            if any(other.kind == "run" for other in self._running.values()):
                 return False
             self.swap.put_in(job.variant)
         return True
+
+    def _fits_the_budget(self, job: Job) -> bool:
+        if self.budget.limit is None:
+            return True
+        under_way = {task.get_name(): self._account(one.judge, one.variant) for task, one in self._running.items()}
+        return self.budget.allows(self._account(job.judge, job.variant), under_way)
+
+    async def _approve(self, job: Job, attempt_id: str, cost_usd: float | None) -> str | None:
+        """Count an attempt's spend so far, and say why it may make no further model call, if it may not."""
+        is_new = bool(cost_usd) and cost_usd != self.budget.so_far(attempt_id)
+        self.budget.observe(self._account(job.judge, job.variant), attempt_id, cost_usd)
+        if is_new:
+            with suppress(OSError):  # in case bench is killed
+                self._record(job, attempt_id, "started", cost_usd=cost_usd)
+        return self.budget.refusal() if self.budget.is_spent else None
 
     def _reason_to_stop(self, now: float, resume_at: float) -> str | None:
         failing_for = max(now, self.backoff.until) - (self.backoff.failing_since or float("inf"))
@@ -118,7 +160,9 @@ class Pool:
             return DISK_FULL
         if self.until and max(now, resume_at) >= self.until:
             return f"no further call could start before {clock_time(self.until)} (--until)."
-        if self.backoff.is_hopeless or self._given_up_in_a_row >= HOPELESS_IN_A_ROW:
+        if reason := self.rejections.reason_to_stop:
+            return reason
+        if self.backoff.is_hopeless or max(self._given_up_in_a_row.values(), default=0) >= HOPELESS_IN_A_ROW:
             return f"call after call has failed. The last: {self.last_failure}"
         if failing_for > self.pacing.max_wait:
             return f"calls have been failing for longer than `max_wait`. The last: {self.last_failure}"
@@ -136,8 +180,9 @@ class Pool:
         if self.swap and not self._running:
             self.swap.restore()
 
-    async def _attempt(self, job: Job) -> None:
-        attempt_id, started = new_id(), time.time()
+    async def _attempt(self, job: Job, attempt_id: str) -> None:
+        started = time.time()
+        set_approval(partial(self._approve, job, attempt_id))
         try:
             self._record(job, attempt_id, "started")
             try:
@@ -147,7 +192,8 @@ class Pool:
                 return
             self._record(job, attempt_id, "done", cost_usd=result.cost_usd)
             self.backoff.succeeded(job)
-            self._given_up_in_a_row = 0
+            self.rejections.succeeded(job)
+            self._given_up_in_a_row[job.judge] = 0
             await asyncio.shield(asyncio.to_thread(self.reserve.write, result.save))
         except BenchError as error:
             self.stop_reason = self.stop_reason or str(error)
@@ -160,6 +206,12 @@ class Pool:
     def _failed(self, job: Job, attempt_id: str, started: float, fault: Fault) -> None:
         policy = POLICIES[fault.kind]
         self.last_failure = f"{policy.meaning}: {self.scrub(str(fault))[:600].rstrip('.')}"
+        if fault.kind == "over_budget":  # no fault of the job's, so it is never given up
+            self._record(job, attempt_id, "failed", cost_usd=fault.cost_usd, error=policy.meaning)
+            self._queue.appendleft(job)
+            return
+        if fault.kind == "rejected":
+            self.rejections.rejected(job, self.last_failure)
         is_transient = fault.kind in ("rate_limit", "outage")
         if is_transient:
             self.backoff.witness(job, started)
@@ -173,8 +225,8 @@ class Pool:
                 self._cut_off_at = min(self._cut_off_at, time.time() + GRACE_SECONDS)
         elif gives_up:
             self._progress.failed += job.kind == self._counted
-            self._given_up_in_a_row += 1
-            if fault.kind == "unusable_reply" and (give_up := job.give_up):
+            self._given_up_in_a_row[job.judge] += 1
+            if fault.kind in NO_JUDGEMENT and (give_up := job.give_up):
                 self.reserve.write(lambda: give_up(fault))
             else:
                 job.failure = fault.kind
@@ -196,6 +248,8 @@ class Pool:
             id=attempt_id, kind=job.kind, judge=job.judge, key=job.key, at=time.time(), state=state, **outcome
         )
         if state != "started":
-            self.budget.add(attempt)
+            if so_far := self.budget.so_far(attempt_id):  # known even if the last call's cost isn't
+                attempt.cost_usd = attempt.cost_usd or so_far
+            self.budget.add(self._account(job.judge, job.variant), attempt)
         with suppress(*() if state == "started" else (OSError,)):  # failing to note a result mustn't lose it
             self.reserve.write(lambda: self.batch.attempt_log.append(attempt, sync=False))

@@ -1,13 +1,17 @@
 """Blind scoring of a batch."""
 
 from collections import Counter
+from collections.abc import Iterable
 
+from bench.agents.prices import has_price
 from bench.errors import InputError, Stopped
 from bench.experiment.grading import second_judge
-from bench.experiment.model import Experiment
+from bench.experiment.model import Agent, Experiment
 from bench.experiment.rulebook import Rulebook
-from bench.judging.casebook import Casebook
+from bench.judging.casebook import state_of
 from bench.judging.judge import Judging
+from bench.judging.wording import NO_REPLY
+from bench.running.allowance import unpriced_message
 from bench.running.job import Job, Observer, Progress
 from bench.running.site import site_at
 from bench.running.sitting import Sitting
@@ -42,13 +46,15 @@ def judge(
         try:
             with Sitting(batch, observer, site) as sitting:
                 judging = Judging(sitting, retry_missing=retry_missing, second=second)
+                require_prices(batch.experiment, judging.settings.values())
                 if failed := judge_pending(judging, jobs, may_ask=True):
                     raise unjudged(sitting, failed)
         except Stopped as stop:
             again = f"bench judge {short_path(batch.folder)}" + f" --model {model}" * bool(model)
             again += f" --cluster {cluster}" * bool(cluster)
             raise type(stop)(str(stop), f"To go on: `{again}`.") from None
-        _say_what_is_missing(judging.casebook, observer)
+        if failure := say_what_was_scored(judging):
+            raise failure
     return batch
 
 
@@ -81,12 +87,41 @@ def unjudged(sitting: Sitting, failed: list[Job]) -> Stopped:
     return Stopped(f"{runs} couldn't be judged. The last: {sitting.pool.last_failure}.")
 
 
-def _say_what_is_missing(casebook: Casebook, observer: Observer) -> None:
+def say_what_was_scored(judging: Judging) -> Stopped | None:
+    """Say how many runs have scores, and why any lack them. Returns the failure, if the judge scored none."""
+    casebook, observer = judging.casebook, judging.sitting.observer
     casebook.refresh()
-    states = Counter(map(casebook.state, casebook.entries.values()))
-    observer.say(f"{count(states['scored'], 'run')} scored{' by a simulated judge' * casebook.batch.header.simulated}.")
-    if states["unusable"]:
-        observer.say(
-            f"The judge gave no usable reply for {count(states['unusable'], 'run')}, so those scores are missing. "
-            "Choose a judge model that can follow a JSON schema, or ask again with --retry-missing."
+    failure = None
+    for panel in judging.panels:
+        states: Counter[str] = Counter()
+        reasons: Counter[str] = Counter()
+        for entry in casebook.entries.values():
+            rulings = [ruling for case in casebook.cases(entry) for ruling in casebook.rulings(case, panel)]
+            if rulings:
+                states[state_of(rulings)] += 1
+            reasons.update(one.reason for ruling in rulings for one in ruling.opinions if not one.is_usable)
+        if panel is judging.panels[0]:
+            by_whom = " by a simulated judge" if casebook.batch.header.simulated else ""
+            observer.say(f"{count(states['scored'], 'run')} scored{by_whom}.")
+        if not states["unusable"]:
+            continue
+        why = reasons.most_common(1)[0][0].removeprefix(NO_REPLY)
+        message = (
+            f"{' + '.join(member.name for member in panel)} gave no usable reply for "
+            f"{count(states['unusable'], 'run')}, so those scores are missing: {why} "
+            "`bench judge --retry-missing` asks again."
         )
+        if states["scored"]:
+            observer.say(message)
+        else:
+            failure = Stopped(message)
+    return failure
+
+
+def require_prices(experiment: Experiment, agents: Iterable[Agent]) -> None:
+    """Refuse a budget that couldn't be kept. Other kinds of agent may know a price that bench doesn't."""
+    if experiment.pacing.budget_usd is None:
+        return
+    for agent in agents:
+        if agent.kind == "messages" and not has_price(agent.model, agent.price):
+            raise InputError(unpriced_message(agent.model))

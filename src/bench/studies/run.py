@@ -25,7 +25,7 @@ from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing, stages
 from bench.studies.inputs import BatchName, as_experiment, follow_file, recover
-from bench.studies.judge import judge_pending, require_questions, unjudged
+from bench.studies.judge import judge_pending, require_prices, require_questions, say_what_was_scored, unjudged
 from bench.studies.options import Options, choose
 from bench.words import count, listing, short_path
 
@@ -150,6 +150,7 @@ def _brief(
     if options.judge or stages.needs_judge(experiment):
         require_questions(experiment)
         agents += [judge_settings(member, site, simulated=simulated) for member in experiment.scoring.judge.members]
+    require_prices(experiment, agents)
     pace = briefing.announce_access(agents, options.jobs, site, observer, simulated=simulated)
     if chosen:
         briefing.brief(experiment, len(chosen), site, observer)
@@ -188,11 +189,15 @@ def _stage(sitting: Sitting, chosen: list[Slot], pace: Pace, options: Options) -
     failure = None
     if progress.failed:
         failure = Stopped(f"{count(progress.failed, 'run')} failed, unscored. The last: {sitting.pool.last_failure}.")
-    if judging and (failed := judge_pending(Judging(sitting), options.jobs)):
+    if not judging:
+        return failure
+    judging = Judging(sitting)
+    if failed := judge_pending(judging, options.jobs):
         failure = failure or unjudged(sitting, failed)
         if any(job.failure != "rejected" for job in failed):  # an outage: no decision may be taken without these
             raise failure
-    return failure
+    unscored = say_what_was_scored(judging)
+    return failure or unscored
 
 
 def _refuse_idle_variants(sitting: Sitting, chosen: list[Slot]) -> None:

@@ -13,6 +13,7 @@ from acp.client import ClientSideConnection
 from acp.schema import NewSessionResponse, TextContentBlock
 from pydantic import ValidationError
 
+from bench.agents import commands
 from bench.agents.acp import launch
 from bench.agents.acp.client import Client
 from bench.agents.acp.dialect import Dialect
@@ -20,14 +21,15 @@ from bench.agents.acp.process import started
 from bench.agents.acp.recorder import Recorder
 from bench.agents.clock import TICK, TurnClock
 from bench.agents.delivery import check_ancestors
-from bench.agents.prices import fill_in_cost
+from bench.agents.meter import Meter
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, Usage
 from bench.agents.shell_environment import notes_on_withheld
 from bench.agents.simulated_model import reply_under
-from bench.store.records import Ending, Loaded, Step, Transcript, Turn
+from bench.store.records import Ending, Loaded, Step, Tokens, Transcript, Turn
 
 WIND_DOWN_SECONDS = 3
 RETRY_SECONDS = 300  # for which an agent may retry one model call; some would never give up
+COMPACTS = re.compile(r"/(compact|compress|clear)( .*)?")
 ENDINGS: dict[str, Ending] = {"max_tokens": "output_cap", "max_turn_requests": "turn_cap", "refusal": "refused"}
 
 logging.getLogger("acp").addHandler(logging.NullHandler())  # what matters reaches users as a fault
@@ -58,65 +60,97 @@ class Acp:
                 self._has_started.add(variant.name)
                 await self._converse(connection, session, task, recorder)
             except Fault as fault:
-                fault.cost_usd = transcript.cost_usd if session else 0
+                fault.cost_usd = recorder.cost if session else 0
                 raise
             except RequestError as error:
                 if isinstance(error.data, dict) and isinstance(limits := error.data.get("rateLimit"), dict):
                     self.surroundings.on_usage(usage := Usage.of(limits))
                     wait = (usage.limited_until or 0) - time.time()
-                    raise Fault("usage_limit", str(error), cost_usd=transcript.cost_usd, wait=wait) from error
-                raise _fault(plan.dialect, error, transcript.cost_usd, is_open=session is not None) from error
+                    raise Fault("usage_limit", str(error), cost_usd=recorder.cost, wait=wait) from error
+                raise _fault(plan.dialect, error, recorder.cost, is_open=session is not None) from error
             except (OSError, ValidationError) as error:  # a timeout and a closed pipe are both OSErrors
                 what = "didn't answer" if isinstance(error, TimeoutError) else "ended or broke the protocol"
                 raise Fault(
                     "outage" if variant.name in self._has_started else "set_up",
                     f"the agent {what}: {process.last_words()}",
-                    cost_usd=transcript.cost_usd if session else 0,
+                    cost_usd=recorder.cost if session else 0,
                 ) from error
             finally:
                 with suppress(OSError):
                     await asyncio.wait_for(connection.close(), WIND_DOWN_SECONDS)
-        fill_in_cost(transcript, variant.agent.price)
         transcript.notes = notes_on_withheld(transcript, plan.withheld)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
         return transcript
 
     async def _converse(self, connection: ClientSideConnection, session: str, task: Task, recorder: Recorder) -> None:
-        limits = task.prompt.limits
-        for prompt in task.prompt.turns:
-            recorder.begin(prompt, clock := TurnClock(limits.minutes * 60, self.stall_after))
-            turn, cap = recorder.turn, None
+        meter = Meter()
+        for number, prompt in enumerate(task.prompt.turns, 1):
+            recorder.begin(prompt, TurnClock(task.prompt.limits.minutes * 60, self.stall_after))
             if self.surroundings.rehearsal_url and not task.variant.agent.is_claude:
                 self._simulate(task, recorder)
                 continue
-            reply = asyncio.create_task(
-                connection.prompt(session_id=session, prompt=[TextContentBlock(type="text", text=prompt)])
-            )
-            try:
-                while not (await asyncio.wait([reply], timeout=TICK))[0] and not (cap := self._cap(task, recorder)):
-                    pass
-                turn.seconds = clock.spent
-                if cap:  # read on, for the text so far and the cost
-                    with suppress(OSError, RequestError, ValidationError):
-                        async with asyncio.timeout(WIND_DOWN_SECONDS):
-                            await connection.cancel(session_id=session)
-                            await reply
-                elif error := reply.exception() or _hidden_error(recorder, reply.result().stop_reason):
-                    if not _has_filled_the_context(recorder, error):
-                        raise error
-                    cap = "context_full"
-                elif (reason := reply.result().stop_reason) == "cancelled" and not _was_just_denied(turn):
-                    raise Fault("outage", "the agent gave the turn up by itself")
-            finally:
-                reply.cancel()
-            if recorder.malformed:
-                raise Fault("outage", f"the agent sent an update that can't be read: {recorder.malformed}")
-            turn.ending = cap or ENDINGS.get(reason, "completed")
-            turn.is_command = bool(re.fullmatch(r"/(compact|compress|clear)( .*)?", prompt.strip()))
-            if turn.ending == "completed" and not turn.is_command and not "".join(turn.texts).strip():
-                turn.ending = "empty"
+            if number > 1:
+                await meter.report(recorder.cost)
+                meter.check()
+            if task.variant.agent.is_claude and prompt.strip() == "/clear":
+                recorder.carry_over()
+            tokens_before = recorder.transcript.tokens
+            cap = await self._turn(connection, session, task, recorder, meter)
+            recorder.transcript.cost_usd = recorder.cost
             if cap:
                 return
+            reports_tokens = recorder.dialect.reports_tokens or tokens_before != Tokens()
+            called_no_model = reports_tokens and recorder.transcript.tokens == tokens_before
+            turn = recorder.turn
+            turn.is_command = bool(COMPACTS.fullmatch(prompt.strip())) or (called_no_model and prompt.startswith("/"))
+            if turn.is_command and not commands.is_command(prompt):
+                raise commands.never_sent(task.prompt.id, number)
+            if turn.ending == "completed" and not turn.is_command and not "".join(turn.texts).strip():
+                turn.ending = "empty"
+        if all(turn.is_command for turn in recorder.transcript.turns):
+            raise commands.never_sent(task.prompt.id, 1)
+
+    async def _turn(
+        self, connection: ClientSideConnection, session: str, task: Task, recorder: Recorder, meter: Meter
+    ) -> Ending | None:
+        """Send the turn's prompt, and wait for its end. Returns the cap that ended the conversation, if one did."""
+        turn = recorder.turn
+        blocks: list[Any] = [TextContentBlock(type="text", text=turn.prompt)]
+        reply = asyncio.create_task(connection.prompt(session_id=session, prompt=blocks))
+        try:
+            cap = await self._watch(reply, task, recorder, meter)
+            turn.seconds = recorder.clock.spent
+            if not reply.done():  # read on, for the text so far and the cost
+                with suppress(OSError, RequestError, ValidationError):
+                    async with asyncio.timeout(WIND_DOWN_SECONDS):
+                        await connection.cancel(session_id=session)
+                        await reply
+                if not cap:
+                    meter.check()
+            elif error := reply.exception() or _hidden_error(recorder, reply.result().stop_reason):
+                if not _has_filled_the_context(recorder, error):
+                    raise error
+                cap = "context_full"
+            elif reply.result().stop_reason == "cancelled" and not _was_just_denied(turn):
+                raise Fault("outage", "the agent gave the turn up by itself")
+        finally:
+            reply.cancel()
+        if recorder.malformed:
+            raise Fault("outage", f"the agent sent an update that can't be read: {recorder.malformed}")
+        turn.ending = cap or ENDINGS.get(reply.result().stop_reason, "completed")
+        return cap
+
+    async def _watch(self, reply: asyncio.Task[Any], task: Task, recorder: Recorder, meter: Meter) -> Ending | None:
+        """Wait until the reply has come, a cap falls, or the budget is spent while the agent goes on."""
+        while not (await asyncio.wait([reply], timeout=TICK))[0]:
+            if cap := self._cap(task, recorder):
+                return cap
+            if meter.refusal:  # since the last tick, so that a turn which was just ending is kept
+                return None
+            if recorder.transcript.cost_usd != recorder.cost or recorder.is_using_a_tool:
+                recorder.transcript.cost_usd = recorder.cost
+                await meter.report(recorder.cost or 0)
+        return None
 
     def _cap(self, task: Task, recorder: Recorder) -> Ending | None:
         """An agent that is silent with no tool running may be waiting for its API, which is no result."""

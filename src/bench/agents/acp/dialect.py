@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from acp import RequestError
 from acp.schema import ClientCapabilities, FileSystemCapabilities
 
-from bench.agents.protocol import ERRORS, Fault, FaultKind, fault_kind
+from bench.agents.protocol import ERRORS, SPEND_LIMIT, Fault, FaultKind, fault_kind
 from bench.experiment.model import Variant
 
 Json = dict[str, Any]
@@ -50,6 +50,11 @@ class Dialect:
         """Whether `model` goes through the environment, and not through the session's options."""
         return self.agent.is_claude
 
+    @property
+    def reports_tokens(self) -> bool:
+        """Whether it is known to, so that a turn with none made no model call."""
+        return self.agent.is_claude or bool(self.program)
+
     def prepare(self, home: Path, env: dict[str, str]) -> dict[str, str]:
         """Write the files that the agent needs in its home, and return the variables to add to `env`."""
         return {}
@@ -88,6 +93,8 @@ class Dialect:
         message = f"the agent said: {error} {data.get('details') or data.get('message') or ''}".strip()
         if error.code == AUTH_REQUIRED:
             return Fault("credential", f"{message.rstrip('.')}. Name its key in `env`, or its login in `login_files`")
+        if SPEND_LIMIT.search(message):
+            return Fault("spend_limit", message)
         if str(data.get("errorKind")) in ERRORS:
             return Fault(ERRORS[data["errorKind"]], message)
         for words, kind in self.faults.items():

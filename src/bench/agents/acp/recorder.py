@@ -10,8 +10,9 @@ from acp.connection import StreamDirection, StreamEvent
 
 from bench.agents.acp.dialect import Dialect, Retry
 from bench.agents.clock import TurnClock
+from bench.agents.prices import run_cost
 from bench.agents.protocol import Usage
-from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn
 
 # Checks and metrics know tools by Claude Code's names. An agent that gives no name of its own gets these.
 NAMES = {"read": "Read", "edit": "Edit", "search": "Grep", "execute": "Bash", "fetch": "WebFetch"}
@@ -42,6 +43,9 @@ class Recorder:
         self._first_retry_at = 0.0
         self._settled = 0  # how many of the turn's steps came from model calls that ended well
         self._size = 0
+        self._has_running_total = False  # of tokens
+        self._reported_cost: float | None = None
+        self._cost_before_clear = 0.0
         self._calls: dict[str, ToolCall] = {}
         self._message: object = None
 
@@ -95,8 +99,7 @@ class Recorder:
             if limits := (update.get("_meta") or {}).get("_claude/rateLimit"):
                 self.on_usage(Usage.of(limits))
             self.transcript.model = (update.get("_meta") or {}).get("_claude/model") or self.transcript.model
-            if (cost := update.get("cost")) and cost["currency"] == "USD":  # a running total for the session
-                self.transcript.cost_usd = float(cost["amount"])
+            self._running_totals(update)
 
     def _settle(self) -> None:
         """Keep the steps and the time so far, whatever becomes of the next model call."""
@@ -167,12 +170,36 @@ class Recorder:
         step.denied = True
 
     def _count(self, usage: dict[str, int]) -> None:
-        """Agents differ on whether `inputTokens` holds the cached ones. The total holds everything."""
-        output, read, written = (usage.get(f"{key}Tokens") or 0 for key in ("output", "cachedRead", "cachedWrite"))
-        tokens, total = self.transcript.tokens, usage.get("totalTokens") or 0
-        tokens.input += max(total - output - read - written, 0) if total else usage.get("inputTokens") or 0
-        tokens.output, tokens.cache_read = tokens.output + output, tokens.cache_read + read
-        tokens.cache_write += written
+        """Add a turn's tokens, unless the agent keeps a running total itself."""
+        if not self._has_running_total:
+            turn = _tokens(usage)
+            self.transcript.tokens = Tokens(**{name: n + getattr(turn, name) for name, n in self.transcript.tokens})
+
+    def _running_totals(self, update: dict[str, Any]) -> None:
+        if total := update.get("cumulativeUsage"):
+            self.transcript.tokens = _tokens(total)
+            self._has_running_total = True
+        cost = update.get("cost")
+        if cost and cost["currency"] == "USD":
+            self._reported_cost = self._cost_before_clear + float(cost["amount"])
+
+    def carry_over(self) -> None:
+        """Keep the cost so far, which Claude Code sets back to zero at /clear."""
+        self._cost_before_clear = self._reported_cost or 0
+
+    @property
+    def cost(self) -> float | None:
+        """What the agent has reported so far, at the experiment's price."""
+        transcript = self.transcript
+        return run_cost(self._reported_cost, transcript.tokens, transcript.model, self.dialect.agent.price)
+
+
+def _tokens(usage: dict[str, int]) -> Tokens:
+    """Agents differ on whether `inputTokens` holds the cached ones. The total holds everything."""
+    output, read, written = (usage.get(f"{key}Tokens") or 0 for key in ("output", "cachedRead", "cachedWrite"))
+    total = usage.get("totalTokens")
+    uncached = max(total - output - read - written, 0) if total else usage.get("inputTokens") or 0
+    return Tokens(input=uncached, output=output, cache_read=read, cache_write=written)
 
 
 def _text(block: dict[str, Any]) -> str:

@@ -10,12 +10,15 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage, SystemMessage
 
+from bench.agents import commands
 from bench.agents.access import find_access
+from bench.agents.answers import QUESTION_SECONDS, answer_from
 from bench.agents.claude_code import launch
 from bench.agents.claude_code.guard import Guard
 from bench.agents.claude_code.prompt_cache import PromptCache
 from bench.agents.claude_code.proof import Proof
 from bench.agents.claude_code.recorder import Recorder, TooLarge
+from bench.agents.claude_code.spending import Spending
 from bench.agents.clock import TurnClock
 from bench.agents.delivery import check_ancestors
 from bench.agents.processes import end_processes
@@ -28,7 +31,6 @@ from bench.store.records import Transcript
 
 WIND_DOWN_SECONDS = 3
 MCP_START_SECONDS = 60
-QUESTION_SECONDS = 600
 
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())  # its warnings reach users as faults
 logging.getLogger("claude_agent_sdk").propagate = False
@@ -55,26 +57,31 @@ class ClaudeCode:
         options.hooks = hooks
         recorder = Recorder(task.variant.agent, around, proof)
         task.so_far = recorder.transcript
-        async with _session(options, recorder, folder) as client:
+        async with _session(options, recorder, folder) as (client, spending):
             if _may_have_servers(task.variant, folder):
                 await _wait_for_mcp_servers(client)
             await proof.before_spending(client)
             async with self._caches[_cached_start(task.variant)].in_turn() as recorder.on_reply:
-                await self._converse(client, recorder, proof, task)
+                await self._converse(client, spending, proof, task)
         recorder.transcript.loaded = proof.loaded
         recorder.transcript.notes = proof.notes + notes_on_withheld(recorder.transcript, bounds.withheld)
         return recorder.transcript
 
-    async def _converse(self, client: ClaudeSDKClient, recorder: Recorder, proof: Proof, task: Task) -> None:
+    async def _converse(self, client: ClaudeSDKClient, spending: Spending, proof: Proof, task: Task) -> None:
+        recorder = spending.recorder
+        own_commands = await _own_commands(client)
         turns, cap = task.prompt.turns, task.prompt.limits.minutes * 60
         redirects = {} if proof.in_own_config else {HOME_MENTION: f"@{CONFIG_FOLDER}"}
         for number, prompt in enumerate(turns, 1):
             sent = redirected(prompt.encode(), redirects, proof.config).decode()
-            await self._turn(client, recorder, sent, cap, is_last=number == len(turns))
+            sent = commands.for_claude_code(sent, own_commands)
+            await self._turn(client, spending, sent, cap, is_last=number == len(turns))
             recorder.turn.prompt = prompt
             if number == 1 and not recorder.is_cut:
                 await proof.after_first_turn(client)
             proof.check()
+            if recorder.turn.is_command and not commands.is_command(prompt):
+                raise commands.never_sent(task.prompt.id, number, proof.notes[-1] if proof.notes else None)
             if recorder.is_cut or recorder.turn.ending == "context_full":
                 break
         if all(turn.is_command for turn in recorder.transcript.turns):
@@ -85,18 +92,20 @@ class ClaudeCode:
         assert folder
         access = find_access(question.settings, self.surroundings.rehearsal_url)
         recorder = Recorder(question.settings, self.surroundings)
-        async with _session(
-            launch.for_question(question, access, folder, self.surroundings), recorder, folder
-        ) as client:
-            await self._turn(client, recorder, question.text, QUESTION_SECONDS)
-        return Answer(recorder.structured_output, recorder.transcript.cost_usd)
+        recorder.may_go_past_max_tokens = False
+        options = launch.for_question(question, access, folder, self.surroundings)
+        async with _session(options, recorder, folder) as (client, spending):
+            await self._turn(client, spending, question.text, QUESTION_SECONDS)
+        return answer_from(recorder.transcript, recorder.structured_output)
 
     async def close(self) -> None:
         pass
 
     async def _turn(
-        self, client: ClaudeSDKClient, recorder: Recorder, prompt: str, cap: float, *, is_last: bool = True
+        self, client: ClaudeSDKClient, spending: Spending, prompt: str, cap: float, *, is_last: bool = True
     ) -> None:
+        await spending.before_turn()
+        recorder = spending.recorder
         clock = TurnClock(cap, self.surroundings.experiment.pacing.stall_after)
         recorder.begin(prompt, clock)
         last = None
@@ -106,9 +115,10 @@ class ClaudeCode:
                 async for message in client.receive_response():
                     last = message if isinstance(message, ResultMessage) else last
                     recorder.record(message)
+                    await spending.on_message(message)
                 # Only now, since a later turn may need the server that an earlier one started.
                 while is_last and recorder.background_commands and recorder.turn.ending == "completed":
-                    await _follow_background_commands(client, recorder)
+                    await _follow_background_commands(client, spending)
         except (TimeoutError, TooLarge) as cause:
             recorder.turn.ending = "time_cap" if isinstance(cause, TimeoutError) else "output_cap"
             recorder.turn.is_command = False
@@ -124,19 +134,27 @@ class ClaudeCode:
             recorder.finish()
 
 
-async def _follow_background_commands(client: ClaudeSDKClient, recorder: Recorder) -> None:
+async def _follow_background_commands(client: ClaudeSDKClient, spending: Spending) -> None:
     """Wait as Claude Code does by itself: until a background command has ended, and the model has dealt with that."""
+    recorder = spending.recorder
     has_turn_begun = False
     with suppress(TimeoutError):
         async with asyncio.timeout(None) as patience:
             async for message in client.receive_messages():
                 recorder.record(message)
+                await spending.on_message(message)
                 if isinstance(message, ResultMessage):
                     return
                 has_turn_begun |= isinstance(message, SystemMessage) and message.subtype == "init"
                 is_busy = has_turn_begun or recorder.background_commands
                 patience.reschedule(None if is_busy else asyncio.get_running_loop().time() + WIND_DOWN_SECONDS)
             raise Fault("outage", "Claude Code ended while a background command ran")
+
+
+async def _own_commands(client: ClaudeSDKClient) -> set[str]:
+    """Return the names of the slash commands that the variant or the project adds."""
+    info = await client.get_server_info() or {}
+    return {command["name"].rpartition(":")[2] for command in info.get("commands", ()) if not command.get("builtin")}
 
 
 def _cached_start(variant: Variant) -> str:
@@ -172,13 +190,19 @@ async def _wait_for_mcp_servers(client: ClaudeSDKClient) -> None:
 
 
 @asynccontextmanager
-async def _session(options: ClaudeAgentOptions, recorder: Recorder, folder: Path) -> AsyncIterator[ClaudeSDKClient]:
+async def _session(
+    options: ClaudeAgentOptions, recorder: Recorder, folder: Path
+) -> AsyncIterator[tuple[ClaudeSDKClient, Spending]]:
     errors: deque[str] = deque(maxlen=5)
     options.stderr = errors.append
-    client, is_idle = ClaudeSDKClient(options), False
+    spending = Spending(recorder)
+    hooks: Any = {"PostToolBatch": [HookMatcher(hooks=[spending.after_tools])]}
+    options.hooks = (options.hooks or {}) | hooks
+    client = spending.client = ClaudeSDKClient(options)
+    is_idle = False
     try:
         await client.connect()
-        yield client
+        yield client, spending
         is_idle = not recorder.is_cut
     except Fault as fault:
         fault.cost_usd = recorder.transcript.cost_usd
@@ -189,6 +213,7 @@ async def _session(options: ClaudeAgentOptions, recorder: Recorder, folder: Path
         cost = recorder.transcript.cost_usd
         raise Fault("set_up" if is_refusal else "outage", f"Claude Code failed: {said}", cost_usd=cost) from error
     finally:
+        spending.stop()
         if not is_idle:  # left to the SDK, it would go on calling for five seconds
             end_processes(folder)
         await client.disconnect()

@@ -7,6 +7,7 @@ from typing import Any
 
 from claude_agent_sdk import (
     AssistantMessage,
+    ConversationResetMessage,
     Message,
     RateLimitEvent,
     ResultMessage,
@@ -20,11 +21,11 @@ from claude_agent_sdk import (
 )
 
 from bench.agents.claude_code.proof import Proof
+from bench.agents.claude_code.totals import Totals
 from bench.agents.clock import TurnClock
-from bench.agents.prices import cost_of
-from bench.agents.protocol import CONTEXT_FULL, ERRORS, Fault, Surroundings, Usage, fault_kind
+from bench.agents.protocol import CONTEXT_FULL, Fault, Surroundings, Usage, fault_kind
 from bench.experiment.model import Agent
-from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn
+from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
 
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
 SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\nbwrap: ")
@@ -38,7 +39,9 @@ class Recorder:
     def __init__(self, settings: Agent, surroundings: Surroundings, proof: Proof | None = None) -> None:
         self.settings, self.surroundings, self.proof = settings, surroundings, proof
         self.transcript = Transcript(cost_usd=0)
+        self.totals = Totals(settings.price)
         self.structured_output: Any = None
+        self.may_go_past_max_tokens = True  # Claude Code asks the model to go on, up to three times
         self.is_cut = False  # once bench has interrupted, what follows is only the wind-down
         self.background_commands: set[str] = set()  # those that are still running
         self.on_reply: Callable[[], None] = lambda: None
@@ -73,6 +76,8 @@ class Recorder:
                     self.clock.asked(message.parent_tool_use_id)
             case ResultMessage():
                 self._result(message)
+            case ConversationResetMessage():
+                self.totals.carry_over()
             case RateLimitEvent():
                 self._usage(message.rate_limit_info.raw)
             case SystemMessage() if not self.is_cut:
@@ -93,6 +98,8 @@ class Recorder:
         elif event["type"] == "message_delta":
             self._streaming = None
             self.clock.answered()
+            if event["delta"].get("stop_reason") == "max_tokens" and not (self.may_go_past_max_tokens or self.is_cut):
+                raise TooLarge
         elif event["type"] == "message_stop" and self._streaming:  # Claude Code closes a broken stream itself
             self._broken.add(self._streaming)
 
@@ -131,7 +138,7 @@ class Recorder:
 
     def _retry(self, data: dict[str, Any]) -> None:
         status, delay = data.get("error_status"), data["retry_delay_ms"] / 1000
-        kind = ERRORS.get(data.get("error")) or fault_kind(status, "")
+        kind = fault_kind(status, "", data.get("error"))
         self._retried = True
         # A login gets one retry, in which Claude Code refreshes it. Other faults before anything was paid for go to
         # the pool, which backs off for all runs; later, waiting here saves what the run has cost so far.
@@ -211,23 +218,13 @@ class Recorder:
             raise Fault("outage", f"Claude Code ended with {result.subtype}: {result.errors or result.result}")
 
     def _count(self, result: ResultMessage) -> None:
-        """These figures are running totals over all turns and subagents."""
-        models: list[Any] = list((result.model_usage or {}).values())
-        self.transcript.tokens = tokens = Tokens(
-            input=sum(model["inputTokens"] for model in models),
-            output=sum(model["outputTokens"] for model in models),
-            cache_read=sum(model["cacheReadInputTokens"] for model in models),
-            cache_write=sum(model["cacheCreationInputTokens"] for model in models),
-        )
-        is_guess = any(model.get("costBasis") == "unknown" for model in models)  # priced as some other model
-        if self.settings.price or is_guess:
-            self.transcript.cost_usd = cost_of(tokens, "", self.settings.price)
-        else:
-            self.transcript.cost_usd = result.total_cost_usd
+        self.totals.update(result.model_usage)
+        self.transcript.tokens = self.totals.tokens
+        self.transcript.cost_usd = self.totals.cost(self.transcript.model)
 
     def _fault(self, error: AssistantMessage, status: int | None) -> Fault:
         text = " ".join(block.text for block in error.content if isinstance(block, TextBlock))
-        kind = ERRORS.get(error.error) or fault_kind(status, text)
+        kind = fault_kind(status, text, error.error)
         if kind == "rate_limit" and self._limited_until:
             return self._usage_limit(text)
         return Fault(kind, text, wait=LONG_RETRY_AFTER if kind == "rate_limit" and not self._retried else None)

@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.agents import environment
 from bench.agents.delivery import filled_in, write_tree
 from bench.agents.harbor.trial import Trial
-from bench.agents.prices import fill_in_cost
+from bench.agents.prices import run_cost
 from bench.agents.processes import GRACE_SECONDS, NEEDS_GRACE
 from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
 from bench.agents.simulated_model import reply_under
@@ -46,7 +46,7 @@ class Harbor:
             transcript.is_recorded = True
             for turn in transcript.turns:
                 turn.steps.append(Step(kind="text", text=reply_under(variant, self.contents, turn.prompt)))
-        fill_in_cost(transcript, variant.agent.price)
+        transcript.cost_usd = run_cost(transcript.cost_usd, transcript.tokens, transcript.model, variant.agent.price)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
         task.records = await asyncio.to_thread(self._files_of, job, f"harbor/{slug(variant.name)}")
         return transcript

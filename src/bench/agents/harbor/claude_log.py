@@ -14,6 +14,7 @@ class ClaudeLog:
     exists: bool = False
     api_fault: FaultKind | None = None  # if it ended on the API's error, or amid retries
     is_context_full: bool = False
+    cache_writes: int = 0  # tokens, which Harbor counts as plain input
     usage: list[Usage] = field(default_factory=list)
 
     @classmethod
@@ -32,9 +33,12 @@ class ClaudeLog:
             self.usage.append(Usage.of(event["rate_limit_info"]))
         elif event["type"] == "result":
             self.is_context_full = event.get("terminal_reason") in CONTEXT_FULL
+            models = (event.get("modelUsage") or {}).values()
+            self.cache_writes = sum(model["cacheCreationInputTokens"] for model in models)
             if status := event.get("api_error_status"):
-                self.api_fault = self.api_fault or fault_kind(status, event.get("result") or "")
+                kind = fault_kind(status, event.get("result") or "")
+                self.api_fault = kind if kind == "spend_limit" else self.api_fault or kind
         elif event.get("subtype") == "api_retry":
-            self.api_fault = ERRORS.get(event.get("error")) or fault_kind(event.get("error_status"), "")
+            self.api_fault = fault_kind(event.get("error_status"), "", event.get("error"))
         elif event["type"] in ("assistant", "user"):
             self.api_fault = ERRORS.get(event.get("error"))

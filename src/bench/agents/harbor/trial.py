@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from pydantic import BaseModel, ValidationError
 
 from bench.agents.harbor.claude_log import ClaudeLog
-from bench.agents.protocol import Fault, FaultKind
+from bench.agents.protocol import SPEND_LIMIT, Fault, FaultKind
 from bench.experiment.files import read_text
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Ending, Step, Tokens, Transcript, Turn
 
@@ -23,13 +23,18 @@ ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(("OutputTokenExceededError", "OutputLengthExceededError"), "output_cap"),
     **dict.fromkeys(("AgentSafetyRefusalError", "ContentPolicyViolationError"), "refused"),
 }
-FAULTS: dict[str, FaultKind] = {  # any other is an outage
+FAULTS: dict[str, FaultKind] = {  # any other is an outage. None that Harbor calls final is retried
     **dict.fromkeys(("AgentAuthenticationError", "AuthenticationError", "PermissionDeniedError"), "credential"),
     **dict.fromkeys(("ModelNotFoundError", "ApiProviderResourceNotFoundError", "NotFoundError"), "unknown_model"),
     **dict.fromkeys(("ApiRateLimitError", "RateLimitError"), "rate_limit"),
-    **dict.fromkeys(("ApiUsageLimitError", "BudgetExceededError"), "billing"),
+    "ApiUsageLimitError": "billing",
+    "BudgetExceededError": "spend_limit",
     **dict.fromkeys(("VerifierTimeoutError", "RewardFileNotFoundError", "RewardFileEmptyError"), "rejected"),
     **dict.fromkeys(("VerifierOutputParseError", "BadRequestError", "UnsupportedModelParametersError"), "rejected"),
+    **dict.fromkeys(("UnprocessableEntityError", "UnsupportedParamsError", "APIResponseValidationError"), "rejected"),
+    **dict.fromkeys(("RegradeError", "CancelledError"), "rejected"),
+    **dict.fromkeys(("ServiceOperationsUnsupportedError", "VercelScopeError"), "set_up"),
+    **dict.fromkeys(("DspyImportError", "MissingExtraError"), "set_up"),
 }
 Content = str | list[dict[str, Any]] | None
 
@@ -154,13 +159,16 @@ class Trial:
         if not (result.verifier_result and result.verifier_result.rewards):
             raise Fault("rejected", "Harbor's trial gave no reward", cost_usd=cost)
         cached = sum(one.n_cache_tokens or 0 for one in used)
+        uncached = sum(one.n_input_tokens or 0 for one in used) - cached
+        written = min(sum(ClaudeLog.read(self._logs(stage)).cache_writes for stage in self.stages), uncached)
         return Transcript(
             turns=turns,
             model=result.agent_info.model_info.name if result.agent_info.model_info else result.agent_info.name,
             agent_version=f"{result.agent_info.name} {result.agent_info.version}",
             tokens=Tokens(
-                input=sum(one.n_input_tokens or 0 for one in used) - cached,
+                input=uncached - written,
                 cache_read=cached,
+                cache_write=written,
                 output=sum(one.n_output_tokens or 0 for one in used),
             ),
             cost_usd=cost,
@@ -187,6 +195,8 @@ class Trial:
         said = [message, *re.findall(r'"result":"(.+?)",', message)][-1][-400:]
         words = f"Harbor's trial ended with {name}{' while the API was failing' * bool(kind)}: {said}"
         kind = kind or FAULTS.get(name, "outage")
+        if kind in ("rate_limit", "billing") and SPEND_LIMIT.search(message):
+            kind = "spend_limit"
         if kind in ("rate_limit", "billing") and self.log.usage and (until := self.log.usage[-1].limited_until):
             raise Fault("usage_limit", words, cost_usd=cost, wait=until - time.time())
         raise Fault(kind, words, cost_usd=cost)

@@ -81,7 +81,6 @@ def _passed_on(env: Any) -> Any:
 
 
 Env = Annotated[dict[Variable, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])]
-OR_A_SWITCH = AlsoWritten(lambda words: {"enum": [*words["enum"], "on", "disabled", True, False]})
 
 
 class AgentSpec(Endpoint):
@@ -94,22 +93,11 @@ class AgentSpec(Endpoint):
     workdir: Annotated[Name, Field(pattern="^/")] | None = None
     arguments: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
     job: Words | None = None
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    thinking: (
-        Annotated[int, Field(strict=True, ge=1024)] | Annotated[Literal["adaptive", "off"], OR_A_SWITCH] | None
-    ) = None
     tools: Many[Name] | None = None
     allowed_tools: Many[Name] = []
     disallowed_tools: Many[Name] = []
     permission_mode: Literal["default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"] = "acceptEdits"
     sandbox: Sandbox | bool = True
-
-    @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(thinking := data.get("thinking"), bool | str):
-            spelled = {True: "adaptive", "on": "adaptive", False: "off", "disabled": "off"}
-            return data | {"thinking": spelled.get(thinking, thinking)}
-        return super().from_shorthand(data)
 
 
 class McpServer(BaseModel):

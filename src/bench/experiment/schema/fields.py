@@ -83,6 +83,7 @@ class AlsoWritten:
 SCALAR: JsonSchemaValue = {"type": ["string", "number", "boolean"]}
 AS_SCALAR = AlsoWritten(lambda _: dict(SCALAR))
 AS_ONE = AlsoWritten(lambda many: {"anyOf": [many, many["items"]]})
+OR_A_SWITCH = AlsoWritten(lambda words: {"enum": [*words["enum"], "on", "disabled", True, False]})
 
 Words = Annotated[str, BeforeValidator(_as_written), AS_SCALAR, AfterValidator(_not_blank)]
 Name = Annotated[Words, AfterValidator(str.strip)]
@@ -144,6 +145,8 @@ class Price(Spec):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cache_read: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
 
 
 class Endpoint(Spec):
@@ -153,3 +156,14 @@ class Endpoint(Spec):
     api_key_env: Variable | None = None
     price: Price | None = None
     max_tokens: int | None = Field(None, ge=1)
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    thinking: (
+        Annotated[int, Field(strict=True, ge=1024)] | Annotated[Literal["adaptive", "off"], OR_A_SWITCH] | None
+    ) = None
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(thinking := data.get("thinking"), bool | str):
+            spelled = {True: "adaptive", "on": "adaptive", False: "off", "disabled": "off"}
+            return data | {"thinking": spelled.get(thinking, thinking)}
+        return super().from_shorthand(data)

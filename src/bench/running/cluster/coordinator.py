@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from distributed import Client
 
+from bench.agents.meter import Approval, Meter
 from bench.agents.protocol import Fault
 from bench.errors import BenchError, InputError, Stopped
 from bench.experiment.files import MB
@@ -98,6 +99,7 @@ class Crew:
         self.failure: BenchError | None = None
         self.last_trouble = ""  # in briefing a worker
         self._changed = asyncio.Event()
+        self._approvals: dict[str, Approval] = {}  # by call
 
     def on_dasks_loop(self, coroutine: Coroutine[Any, Any, T]) -> Any:
         return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
@@ -143,8 +145,9 @@ class Crew:
         try:
             await tell(worker.begin, pickle.dumps(self.commission))
             briefing = asyncio.create_task(self._send_inputs(address, hand))
-            while not hand.gone.is_set() and await tell(worker.renew):
-                await asyncio.sleep(1)
+            answers: dict[str, str | None] = {}
+            while not hand.gone.is_set() and (reports := await tell(worker.renew, answers)) is not None:
+                answers = {report.id: await self._approve(report) for report in reports}
                 if briefing.done():
                     briefing.result()
         except (OSError, KeyError, RuntimeError, AttributeError) as error:
@@ -157,6 +160,10 @@ class Crew:
                 briefing.cancel()
             if self.hands.get(address) is hand:
                 self._dismiss(address)
+
+    async def _approve(self, report: worker.Report) -> str | None:
+        approval = self._approvals.get(report.call)
+        return await approval(report.cost_usd) if approval else "its call was given up"
 
     async def _send_inputs(self, address: str, hand: Hand) -> None:
         parcels = self._parcels()
@@ -182,13 +189,13 @@ class Crew:
         told = (asyncio.wait_for(self._tell(address, function), worker.LEASE_SECONDS) for address in addresses)
         await asyncio.gather(*told, return_exceptions=True)
 
-    async def call(self, method: str, arguments: bytes) -> worker.Reply:
+    async def call(self, method: str, arguments: bytes, approval: Approval) -> worker.Reply:
         address, hand = await self._free_hand()
         hand.free -= 1
+        key = f"bench-{uuid.uuid4().hex}"
+        self._approvals[key] = approval
         # Pinned, or Dask would repeat a dead worker's paid call, with no record and whatever the budget.
-        future = self.client.submit(
-            worker.call, self.sitting, method, arguments, key=f"bench-{uuid.uuid4().hex}", workers=[address]
-        )
+        future = self.client.submit(worker.call, self.sitting, key, method, arguments, key=key, workers=[address])
         result, gone = asyncio.ensure_future(future.result()), asyncio.create_task(hand.gone.wait())
         try:
             await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)
@@ -204,6 +211,7 @@ class Crew:
             for task in (result, gone):
                 task.cancel()
             future.release()
+            del self._approvals[key]
             hand.free += 1
             self._changed.set()
 
@@ -226,6 +234,20 @@ class Crew:
         raise self.failure
 
 
+def _approval_from_here() -> Approval:
+    """Let Dask's thread ask the budget about the current attempt. The budget lives on the pool's event loop."""
+    meter = Meter()
+    loop = asyncio.get_running_loop()
+
+    async def approve(cost_usd: float | None) -> str | None:
+        answer = asyncio.run_coroutine_threadsafe(meter.report(cost_usd), loop)
+        with suppress(TimeoutError):  # the pool's loop may have ended
+            await asyncio.wait_for(asyncio.wrap_future(answer), worker.RENEW_SECONDS)
+        return meter.refusal
+
+    return approve
+
+
 class Remote:
     """A workshop whose methods run on whichever worker has a slot."""
 
@@ -237,7 +259,8 @@ class Remote:
 
     async def _call(self, method: str, *arguments: Any) -> Any:
         crew = self._crew
-        reply: worker.Reply = await asyncio.wrap_future(crew.on_dasks_loop(crew.call(method, pickle.dumps(arguments))))
+        call = crew.call(method, pickle.dumps(arguments), _approval_from_here())
+        reply: worker.Reply = await asyncio.wrap_future(crew.on_dasks_loop(call))
         for usage in reply.usage:
             crew.listener.on_usage(usage)
         if reply.was_throttled:

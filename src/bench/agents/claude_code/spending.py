@@ -1,0 +1,62 @@
+"""Holding one Claude Code process to the budget."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from claude_agent_sdk import Message, StreamEvent, SystemMessage
+
+from bench.agents.claude_code.recorder import Recorder
+from bench.agents.meter import Meter
+from bench.agents.protocol import Fault
+
+ANSWER_SECONDS = 5
+
+
+class Spending:
+    """Claude Code knows its cost after each model call, but tells it unasked only at the end of a turn."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.meter = Meter()
+        self.client: Any = None
+        self._reading: asyncio.Task[None] | None = None
+        self._refusal: str | None = None  # once a call has been held back, after which the turn only seems to end well
+
+    async def before_turn(self) -> None:
+        if self.recorder.transcript.turns:
+            await self._finish_reading()
+            await self.meter.report(self.recorder.transcript.cost_usd)
+            self.meter.check()
+
+    async def after_tools(self, event: Any, tool_use_id: str | None, context: Any) -> Any:
+        """The PostToolBatch hook. The agent, or a subagent, makes its next call only once this has returned."""
+        await self._read()
+        self._refusal = self._refusal or self.meter.refusal
+        return {"continue_": False} if self._refusal else {}
+
+    async def on_message(self, message: Message) -> None:
+        """Raise a Fault once the budget has stopped the run."""
+        if self._refusal:
+            raise Fault("over_budget", self._refusal)
+        if isinstance(message, StreamEvent) and message.event["type"] == "message_stop":
+            # Not awaited: the answer comes down the same pipe as the messages, which must go on being read.
+            self._reading = asyncio.create_task(self._read())
+        elif isinstance(message, SystemMessage) and message.data.get("status") == "requesting":
+            await self._finish_reading()  # a call that follows no tool, such as one that a Stop hook asks for
+            self.meter.check()
+
+    async def _finish_reading(self) -> None:
+        if self._reading:
+            await asyncio.wait([self._reading], timeout=ANSWER_SECONDS)
+
+    def stop(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+
+    async def _read(self) -> None:
+        request = {"subtype": "get_usage", "skip_behaviors": True}  # or it would scan every transcript on disk
+        with suppress(Exception):  # the SDK raises plain Exception once the process is gone, and the run says why
+            usage = await self.client._query._send_control_request(request)
+            self.recorder.totals.update(usage["session"]["model_usage"])
+        await self.meter.report(self.recorder.totals.cost(self.recorder.transcript.model))
