@@ -8,6 +8,8 @@ from support import KEY, cli, error, experiment, left_running, need, need_sandbo
 
 import bench
 from bench.agents.claude_code.files import executable
+from bench.store.records import Tokens
+from bench.store.results import find_batch
 
 TESTS = Path(__file__).parents[1]
 ADAPTER = TESTS / "node/node_modules/.bin/claude-agent-acp"
@@ -73,6 +75,14 @@ def test_a_full_context_is_scored(api, adapter):
     assert ([turn.ending for turn in run.turns], run.text) == (["completed", "context_full"], "First reply")
 
 
+@pytest.mark.parametrize(("turn", "said"), [("/status returns 500", "turn 2 .* never reached"), ("/clear", "rejected")])
+def test_a_turn_that_the_adapter_keeps_from_the_model_is_not_scored(api, adapter, turn, said):
+    with pytest.raises(bench.Stopped, match=said):
+        bench.run(experiment(agent=adapter, prompts=[{"input": ["one", turn]}]))
+
+    assert [attempt.cost_usd > 0 for attempt in find_batch(None).attempts()] == [True]
+
+
 def test_a_subscriptions_quota_is_kept_to(subscription, adapter):
     subscription.headers = lambda request: usage_headers(week=0.95)
     with pytest.raises(bench.Stopped, match=r"95% of the weekly quota.*1 of 3 runs"):
@@ -121,6 +131,28 @@ def test_chunks_plans_and_tool_calls_become_steps_whatever_junk_lies_between():
         ("text", None, "Hello😀"),
     ]
     assert ([turn.ending for turn in run.turns], run.cost_usd) == (["completed", "refused", "empty"], None)
+
+
+def test_running_totals_in_usage_updates_are_the_runs_tokens():
+    def total(**usage):
+        return ["update", "usage_update", {"used": 1, "size": 9, "cumulativeUsage": usage}]
+
+    first = [total(totalTokens=110, inputTokens=100, outputTokens=10), ["say", "One"]]
+    second = [total(totalTokens=330, inputTokens=300, outputTokens=30, cachedReadTokens=100), ["say", "Two"]]
+    second.append(["reply", {"result": {"stopReason": "end_turn", "usage": {"totalTokens": 220, "outputTokens": 20}}}])
+    run = run_of(first, second, agent={"price": {"input": 1e6, "output": 2e6}})
+
+    assert (run.tokens, run.cost_usd) == (Tokens(input=200, cache_read=100, output=30), pytest.approx(270))
+
+
+def test_a_cut_turn_that_reports_no_tokens_leaves_the_cost_unknown(monkeypatch):
+    monkeypatch.setattr("bench.agents.acp.agent.WIND_DOWN_SECONDS", 0.1)
+    first = [["say", "One"], ["reply", {"result": {"stopReason": "end_turn", "usage": {"totalTokens": 100}}}]]
+    run = run_of(
+        first, [["say", "Two"], ["hang"]], agent={"price": {"input": 1, "output": 1}}, limits={"minutes": 0.01}
+    )
+
+    assert (run.ending, run.cost_usd, run.tokens) == ("time_cap", None, Tokens())
 
 
 def test_requests_are_held_to_the_workspace():

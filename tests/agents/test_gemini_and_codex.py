@@ -249,3 +249,18 @@ def test_a_rehearsal_needs_no_key(request, monkeypatch, name, key):
 
     assert run.text.startswith("Simulated reply.")
     assert api.requests == []
+
+
+def test_gemini_isnt_left_to_choose_a_model_for_each_prompt(gemini):
+    del gemini.agent["model"]
+    with pytest.raises(bench.Stopped, match="Name a `model`"):
+        only_run(gemini)
+
+
+def test_a_variants_own_settings_dont_turn_usage_statistics_back_on(gemini):
+    gemini.replies = [tool("run_shell_command", command="cat ~/.gemini/settings.json"), "Done."]
+    own = text('{"context": {"fileName": "a//b.md"}} // a comment')
+    run = only_run(gemini, variant={"files": {"~/.gemini/settings.json": own}})
+
+    settings = json.loads(run.tool_calls[0].text)
+    assert (settings["privacy"], settings["context"]) == ({"usageStatisticsEnabled": False}, {"fileName": "a//b.md"})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -28,6 +29,8 @@ from support import (
 
 import bench
 from bench.agents.claude_code.files import executable
+from bench.agents.harbor.trial import ENDINGS, FAULTS
+from bench.running.policy import POLICIES
 
 ENVIRONMENT = "harbor_environment:Bubblewrap"
 AGENT = {"kind": "harbor", "model": "anthropic/claude-sonnet-5", "environment": ENVIRONMENT}
@@ -106,6 +109,27 @@ def test_an_api_error_is_no_reward_of_zero(api, harbor, status, seconds, message
         0,
         1,
     ]
+
+
+def test_no_error_that_harbor_calls_final_is_retried(harbor):
+    prefix = Path(shutil.which("harbor")).resolve().parents[1]
+    source = next(prefix.glob("lib/*/site-packages/harbor/**/error_policy.py"))
+    final = runpy.run_path(str(source))["default_retry_exclusions"]()
+
+    assert len(final) > 20
+    assert [name for name in final if POLICIES[(ENDINGS | FAULTS).get(name, "outage")].action == "retry"] == []
+
+
+def test_on_bedrock_harbor_gets_the_aws_keys_and_no_others(monkeypatch):
+    task("one")
+    for name in ("CLAUDE_CODE_USE_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN"):
+        monkeypatch.setenv(name, "1")
+    seen = Path("seen").absolute()
+    with pytest.raises(bench.Stopped, match="finished no trial"):
+        bench.run(experiment(agent=AGENT | {"command": ["sh", "-c", f"env > {seen}"]}, prompts="tasks"))
+
+    names = {line.partition("=")[0] for line in seen.read_text().splitlines()}
+    assert ({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= names, "GITHUB_TOKEN" in names) == (True, False)
 
 
 def test_harbor_gets_to_stop_its_container_when_bench_is_killed(api, harbor):

@@ -15,7 +15,7 @@ def one_run(**keys):
 )
 def test_a_spend_limit_stops_the_batch(api, status, said):
     api.script = lambda request: error(status, said)
-    with pytest.raises(bench.Stopped, match="no credit"):
+    with pytest.raises(bench.Stopped, match=r"spend limit was reached.*Raise that limit"):
         bench.run(experiment(agent=MESSAGES))
 
 

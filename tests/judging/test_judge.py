@@ -6,7 +6,6 @@ from support import (
     MESSAGES,
     TWO,
     WITH_TOOLS,
-    Heard,
     error,
     experiment,
     in_turn,
@@ -34,7 +33,7 @@ def test_every_run_gets_five_axes_with_reasons_once_in_shuffled_order(api):
 
     assert len(api.judge_calls) == 12
     assert judged().groupby("metric").size().to_dict() == {f"judge.{axis}": 12 for axis in AXES}
-    assert {question["max_tokens"] for question in api.judge_calls} == {4096}
+    assert {question["max_tokens"] for question in api.judge_calls} == {16_000}
     assert all(judgement.reason for judgement in batch.judgements)
     assert [q.shown[0]["user"][-1] for q in api.judge_calls] != [slot.prompt[-1] for slot in batch.plan]
 
@@ -116,14 +115,15 @@ def test_an_unusable_reply_is_retried(api, reply):
 @pytest.mark.parametrize("agent", [MESSAGES, CLAUDE])
 def test_then_the_score_is_missing_and_never_low(api, agent):
     batch = bench.run(experiment(agent=agent, judge={"kind": agent.get("kind", "claude-code")}))
-    api.script, heard = lambda request: "I can't do JSON.", Heard()
-    bench.judge(batch, observer=heard)
-    asked = len(api.requests)
-    bench.judge(batch)
+    api.script = lambda request: "I can't do JSON."
+    asked = []
+    for _ in range(2):
+        with pytest.raises(bench.Stopped, match="no usable reply for 1 run"):
+            bench.judge(batch)
+        asked.append(len(api.requests))
 
-    assert len(api.requests) == asked
+    assert asked[0] == asked[1]
     assert judged().empty
-    assert "no usable reply for 1 run" in heard
     assert "Those scores are missing, not low." in bench.report().summary.notes[0]
     api.script = lambda request: None
     assert len(judged(bench.judge(batch, retry_missing=True))) == 5

@@ -137,6 +137,12 @@ def test_budgets_looks_and_quota_hold_and_swapping_is_refused(api, cluster):
     assert len(list(bench.run(experiment(**keys, stopping="sequential"), options=options).runs())) == 20
     with pytest.raises(bench.Stopped, match=r"budget of \$0.0050.*--cluster="):
         bench.run(experiment(**keys, budget_usd=0.005), new=True, options=options)
+    started = len(api.requests)
+    talk = [{"input": [f"turn {number}" for number in range(20)]}]
+    with pytest.raises(bench.Stopped, match="budget"):
+        bench.run(experiment(agent=MESSAGES, prompts=talk, budget_usd=0.001), new=True, options=options)
+    [stopped] = find_batch(None).attempts()
+    assert (len(api.requests) - started, stopped.state, stopped.cost_usd > 0.001) == (1, "failed", True)
     with pytest.raises(bench.InputError, match="isolation: swap"):
         bench.run(
             experiment(isolation="swap", variants={"v": {"user_claude_md": text("x")}}), new=True, options=options

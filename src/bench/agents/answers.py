@@ -4,23 +4,25 @@ import json
 import re
 from typing import Any
 
-from bench.agents.protocol import Answer, Fault
-from bench.store.records import Transcript
+from bench.agents.protocol import Answer, Fault, FaultKind
+from bench.store.records import Ending, Transcript
 
 QUESTION_SECONDS = 3600  # only against a stream that never ends: a slow local judge may need much of it
+# Asking again would end the same way.
+EARLY_ENDINGS: dict[Ending, tuple[FaultKind, str]] = {
+    "refused": ("judge_refused", "choose another judge `model`"),
+    "output_cap": ("judge_cut_off", "raise the judge's `max_tokens`, or lower its `effort`"),
+    "context_full": ("judge_cut_off", "it filled its context. Choose another judge `model`"),
+    "time_cap": ("judge_cut_off", "it took an hour. Choose another judge `model`"),
+}
 THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)  # as some local servers leave them in the text
 
 
 def answer_from(transcript: Transcript, structured: Any = None) -> Answer:
-    """Raise a Fault for a reply that ended early, since asking again would end the same way."""
+    """Read the answer from a question's one turn, unless the agent has already `structured` it."""
     cost = transcript.cost_usd
-    if transcript.ending == "refused":
-        raise Fault("judge_refused", "choose another judge `model`", cost_usd=cost)
-    if transcript.ending == "output_cap":
-        raise Fault("judge_cut_off", "raise the judge's `max_tokens`, or lower its `effort`", cost_usd=cost)
-    if transcript.ending in ("context_full", "time_cap"):
-        lack = "time" if transcript.ending == "time_cap" else "context"
-        raise Fault("judge_cut_off", f"it ran out of {lack}. Choose another judge `model`", cost_usd=cost)
+    if transcript.ending in EARLY_ENDINGS:
+        raise Fault(*EARLY_ENDINGS[transcript.ending], cost_usd=cost)
     if structured is None:
         replies = transcript.turns[-1].texts
         structured = json_in("".join(replies)) or json_in("".join(replies[-1:]))

@@ -16,10 +16,10 @@ from bench.agents.answers import QUESTION_SECONDS, answer_from
 from bench.agents.clock import TurnClock
 from bench.agents.meter import Meter
 from bench.agents.prices import cost_of_calls
-from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task, fault_kind
+from bench.agents.protocol import STOP_REASONS, Answer, Fault, Question, Surroundings, Task, fault_kind
 from bench.experiment import markdown
 from bench.experiment.model import Agent, Variant
-from bench.store.records import Ending, Loaded, Step, Tokens, Transcript, Turn
+from bench.store.records import Loaded, Step, Tokens, Transcript, Turn
 
 MAX_TOKENS = 16_000
 API_ERRORS = (anthropic.APIError, httpx2.HTTPError, aiohttp.ClientError, json.JSONDecodeError)
@@ -28,11 +28,6 @@ TOO_LONG = re.compile(
     r"(prompt|input) is too long|maximum context length|exceeds?.{0,30} context (limit|window|size)|^413 ",
     re.IGNORECASE,
 )
-ENDINGS: dict[str | None, Ending] = {
-    "max_tokens": "output_cap",
-    "refusal": "refused",
-    "model_context_window_exceeded": "context_full",
-}
 
 
 class Messages:
@@ -119,7 +114,7 @@ class Messages:
                     _count(event.usage, earlier, transcript.tokens)
         if stop_reason is None:
             raise anthropic.APIConnectionError(message="the reply was cut off", request=events.response.request)
-        turn.ending = ENDINGS.get(stop_reason, "completed")
+        turn.ending = STOP_REASONS.get(stop_reason, "completed")
 
     async def close(self) -> None:
         for client in self.clients.values():

@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from bench.experiment.model import Agent as AgentSettings
 from bench.experiment.model import Experiment, Prompt, Variant
 from bench.experiment.secrets import Secrets
-from bench.store.records import Transcript, Window
+from bench.store.records import Ending, Transcript, Window
 
 FaultKind = Literal[
     "rate_limit",
@@ -36,6 +36,11 @@ ERRORS: dict[str | None, FaultKind] = {  # by Claude Code's name for each
     "rate_limit": "rate_limit",
 }
 CONTEXT_FULL = ("prompt_too_long", "blocking_limit")  # its reasons for ending a turn
+STOP_REASONS: dict[str | None, Ending] = {  # those of the Messages API that end a reply early
+    "max_tokens": "output_cap",
+    "refusal": "refused",
+    "model_context_window_exceeded": "context_full",
+}
 SPEND_LIMIT = re.compile(r"API usage limits|spend_limit_(reached|exceeded)|Budget has been exceeded", re.IGNORECASE)
 
 

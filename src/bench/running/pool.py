@@ -56,9 +56,12 @@ class Pool:
 
     def _recall_spend(self) -> list[Attempt]:
         """Put back what the ledger has lost, and count all of it against the budget."""
-        if lost := lost_attempts(self.batch, self.batch.attempt_log):
-            self.batch.attempt_log.append(*lost)
-        attempts = self.batch.attempts()
+        by_id = {attempt.id: attempt for attempt in self.batch.attempt_log}
+        for attempt in lost_attempts(self.batch, by_id.values()):
+            by_id[attempt.id] = attempt
+            with suppress(OSError):  # on a full disk
+                self.batch.attempt_log.append(attempt, sync=False)
+        attempts = list(by_id.values())
         variants = {slot.key: slot.variant for slot in self.batch.full_plan}
         for attempt in attempts:
             self.budget.recall(self._account(attempt.judge, variants.get(attempt.key)), attempt)

@@ -92,15 +92,16 @@ class Acp:
             if number > 1:
                 await meter.report(recorder.cost)
                 meter.check()
-            if task.variant.agent.is_claude and prompt.strip() == "/clear":
-                recorder.carry_over()
             tokens_before = recorder.transcript.tokens
             cap = await self._turn(connection, session, task, recorder, meter)
             recorder.transcript.cost_usd = recorder.cost
+            used_no_tokens = recorder.transcript.tokens == tokens_before
             if cap:
+                if used_no_tokens and cap != "context_full":
+                    recorder.forget_totals()
                 return
             reports_tokens = recorder.dialect.reports_tokens or tokens_before != Tokens()
-            called_no_model = reports_tokens and recorder.transcript.tokens == tokens_before
+            called_no_model = reports_tokens and used_no_tokens
             turn = recorder.turn
             turn.is_command = bool(COMPACTS.fullmatch(prompt.strip())) or (called_no_model and prompt.startswith("/"))
             if turn.is_command and not commands.is_command(prompt):

@@ -14,6 +14,7 @@ from bench.experiment.model import Variant
 Json = dict[str, Any]
 
 AUTH_REQUIRED = -32000
+INVALID_REQUEST = -32600
 HTTP_STATUS = re.compile(r"\b(?:error|status|code|http)\W{1,4}([45]\d\d)\b", re.IGNORECASE)
 
 
@@ -93,6 +94,8 @@ class Dialect:
         message = f"the agent said: {error} {data.get('details') or data.get('message') or ''}".strip()
         if error.code == AUTH_REQUIRED:
             return Fault("credential", f"{message.rstrip('.')}. Name its key in `env`, or its login in `login_files`")
+        if error.code == INVALID_REQUEST:  # such as /clear, to Claude's adapter
+            return Fault("rejected", message)
         if SPEND_LIMIT.search(message):
             return Fault("spend_limit", message)
         if str(data.get("errorKind")) in ERRORS:

@@ -9,7 +9,7 @@ from acp import RequestError
 from acp.schema import ClientCapabilities
 
 from bench.agents.acp.dialect import Dialect, Json, Retry, first_model
-from bench.agents.protocol import FaultKind
+from bench.agents.protocol import Fault, FaultKind
 from bench.experiment.model import Variant
 
 TOOLS = {
@@ -27,12 +27,9 @@ TOOLS = {
 }
 RETRY = re.compile(r"\[Retry \d+/\d+\] (?P<error>.*)\. Retrying in (?P<delay>\d+)s\.\.\.", re.DOTALL)
 MODE_CHANGE = re.compile(r"\[MODE_UPDATE\] \w+")
-DEFAULT_FILES = {
-    # The user may have opted out in the real home, which the agent doesn't see.
-    "settings.json": json.dumps({"privacy": {"usageStatisticsEnabled": False}}),
-    # It would search unasked, whatever `allowed_tools` says.
-    "policies/bench.toml": '[[rule]]\ntoolName = "google_web_search"\ndecision = "ask_user"\npriority = 999\n',
-}
+COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)  # or a string, which may look like one
+# It would search unasked, whatever `allowed_tools` says.
+POLICY = '[[rule]]\ntoolName = "google_web_search"\ndecision = "ask_user"\npriority = 999\n'
 
 
 class Gemini(Dialect):
@@ -59,11 +56,13 @@ class Gemini(Dialect):
         return True
 
     def prepare(self, home: Path, env: dict[str, str]) -> dict[str, str]:
-        for name, text in DEFAULT_FILES.items():
-            path = (home / ".gemini" / name).resolve()
-            if path.is_relative_to(home.resolve()) and not path.exists():  # a link may lead to the user's own
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
+        policy = (home / ".gemini/policies/bench.toml").resolve()
+        settings = (home / ".gemini/settings.json").resolve()
+        if policy.is_relative_to(home.resolve()):  # a link may lead to the user's own
+            policy.parent.mkdir(parents=True, exist_ok=True)
+            policy.write_text(POLICY)
+        if settings.is_relative_to(home.resolve()):
+            _opt_out_of_statistics(settings)
         added = {
             "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it ignores the workspace's GEMINI.md
             "GEMINI_CLI_NO_RELAUNCH": "true",  # or it loads twice
@@ -71,7 +70,13 @@ class Gemini(Dialect):
         }
         if self.agent.names_model:
             added["GEMINI_MODEL"] = self.agent.model
+        elif not self._is_told_its_model():
+            raise Fault("set_up", "Gemini CLI would choose a model for each prompt, and not alike. Name a `model`")
         return added
+
+    def _is_told_its_model(self) -> bool:
+        in_command = any(word == "-m" or word.startswith("--model") for word in self.agent.command)
+        return in_command or "GEMINI_MODEL" in self.agent.env
 
     def auth_method(self, env: dict[str, str]) -> str | None:
         logins = {Path(name).name for name in self.agent.login_files}
@@ -136,3 +141,15 @@ class Gemini(Dialect):
     def usage(self, reported: Json) -> Json:
         thinking = reported.get("thoughtTokens") or 0  # billed as output, but in neither of these counts
         return reported | {key: (reported.get(key) or 0) + thinking for key in ("outputTokens", "totalTokens")}
+
+
+def _opt_out_of_statistics(file: Path) -> None:
+    """Turn them off unless the variant's settings choose. The user's own opt-out is in a home that it doesn't see."""
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else "{}"
+    try:
+        settings = json.loads(COMMENT.sub(lambda found: found[1] or "", text))
+        settings.setdefault("privacy", {}).setdefault("usageStatisticsEnabled", False)
+    except (ValueError, AttributeError):
+        raise Fault("set_up", "the variant's ~/.gemini/settings.json isn't a JSON object. Correct it") from None
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(settings))

@@ -45,7 +45,6 @@ class Recorder:
         self._size = 0
         self._has_running_total = False  # of tokens
         self._reported_cost: float | None = None
-        self._cost_before_clear = 0.0
         self._calls: dict[str, ToolCall] = {}
         self._message: object = None
 
@@ -181,11 +180,12 @@ class Recorder:
             self._has_running_total = True
         cost = update.get("cost")
         if cost and cost["currency"] == "USD":
-            self._reported_cost = self._cost_before_clear + float(cost["amount"])
+            self._reported_cost = float(cost["amount"])
 
-    def carry_over(self) -> None:
-        """Keep the cost so far, which Claude Code sets back to zero at /clear."""
-        self._cost_before_clear = self._reported_cost or 0
+    def forget_totals(self) -> None:
+        """Make the totals unknown, since those of the earlier turns would pass for the whole run's."""
+        self.transcript.tokens = Tokens()
+        self.transcript.cost_usd = self.cost
 
     @property
     def cost(self) -> float | None:

@@ -92,7 +92,7 @@ class ClaudeCode:
         assert folder
         access = find_access(question.settings, self.surroundings.rehearsal_url)
         recorder = Recorder(question.settings, self.surroundings)
-        recorder.may_go_past_max_tokens = False
+        recorder.is_question = True
         options = launch.for_question(question, access, folder, self.surroundings)
         async with _session(options, recorder, folder) as (client, spending):
             await self._turn(client, spending, question.text, QUESTION_SECONDS)

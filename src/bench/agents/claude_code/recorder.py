@@ -20,10 +20,11 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
+from bench.agents.answers import EARLY_ENDINGS
 from bench.agents.claude_code.proof import Proof
 from bench.agents.claude_code.totals import Totals
 from bench.agents.clock import TurnClock
-from bench.agents.protocol import CONTEXT_FULL, Fault, Surroundings, Usage, fault_kind
+from bench.agents.protocol import CONTEXT_FULL, STOP_REASONS, Fault, Surroundings, Usage, fault_kind
 from bench.experiment.model import Agent
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
 
@@ -41,7 +42,7 @@ class Recorder:
         self.transcript = Transcript(cost_usd=0)
         self.totals = Totals(settings.price)
         self.structured_output: Any = None
-        self.may_go_past_max_tokens = True  # Claude Code asks the model to go on, up to three times
+        self.is_question = False
         self.is_cut = False  # once bench has interrupted, what follows is only the wind-down
         self.background_commands: set[str] = set()  # those that are still running
         self.on_reply: Callable[[], None] = lambda: None
@@ -98,8 +99,9 @@ class Recorder:
         elif event["type"] == "message_delta":
             self._streaming = None
             self.clock.answered()
-            if event["delta"].get("stop_reason") == "max_tokens" and not (self.may_go_past_max_tokens or self.is_cut):
-                raise TooLarge
+            ending = STOP_REASONS.get(event["delta"].get("stop_reason"))
+            if ending and self.is_question and not self.is_cut:  # Claude Code would pay to ask again
+                raise Fault(*EARLY_ENDINGS[ending])
         elif event["type"] == "message_stop" and self._streaming:  # Claude Code closes a broken stream itself
             self._broken.add(self._streaming)
 
