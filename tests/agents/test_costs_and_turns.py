@@ -85,6 +85,22 @@ def test_clearing_loses_no_cost_and_a_path_is_no_command(api):
     assert run.cost_usd == pytest.approx(cost_of(run.tokens, run.model, None))
 
 
+def test_a_capped_runs_cost_has_its_background_subagents_calls(api, monkeypatch):
+    def script(request):
+        if request.prompt != "SUBTASK":
+            return using("", say("I'll wait.") if request.tool_results else delegate)
+        command = "true" if len(request.tool_results) < 3 else "while :; do sleep 0.1; done"
+        return using("", tool("Bash", command=command))
+
+    monkeypatch.setattr("bench.agents.claude_code.agent.WIND_DOWN_SECONDS", 0.2)
+    delegate = tool("Agent", description="d", prompt="SUBTASK", run_in_background=True)
+    api.script = script
+    agent = {"model": "claude-sonnet-5", "sandbox": False, "allowed_tools": ["Bash"]}
+    [run] = bench.run(experiment(agent=agent, limits={"minutes": 0.04})).runs()
+
+    assert (run.ending, run.tokens.input) == ("time_cap", 100 * len(api.requests))
+
+
 def test_a_later_turn_that_still_never_reaches_the_model_is_not_scored(api):
     with pytest.raises(bench.Stopped, match="turn 2 of the prompt 'p' never reached the model"):
         bench.run(experiment(prompts=[{"id": "p", "input": ["one", "/color is wrong on the home page"]}]))

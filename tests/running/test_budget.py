@@ -50,13 +50,19 @@ def test_a_cheap_first_run_doesnt_let_costly_ones_through(api):
     assert not any(attempt.gave_up for attempt in find_batch(None).attempts())
 
 
-def test_a_subagent_is_stopped_too(api):
-    delegate = tool("Agent", description="d", prompt="SUBTASK", run_in_background=False)
-    api.script = lambda request: costing(0.25, READ if request.prompt == "SUBTASK" else delegate)
+@pytest.mark.parametrize("in_background", [False, True])
+def test_a_subagent_is_stopped_too(api, in_background):
+    def script(request):
+        if request.prompt == "SUBTASK":
+            return costing(0.25, READ)
+        delegate = tool("Agent", description="d", prompt="SUBTASK", run_in_background=in_background)
+        return costing(0, say("I'll wait.")) if request.tool_results else costing(0.25, delegate)
+
+    api.script = script
     with pytest.raises(bench.Stopped, match="budget"):
         bench.run(experiment(agent=READER, budget_usd=0.9))
 
-    assert [request.prompt for request in api.requests] == ["question 0", *["SUBTASK"] * 3]
+    assert [request.prompt for request in api.requests].count("SUBTASK") == 3
     assert (spent(), find_batch(None).finished_keys()) == (1, set())
 
 

@@ -171,7 +171,8 @@ def test_a_worker_that_joins_with_no_key_is_left_out(api, cluster):
     assert (len(list(batch.runs())), "Going on without the worker" in heard) == (60, True)
 
 
-def test_a_lost_scheduler_stops_the_batch(api, cluster):
+def test_a_lost_scheduler_stops_the_batch(api, cluster, monkeypatch):
+    monkeypatch.setattr("bench.running.cluster.coordinator.CONNECT_SECONDS", 3)
     cluster.add_workers(1)
     api.script = lambda request: cluster.scheduler.kill() or time.sleep(1)
     with pytest.raises(bench.Stopped, match="scheduler is gone"):

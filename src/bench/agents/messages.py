@@ -1,7 +1,6 @@
 """The Messages API as an agent: no tools and no workspace. A variant's instructions go in the system prompt."""
 
 import json
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -125,20 +124,18 @@ class Messages:
             env = find_access(settings, self.surroundings.rehearsal_url).env
             url = env.get("ANTHROPIC_BASE_URL", ANTHROPIC_URL)
             api_key = env.get("ANTHROPIC_API_KEY")
-            token = env.get("ANTHROPIC_AUTH_TOKEN", api_key)
-            headers: dict[str, Any] = {}
-            if "ANTHROPIC_CUSTOM_HEADERS" not in env:
-                headers = _without_custom_headers() | {"Authorization": f"Bearer {token}"}
-            if api_key and url != ANTHROPIC_URL:  # some gateways ignore a bearer token
-                headers["X-Api-Key"] = api_key
-            self.clients[key] = anthropic.AsyncAnthropic(
+            headers = {"X-Api-Key": api_key} if api_key and url != ANTHROPIC_URL else {}
+            client = self.clients[key] = anthropic.AsyncAnthropic(
                 base_url=url,
-                api_key=token,
+                api_key=env.get("ANTHROPIC_AUTH_TOKEN", api_key),  # sent as a bearer token, which some gateways ignore
                 default_headers=headers,
                 max_retries=0,  # the pool retries
                 timeout=self.stall_after,
                 http_client=anthropic.DefaultAioHttpClient(),
             )
+            if "ANTHROPIC_CUSTOM_HEADERS" not in env:
+                # The client always adds those of the environment, which are only for the environment's own endpoint.
+                client._custom_headers = headers
         return self.clients[key]
 
     def _system(self, variant: Variant) -> str:
@@ -181,12 +178,6 @@ def _count(usage: Any, earlier: Tokens, total: Tokens) -> None:
 
 def _reply(turn: Turn) -> str:
     return "\n\n".join(turn.texts).strip()
-
-
-def _without_custom_headers() -> dict[str, anthropic.Omit]:
-    """Take back the headers that the client reads from the environment, which are for the user's own endpoint."""
-    lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
-    return {line.partition(":")[0].strip(): anthropic.omit for line in lines if ":" in line}
 
 
 def _fault(error: Exception) -> Fault:

@@ -251,8 +251,8 @@ class Pool:
             id=attempt_id, kind=job.kind, judge=job.judge, key=job.key, at=time.time(), state=state, **outcome
         )
         if state != "started":
-            if so_far := self.budget.so_far(attempt_id):  # known even if the last call's cost isn't
-                attempt.cost_usd = attempt.cost_usd or so_far
+            if so_far := self.budget.so_far(attempt_id):  # spent, even if the attempt's end says less or nothing
+                attempt.cost_usd = max(attempt.cost_usd or 0, so_far)
             self.budget.add(self._account(job.judge, job.variant), attempt)
         with suppress(*() if state == "started" else (OSError,)):  # failing to note a result mustn't lose it
             self.reserve.write(lambda: self.batch.attempt_log.append(attempt, sync=False))

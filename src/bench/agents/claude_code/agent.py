@@ -124,6 +124,7 @@ class ClaudeCode:
             recorder.turn.is_command = False
             recorder.finish()
             await _wind_down(client, recorder)
+            await spending.catch_up()
         except Fault:
             if recorder.transcript.cost_usd is None and last is None:
                 await _wind_down(client, recorder)

@@ -221,6 +221,9 @@ class Recorder:
 
     def _count(self, result: ResultMessage) -> None:
         self.totals.update(result.model_usage)
+        self.take_totals()
+
+    def take_totals(self) -> None:
         self.transcript.tokens = self.totals.tokens
         self.transcript.cost_usd = self.totals.cost(self.transcript.model)
 

@@ -46,6 +46,13 @@ class Spending:
             await self._finish_reading()  # a call that follows no tool, such as one that a Stop hook asks for
             self.meter.check()
 
+    async def catch_up(self) -> None:
+        """Count what a background subagent has spent since the last result, in a turn that was cut short."""
+        if self.recorder.transcript.cost_usd is not None:
+            self._reading = asyncio.create_task(self._read())
+            await self._finish_reading()
+            self.recorder.take_totals()
+
     async def _finish_reading(self) -> None:
         if self._reading:
             await asyncio.wait([self._reading], timeout=ANSWER_SECONDS)
