@@ -137,6 +137,12 @@ def test_budgets_looks_and_quota_hold_and_swapping_is_refused(api, cluster):
     assert len(list(bench.run(experiment(**keys, stopping="sequential"), options=options).runs())) == 20
     with pytest.raises(bench.Stopped, match=r"budget of \$0.0050.*--cluster="):
         bench.run(experiment(**keys, budget_usd=0.005), new=True, options=options)
+    started = len(api.requests)
+    talk = [{"input": [f"turn {number}" for number in range(20)]}]
+    with pytest.raises(bench.Stopped, match="budget"):
+        bench.run(experiment(agent=MESSAGES, prompts=talk, budget_usd=0.001), new=True, options=options)
+    [stopped] = find_batch(None).attempts()
+    assert (len(api.requests) - started, stopped.state, stopped.cost_usd > 0.001) == (1, "failed", True)
     with pytest.raises(bench.InputError, match="isolation: swap"):
         bench.run(
             experiment(isolation="swap", variants={"v": {"user_claude_md": text("x")}}), new=True, options=options
@@ -165,7 +171,8 @@ def test_a_worker_that_joins_with_no_key_is_left_out(api, cluster):
     assert (len(list(batch.runs())), "Going on without the worker" in heard) == (60, True)
 
 
-def test_a_lost_scheduler_stops_the_batch(api, cluster):
+def test_a_lost_scheduler_stops_the_batch(api, cluster, monkeypatch):
+    monkeypatch.setattr("bench.running.cluster.coordinator.CONNECT_SECONDS", 3)
     cluster.add_workers(1)
     api.script = lambda request: cluster.scheduler.kill() or time.sleep(1)
     with pytest.raises(bench.Stopped, match="scheduler is gone"):
