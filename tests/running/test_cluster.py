@@ -69,18 +69,19 @@ def cluster(api, tmp_path, monkeypatch):
 
 def test_inputs_travel_and_runs_checks_and_judgements_come_back(api, cluster):
     need_sandbox()
-    cluster.add_workers(1)
-    write({"shop/app.py": "OLD\n", "rules.md": "A-RULE", "hidden.sh": "grep NEW app.py"})
-    api.uses_tools(tool("Bash", command="cat made; echo NEW > app.py"), then=f"the key is {KEY}")
+    workers = cluster.add_workers(2)
+    write({"shop/app.py": "OLD\n", "rules.md": "A-RULE", "hidden.sh": "grep NEW app.py /tmp/only-there"})
+    api.uses_tools(tool("Bash", command="cat made; echo NEW | tee /tmp/only-there > app.py"), then=f"the key is {KEY}")
     prompts = [{"input": "x", "workspace": "shop", "checks": {"command": "sh t.sh", "files": {"t.sh": "hidden.sh"}}}]
     variants = {"v": {"user_claude_md": "rules.md", "setup": "echo $PPID > made"}}
-    loaded = bench.load(experiment(agent=WITH_TOOLS, variants=variants, prompts=prompts))
+    loaded = bench.load(experiment(agent=WITH_TOOLS, variants=variants, prompts=prompts, samples=3))
     batch = bench.run(loaded, options=bench.Options(cluster=cluster.address))
     bench.judge(cluster=cluster.address)
 
-    [run], scores = batch.runs(), bench.scores().set_index("metric")["value"]
-    assert (run.tool_calls[0].text, run.text) == (str(cluster.processes[1].pid), "the key is [secret]")
-    assert ("A-RULE" in api.requests[0].text, scores["passed"], "judge.prose_quality" in scores) == (True, 1, True)
+    scores = bench.scores().groupby("metric")["value"].sum()
+    assert {run.tool_calls[0].text for run in batch.runs()} == {str(worker.pid) for worker in workers}
+    assert {run.text for run in batch.runs()} == {"the key is [secret]"}
+    assert ("A-RULE" in api.requests[0].text, scores["passed"], "judge.prose_quality" in scores) == (True, 3, True)
     assert KEY.encode() not in b"".join(contents("results").values())
     assert (list(cluster.folder.rglob("runs")), list(Path(os.environ["TMPDIR"]).glob("bench-*/*"))) == ([], [])
 

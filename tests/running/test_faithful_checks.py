@@ -239,3 +239,11 @@ def test_checks_have_ports_of_their_own_and_reach_only_the_named_domains():
         server.shutdown()
 
     assert results() == [dict(enumerate(checks.values()))]
+
+
+def test_a_run_that_ends_as_the_budget_stops_the_batch_is_still_checked_in_place():
+    prompts = [task("echo 42 > /tmp/answer", "grep -q 42 /tmp/answer")] * 2
+    with pytest.raises(bench.Stopped, match="budget"):
+        bench.run(tasks(*prompts, agent=SHELL | {"price": {"input": 0, "output": 1000}}, budget_usd=0.05))
+
+    assert results() == [{0: True}]

@@ -49,6 +49,7 @@ class Pool:
         self.stop_reason: str | None = None
         self.last_failure = ""
         self._queue: deque[Job] = deque()
+        self._checks_due: list[Job] = []  # of runs that have just ended
         self._running: dict[asyncio.Task[None], Job] = {}  # each is named by its attempt's id
         self._cut_off_at = float("inf")
         self._given_up_in_a_row: Counter[str | None] = Counter()  # by judge, so that good runs can't hide a bad one
@@ -112,15 +113,20 @@ class Pool:
             observer.update(None)
 
     def _start_jobs(self) -> None:
+        while self._checks_due:  # even while the rest waits or stops, since their workspaces go with the sitting
+            self._start(self._checks_due.pop())
         while self._queue and not self.stop_reason and self.backoff.has_room(len(self._running)):
             job = self.backoff.choose(self._queue)
             if not self._may_start(job):
                 return
             self._queue.remove(job)
-            attempt_id = new_id()
-            task = asyncio.create_task(self._attempt(job, attempt_id), name=attempt_id)
-            task.add_done_callback(lambda _: self._wake.set())
-            self._running[task] = job
+            self._start(job)
+
+    def _start(self, job: Job) -> None:
+        attempt_id = new_id()
+        task = asyncio.create_task(self._attempt(job, attempt_id), name=attempt_id)
+        task.add_done_callback(lambda _: self._wake.set())
+        self._running[task] = job
 
     def _may_start(self, job: Job) -> bool:
         if job.kind == "check":
@@ -145,11 +151,14 @@ class Pool:
     def _fits_the_budget(self, job: Job) -> bool:
         if self.budget.limit is None:
             return True
-        under_way = {task.get_name(): self._account(one.judge, one.variant) for task, one in self._running.items()}
+        paid = {task.get_name(): one for task, one in self._running.items() if one.kind != "check"}
+        under_way = {name: self._account(one.judge, one.variant) for name, one in paid.items()}
         return self.budget.allows(self._account(job.judge, job.variant), under_way)
 
     async def _approve(self, job: Job, attempt_id: str, cost_usd: float | None) -> str | None:
         """Count an attempt's spend so far, and say why it may make no further model call, if it may not."""
+        if job.kind == "check":  # any model that it calls is simulated
+            return None
         is_new = bool(cost_usd) and cost_usd != self.budget.so_far(attempt_id)
         self.budget.observe(self._account(job.judge, job.variant), attempt_id, cost_usd)
         if is_new:
@@ -194,9 +203,10 @@ class Pool:
                 self._failed(job, attempt_id, started, fault)
                 return
             self._record(job, attempt_id, "done", cost_usd=result.cost_usd)
-            self.backoff.succeeded(job)
-            self.rejections.succeeded(job)
-            self._given_up_in_a_row[job.judge] = 0
+            if job.kind != "check":  # which says nothing of the API
+                self.backoff.succeeded(job)
+                self.rejections.succeeded(job)
+                self._given_up_in_a_row[job.judge] = 0
             await asyncio.shield(asyncio.to_thread(self.reserve.write, result.save))
         except BenchError as error:
             self.stop_reason = self.stop_reason or str(error)
@@ -204,7 +214,8 @@ class Pool:
             self.stop_reason = DISK_FULL if is_disk_full(error) else f"{error}. Put that right."
         else:
             self._progress.done += job.kind == self._counted
-            self._queue.extendleft(result.follow_ups)
+            self._checks_due += [one for one in result.follow_ups if one.kind == "check"]
+            self._queue.extendleft(one for one in result.follow_ups if one.kind != "check")
 
     def _failed(self, job: Job, attempt_id: str, started: float, fault: Fault) -> None:
         policy = POLICIES[fault.kind]

@@ -29,7 +29,7 @@ KEPT = re.compile(r"CLAUDE_CODE_(EXECUTABLE|DISABLE_NONESSENTIAL_TRAFFIC|CLIENT_
 # Without these, a key that is meant for a gateway or a cloud project would go to its maker's own API.
 ENDPOINTS = re.compile(
     r"OPENAI_BASE_URL|GOOGLE_((GEMINI|VERTEX)_BASE_URL|GENAI_USE_VERTEXAI|CLOUD_(PROJECT|LOCATION))"
-    r"|AWS_(DEFAULT_)?REGION|CLOUD_ML_REGION"
+    r"|CLOUD_ML_REGION"
 )
 DIALECTS = (Gemini, Codex)
 TOKEN = re.compile(r"[\w.~+/-]{24,}")

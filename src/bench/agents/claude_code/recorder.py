@@ -29,7 +29,7 @@ from bench.experiment.model import Agent
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
 
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
-SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\nbwrap: ")
+SANDBOX_FAILED = re.compile(r"Sandbox is required but failed|Exit code 1\n(bwrap|apply-seccomp): ")
 
 
 class TooLarge(Exception):

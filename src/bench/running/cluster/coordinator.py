@@ -189,8 +189,9 @@ class Crew:
         told = (asyncio.wait_for(self._tell(address, function), worker.LEASE_SECONDS) for address in addresses)
         await asyncio.gather(*told, return_exceptions=True)
 
-    async def call(self, method: str, arguments: bytes, approval: Approval) -> worker.Reply:
-        address, hand = await self._free_hand()
+    async def call(self, method: str, arguments: bytes, approval: Approval, at: str | None) -> worker.Reply:
+        """Make a call on the worker `at` that address if it is still there, or else on any with a free slot."""
+        address, hand = (at, self.hands[at]) if at and at in self.hands else await self._free_hand()
         hand.free -= 1
         key = f"bench-{uuid.uuid4().hex}"
         self._approvals[key] = approval
@@ -204,6 +205,7 @@ class Crew:
                 if isinstance(reply.error, BenchError):
                     self._leave_out(address, reply.error)
                     raise self.failure or Fault("outage", f"on the worker at {address}, {reply.error}")
+                reply.address = address
                 return reply
             why = "is gone" if gone.done() or result.cancelled() else f"failed ({result.exception()!r})"
             raise self.failure or Fault("outage", f"the worker at {address} {why}", cost_usd=None)
@@ -222,7 +224,7 @@ class Crew:
             if free := [
                 (address, hand)
                 for address, hand in self.hands.items()
-                if hand.is_ready and hand.free and not hand.paused_for
+                if hand.is_ready and hand.free > 0 and not hand.paused_for
             ]:
                 return max(free, key=lambda pair: pair[1].free)
             if any(hand.is_ready for hand in self.hands.values()) or (self.hands and not self.last_trouble):
@@ -253,13 +255,17 @@ class Remote:
 
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
+        self._left_at: dict[str, str] = {}  # by a run's folder, the worker that keeps it for its checks
 
     def __getattr__(self, method: str) -> Callable[..., Coroutine[Any, Any, Any]]:
         return partial(self._call, method)
 
-    async def _call(self, method: str, *arguments: Any) -> Any:
+    async def check_left(self, variant: str, prompt: str, folder: str, checks: Any) -> Any:
+        return await self._call("check_left", variant, prompt, folder, checks, at=self._left_at.pop(folder, None))
+
+    async def _call(self, method: str, *arguments: Any, at: str | None = None) -> Any:
         crew = self._crew
-        call = crew.call(method, pickle.dumps(arguments), _approval_from_here())
+        call = crew.call(method, pickle.dumps(arguments), _approval_from_here(), at)
         reply: worker.Reply = await asyncio.wrap_future(crew.on_dasks_loop(call))
         for usage in reply.usage:
             crew.listener.on_usage(usage)
@@ -267,6 +273,8 @@ class Remote:
             crew.listener.on_throttle()
         if reply.error:
             raise reply.error
+        if method == "run" and reply.value.awaits_checks:
+            self._left_at[reply.value.folder] = reply.address
         return reply.value
 
     def glimpses(self) -> list[Glimpse]:

@@ -41,6 +41,7 @@ class Reply:
     error: Exception | None = None
     usage: list[Usage] = field(default_factory=list)
     was_throttled: bool = False
+    address: str = ""  # of its worker
 
 
 class Lease:
