@@ -9,6 +9,10 @@ class InputError(BenchError):
     """Bad input or usage."""
 
 
+class Damaged(InputError):
+    """A file of a batch is absent, or isn't what was stored."""
+
+
 class NoBatch(InputError):
     """Nothing has been run yet."""
 

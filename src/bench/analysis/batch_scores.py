@@ -15,8 +15,11 @@ from bench.judging.questionnaire import NO_RUBRIC
 from bench.judging.scores import Contest, scores_of
 from bench.metrics.checks import passes
 from bench.metrics.measure import Meter
+from bench.metrics.patterns import SIMPLER
+from bench.metrics.python_metrics import PythonMetrics
 from bench.store.batch import Batch
 from bench.store.records import CheckResult, Counts, Run
+from bench.words import listing
 
 SLOW_TO_COUNT = 1000  # characters
 
@@ -25,6 +28,7 @@ class Scorer:
     def __init__(self, batch: Batch, baseline: str | None = None) -> None:
         self.batch, self.checks = batch, batch.scoring.checks
         self.meter = Meter(batch.scoring.metrics)
+        self.python = PythonMetrics(batch)
         self.casebook = Casebook(batch, baseline)
         self.casebook.index(map(Entry.of, batch.runs()) if batch.scoring.judge.pairwise else ())
         self.check_results = {(result.run, result.check): result for result in batch.check_results}
@@ -43,7 +47,7 @@ class Scorer:
         by_turn: ByTurn = {
             metric: {number: turn[metric] for number, turn in enumerate(turns, 1)} for metric in (turns or [{}])[0]
         }
-        values = self.meter.run(run, turns) | slopes(by_turn)
+        values = self.meter.run(run, turns) | self.python.of(run) | slopes(by_turn)
         groups: dict[str, list[CheckResult | None]] = {}
         for check, result in self.checked(run):
             for name in (PASSED, *([f"check.{check.name}"] if check.name else [])):
@@ -63,8 +67,10 @@ class Scorer:
             return self.meter.turns(run)
         if run.id not in self._counts:
             self._counts[run.id] = turns = self.meter.turns(run)
-            with suppress(OSError):
-                self.batch.counts.append(Counts(run=run.id, counter=self.meter.fingerprint, turns=turns), sync=False)
+            if not self.meter.patterns.too_slow:  # or a timeout would be for good
+                with suppress(OSError):
+                    counts = Counts(run=run.id, counter=self.meter.fingerprint, turns=turns)
+                    self.batch.counts.append(counts, sync=False)
         return self._counts[run.id]
 
     @cached_property
@@ -81,12 +87,29 @@ class Scorer:
 
     def checked(self, run: Run) -> list[tuple[Check, CheckResult | None]]:
         """None for a check that couldn't be made."""
-        return [
-            (
-                check,
-                self.check_results.get((run.id, check.fingerprint))
-                if check.needs_workspace
-                else CheckResult(run=run.id, check=check.fingerprint, passed=passes(check, run)),
-            )
-            for check in self.checks.get(run.prompt, ())
+        return [(check, self._result(check, run)) for check in self.checks.get(run.prompt, ())]
+
+    def _result(self, check: Check, run: Run) -> CheckResult | None:
+        if check.needs_workspace:
+            return self.check_results.get((run.id, check.fingerprint))
+        passed = passes(check, run, self.meter.patterns)
+        return None if passed is None else CheckResult(run=run.id, check=check.fingerprint, passed=passed)
+
+    def notes(self) -> list[str]:
+        """Say why scores are missing or out of date, of the runs that have been scored so far."""
+        notes = [
+            f"The regex `{pattern}` took too long on some replies, so scores that need it are missing. {SIMPLER}"
+            for pattern in self.meter.patterns.too_slow
         ]
+        if self.python.lacking:
+            notes.append(
+                f"Runs have no stored value for {listing(sorted(self.python.lacking))}, and the Python code in a batch "
+                "is never run. To compute them, put the batch in the `results` of a project whose experiment file has "
+                "those metrics, read their code, and run `bench report` on that file."
+            )
+        if outdated := self.batch.scoring.outdated:
+            notes.append(
+                f"The checks and rubric of {listing(outdated)} are those from before your edit, since the task's input "
+                "or files have changed too, or can't be read. To use the new ones, run the experiment with --new."
+            )
+        return notes

@@ -24,6 +24,7 @@ from bench.analysis.stopping import Looks
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
 from bench.errors import InputError
+from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.tables import chosen, column_name
 from bench.words import count
 
@@ -77,7 +78,7 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         judge=opinions.summary(table, facts.attempts),
         spend=facts.spend(),
         agent_versions=list(facts.versions),
-        notes=[*facts.notes(baseline), *opinions.notes()],
+        notes=[*facts.notes(baseline), *scorer.notes(), *opinions.notes()],
     )
     looks = Looks(batch) if experiment.stopping == "sequential" else None
     summary.stopping = looks.summary() if looks else None
@@ -85,6 +86,8 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         summary.interim = f"{missing:,} of {count(len(batch.plan), 'planned run')} are missing"
     elif primary and primary.startswith("judge.") and (unjudged := opinions.states["unjudged"]):
         summary.interim = f"the primary metric needs `bench judge` on {count(unjudged, 'more run')}"
+    elif primary and _lacks_scores(primary, scorer):
+        summary.interim = "some runs couldn't be scored on the primary metric"
     elif looks and not looks.is_over:
         summary.interim = "the next look needs `bench resume`"
     summary.exploratory = changed_since_first_look(batch, look_at(scorer.casebook, primary))
@@ -104,6 +107,15 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         prompts = set(scored := table.loc[table["metric"] == primary, "prompt"])
         summary.unscored = sum(slot.prompt in prompts and slot.key in facts.keys for slot in batch.plan) - len(scored)
     return summary, table
+
+
+def _lacks_scores(metric: str, scorer: Scorer) -> bool:
+    """A regex is slowest on the replies that it doesn't match, so what remains is no fair sample."""
+    too_slow = scorer.meter.patterns.too_slow
+    if metric in scorer.python.lacking or scorer.meter.regexes.get(metric.removeprefix(DRIFT)) in too_slow:
+        return True
+    checks = (check for some in scorer.checks.values() for check in some if metric in (PASSED, f"check.{check.name}"))
+    return any((check.regex or check.not_regex) in too_slow for check in checks)
 
 
 def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame]:

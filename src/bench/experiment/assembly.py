@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from bench.experiment import markdown
-from bench.experiment.config_files import frozen_copy, is_credential, referenced_files, texts_of, unfrozen_entries
+from bench.experiment.config_files import frozen_copy, referenced_files, texts_of, unfrozen_entries
 from bench.experiment.config_paths import in_config_folder, redirected_settings, redirects_for
 from bench.experiment.document import Place
 from bench.experiment.draft import Draft
@@ -15,8 +15,10 @@ from bench.experiment.factors import Cell
 from bench.experiment.files import Overlay, Tree, digest_of, locate, overlaid, user_config_folder
 from bench.experiment.installed_plugins import lay_out_installed
 from bench.experiment.instructions import Dropper, Gathered, Instruction, gather, survivors
+from bench.experiment.keys import is_credential
 from bench.experiment.kinds import OTHERS, agent_of, out_of_reach
 from bench.experiment.model import Agent, Variant
+from bench.experiment.moves import Earlier
 from bench.experiment.project_config import instruction_texts, is_instruction_file, without_configuration
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.sources import Sources
@@ -56,7 +58,7 @@ def assemble(
     agent = agent_of(draft, spec, root, place)
     drop = Dropper(list(draft.drops))
     with place.blamed():
-        scopes = _instruction_files(draft, agent, spec, drop)
+        scopes = _instruction_files(name, draft, agent, spec, drop, sources.earlier)
         system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
     sources.paths.update(path for found in scopes.values() for path in found.imported)
     delivered = {
@@ -118,7 +120,9 @@ def assemble(
     )
 
 
-def _instruction_files(draft: Draft, agent: Agent, spec: ExperimentSpec, drop: Dropper) -> dict[str, Gathered]:
+def _instruction_files(
+    name: str, draft: Draft, agent: Agent, spec: ExperimentSpec, drop: Dropper, earlier: Earlier
+) -> dict[str, Gathered]:
     user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
     user |= _rules(draft, spec)
     project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
@@ -126,7 +130,10 @@ def _instruction_files(draft: Draft, agent: Agent, spec: ExperimentSpec, drop: D
         (user if path.startswith("~/") else project)[re.sub("^~", "home", path)] = instruction
     folder = draft.config_folder or user_config_folder()
     scopes = {"config": user, "workspace": project}
-    return {scope: gather(roots, drop, folder, is_credential, scope) for scope, roots in scopes.items()}
+    return {
+        scope: gather(roots, drop, folder, is_credential, scope, earlier.import_names(name, scope))
+        for scope, roots in scopes.items()
+    }
 
 
 def _rules(draft: Draft, spec: ExperimentSpec) -> dict[str, Instruction]:

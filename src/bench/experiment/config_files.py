@@ -8,18 +8,13 @@ from bench.errors import InputError
 from bench.experiment.config_paths import reference_pattern
 from bench.experiment.draft import Draft
 from bench.experiment.files import LITTER, Contents, Tree, user_config_folder
+from bench.experiment.keys import is_credential
 from bench.experiment.sources import Sources
 from bench.words import listing, short_path
 
 ALWAYS_FROZEN = ("commands", "output-styles", "workflows", "hooks")
 # Claude Code loads these by itself, so only the variant's own keys may deliver them.
 LOADED = {"CLAUDE.md", "settings.json", "rules", "skills", "agents", "plugins", *ALWAYS_FROZEN} - {"hooks"}
-CREDENTIALS = re.compile(
-    r"\.env(?!\.(example|sample|template)$)(\..*)?|.*\.(env|pem|key|p12)|\.netrc|\.npmrc|id_(rsa|ed25519|ecdsa)"
-    r"|\.?(credentials?|secrets?|tokens?|auth)(\.(json|ya?ml|txt|toml))(\..*)?|\.(credentials|secrets|token)"
-    r"|\.claude\.json.*|\.ssh|\.aws",
-    re.IGNORECASE,
-)
 # At the top of the folder only: inside a skill, such a name may well be code or data.
 STATE = re.compile(
     r"projects|sessions?(-.*)?|.*history.*|backups?|debug|todos|tasks|teams|plans|ide|local|statsig|telemetry|daemon.*"
@@ -30,11 +25,6 @@ SCRATCH = ("logs", "log", "cache", "tmp", "state")  # hooks write there, so a ru
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts")
 WORD = re.compile(r"[\w.-]*\w")
 FOLDER_NAME = re.compile(r"""(?<![\w.-])([\w.-]+)/|["']([\w.-]+)["']""")
-
-
-def is_credential(path: Path) -> bool:
-    names = {path.name, path.resolve().name} if path.is_symlink() else {path.name}
-    return any(map(CREDENTIALS.fullmatch, names))
 
 
 def is_private(path: Path, config_folder: Path) -> bool:

@@ -10,7 +10,6 @@ from bench.experiment.draft import Draft
 from bench.experiment.installed_plugins import add_enabled_plugins
 from bench.experiment.instructions import Instruction
 from bench.experiment.schema.experiment import Source
-from bench.experiment.secrets import conceal
 from bench.experiment.sources import Sources
 
 OVERRIDDEN_SETTINGS = {"model": "agent.model decides", "statusLine": "runs have no terminal"}
@@ -28,7 +27,7 @@ def add_config_folder(draft: Draft, folder: Path, sources: Sources, place: Place
         _add_files(draft, folder, sources)
 
     settings, settings_place = _read(folder / "settings.json", draft)
-    settings = conceal(settings, settings_place, sources.secrets)
+    settings = sources.concealer.settings(settings, settings_place)
     with place.blamed():
         add_enabled_plugins(draft, folder, settings.pop("enabledPlugins", None), sources)
     settings.pop("extraKnownMarketplaces", None)  # or each run would download them again
@@ -41,7 +40,7 @@ def add_config_folder(draft: Draft, folder: Path, sources: Sources, place: Place
     # The default folder keeps its user-scope MCP servers beside it; any other, inside.
     beside = folder.name == ".claude" and not (folder / ".claude.json").exists()
     state, state_place = _read((folder.parent if beside else folder) / ".claude.json", draft)
-    servers = conceal(state.get("mcpServers") or {}, state_place / "mcpServers", sources.secrets)
+    servers = sources.concealer.settings(state.get("mcpServers") or {}, state_place / "mcpServers")
     draft.mcp_servers |= servers
     draft.optional |= {f"mcp_servers/{name}" for name in servers}
     draft.origins["mcp_servers"] = state_place.file

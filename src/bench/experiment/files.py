@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
-from bench.errors import InputError
+from bench.errors import Damaged, InputError
 from bench.experiment.fence import admit, edited_text
 from bench.words import short_path
 
@@ -62,6 +63,17 @@ def locate(name: str, beside: Path) -> Path:
     return Path(os.path.normpath(beside / os.path.expanduser(name)))  # noqa: PTH111  (Path's raises on "~name")
 
 
+def experiment_file(path: os.PathLike[str] | str) -> Path:
+    """Find the file that a user means by naming an experiment's file or its folder."""
+    file = locate(os.fspath(path), Path.cwd())
+    return file / "experiment.yaml" if file.is_dir() else file
+
+
+def default_name(file: Path) -> str:
+    """Give the name of an experiment that has no `name`."""
+    return file.parent.name if file.stem == "experiment" else file.stem
+
+
 def user_config_folder() -> Path:
     return locate(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", Path.cwd())
 
@@ -79,6 +91,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, newline: str | None = Non
         raise InputError(f"{shown} isn't UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"can't read {shown}: {error.strerror}. Check the path.") from None
+
+
+def refuse_long_text(text: str, limit: int = MAX_TEXT_BYTES) -> None:
+    if len(text.encode(errors="replace")) > limit:
+        raise InputError(f"this text is over the limit of {limit // MB} MB. Split it or shorten it.")
 
 
 def is_too_large(files: int, size: int) -> bool:
@@ -101,7 +118,10 @@ class Contents:
         self.sources: dict[str, bytes | Path | Callable[[], bytes]] = {}
 
     def read(self, digest: str) -> bytes:
-        source = self.sources[digest] if self.frozen is None or digest in self.sources else self.frozen / digest
+        """Raises Damaged if frozen content is absent, or isn't what was frozen."""
+        if self.frozen is not None and digest not in self.sources:
+            return _read_blob(self.frozen, digest)
+        source = self.sources[digest]
         return source if isinstance(source, bytes) else source() if callable(source) else source.read_bytes()
 
     def text(self, file: File) -> str:
@@ -126,19 +146,28 @@ class Contents:
         paths, size = [], 0
         for path in _walk(folder, folder, skip, {folder.resolve()}):
             paths.append(path)
-            size += path.lstat().st_size if _is_inner_link(path, folder) else path.stat().st_size
+            size += path.lstat().st_size if is_inner_link(path, folder) else path.stat().st_size
             refuse_too_large(folder, len(paths), size)
         return {
             path.relative_to(folder).as_posix(): (
                 self.add_text(str(path.readlink()))._replace(kind="link")
-                if _is_inner_link(path, folder)
+                if is_inner_link(path, folder)
                 else self.add_file(path)
             )
             for path in paths
         }
 
 
-def _is_inner_link(path: Path, root: Path) -> bool:
+def _read_blob(folder: Path, digest: str) -> bytes:
+    path = folder / digest
+    is_blob = re.fullmatch("[0-9a-f]{32}", digest) and path.is_file()  # anything else could be a device, or a pipe
+    data = path.read_bytes() if is_blob else b""
+    if not is_blob or digest_of(data) != digest:
+        raise Damaged(f"{short_path(path)} is {'damaged' if is_blob else 'missing'}. Restore it from a copy.")
+    return data
+
+
+def is_inner_link(path: Path, root: Path) -> bool:
     """Only such links survive copying. Others are followed, so that no copy leads back to the original."""
     if not path.is_symlink() or (target := path.readlink()).is_absolute():
         return False
@@ -150,7 +179,7 @@ def _walk(folder: Path, root: Path, skip: Callable[[Path], bool], above: set[Pat
     for path in sorted(folder.iterdir()):
         if path.name in LITTER or skip(path):
             continue
-        if _is_inner_link(path, root) or path.is_file():
+        if is_inner_link(path, root) or path.is_file():
             yield path
         elif path.is_dir() and (real := path.resolve()) not in above:
             yield from _walk(path, root, skip, above | {real})

@@ -10,7 +10,7 @@ from bench.experiment.config_files import frozen_copy
 from bench.experiment.document import read_claude_json
 from bench.experiment.draft import Draft, Installation
 from bench.experiment.files import CONFIG_FOLDER, Contents, Tree, is_under
-from bench.experiment.secrets import SECRET_VALUE
+from bench.experiment.keys import SECRET_VALUE
 from bench.experiment.sources import Sources
 from bench.words import listing, short_path, slug
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -86,7 +86,12 @@ class Gathered:
 
 
 def gather(
-    roots: dict[str, Instruction], drop: Dropper, config_folder: Path, is_private: Callable[[Path], bool], scope: str
+    roots: dict[str, Instruction],
+    drop: Dropper,
+    config_folder: Path,
+    is_private: Callable[[Path], bool],
+    scope: str,
+    earlier_names: Mapping[Path, str],
 ) -> Gathered:
     """The files of one scope (the config folder or the workspace), each pointing only at delivered copies.
 
@@ -114,7 +119,7 @@ def gather(
                 if scope == "config" and in_config:
                     target = in_config
                 if is_under(target, "..") or target in taken:
-                    target = _spare_path(source, taken)
+                    target = _spare_path(source, taken, earlier_names.get(real))
                 queue.append((target, imported, hops + 1, at_start))
                 placed[real] = target
                 taken.add(target)
@@ -145,6 +150,11 @@ def _is_path_scoped(path: str, instruction: Instruction) -> bool:
     return path.startswith("rules/") and bool(markdown.front_matter(instruction.text).get("paths"))
 
 
-def _spare_path(source: Path, taken: set[str]) -> str:
+def _spare_path(source: Path, taken: set[str], earlier: str | None) -> str:
+    """Name the copy of an import. A batch's `earlier` name for it was made from the path that it had then."""
     plain = f"imports/{slug(source.name)}"
-    return plain if plain not in taken else f"imports/{digest_of(bytes(source))[:6]}-{slug(source.name)}"
+    if plain not in taken:
+        return plain
+    if earlier and earlier not in taken:
+        return earlier
+    return f"imports/{digest_of(bytes(source))[:6]}-{slug(source.name)}"

@@ -10,27 +10,37 @@ from bench.experiment.assembly import assemble, set_project_instructions
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.draft import Draft
 from bench.experiment.factors import cells_of
-from bench.experiment.files import Tree, inside_workspace, is_under, locate, overlaid
+from bench.experiment.files import Tree, default_name, experiment_file, inside_workspace, is_under, overlaid
 from bench.experiment.kinds import check_prompts
 from bench.experiment.model import Experiment, Pacing, Prompt, Variant, Workspace
+from bench.experiment.moves import Earlier
 from bench.experiment.prompts import PromptSpecs, read_prompts, resolve_prompts
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.scoring import resolve_scoring
 from bench.experiment.sources import Sources
 from bench.experiment.variants import VariantResolver
-from bench.words import nearest, short_path
+from bench.words import listing, nearest, short_path
 
 MAX_RUNS = 1_000_000
 
 
-def load(path: Path | str, swapped: Collection[Path] = ()) -> Experiment:
-    """`swapped` names the files that another batch has replaced for now, which must not be taken for the user's."""
-    return resolve(*_read(path), swapped=swapped)
+def load(path: Path | str, swapped: Collection[Path] = (), earlier: Experiment | None = None) -> Experiment:
+    """`swapped` names the files that another batch has replaced for now, which must not be taken for the user's.
+
+    `earlier` is the experiment as its batch froze it. What has only moved since then keeps its fingerprint.
+    """
+    return resolve(*read_experiment(path), swapped=swapped, earlier=earlier)
 
 
-def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Collection[Path] = ()) -> Experiment:
+def resolve(
+    data: Any,
+    root: Place,
+    swapped: Collection[Path] = (),
+    private: Collection[Path] = (),
+    earlier: Experiment | None = None,
+) -> Experiment:
     """`data` is what the file at `root` holds, or would hold. `private` names more files to keep from the agent."""
-    spec, sources, prompt_specs = _open(data, root)
+    spec, sources, prompt_specs = open_experiment(data, root, earlier)
     sources.private.update(private)
     if (runs := len(cells_of(spec, root)) * len(prompt_specs) * spec.samples) > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
@@ -50,6 +60,10 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
     variants = {
         name: assemble(name, cells[name], draft, spec, root, sources, trees.values()) for name, draft in drafts.items()
     }
+    variants = {
+        name: _with_note_on_links(sources.earlier.with_first_paths(variant), sources.unfollowed)
+        for name, variant in variants.items()
+    }
     for one in (one for one in swapped if any(one.is_relative_to(read) for read in sources.paths)):
         raise InputError(f"{short_path(one)} is swapped by a running batch. Wait for it, or stop it with Ctrl+C.")
 
@@ -57,7 +71,7 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
     check_prompts(variants, prompts, prompt_specs, spec, root)
     _refuse_clashing_paths(variants, prompts, starts, root)
     return Experiment(
-        name=_name(spec, root.file),
+        name=name_of(spec, root.file),
         description=spec.description,
         source=str(root.file),
         samples=spec.samples,
@@ -69,50 +83,36 @@ def resolve(data: Any, root: Place, swapped: Collection[Path] = (), private: Col
         workspaces=workspaces,
         env=spec.env,
         scoring=scoring,
-        pacing=_pacing(spec),
-        secrets=sources.secrets,
+        pacing=pacing_of(spec),
+        secrets=sources.concealer.found,
         private_paths=sorted(map(str, sources.private)),
         contents=sources.contents,
     )
 
 
-def with_live_scoring(experiment: Experiment) -> Experiment:
-    """The frozen experiment, scored as its file now says. Its contents are those of the new hidden tests."""
-    data, root = _read(experiment.source)
-    spec, sources, prompts = _open(data, root)
-    if experiment.ablation:  # its scoring comes from `bench ablate`
-        return experiment.model_copy(update={"pacing": _pacing(spec)})
-    if _name(spec, root.file) != experiment.name:  # the file now holds another experiment
-        return experiment
-    live, frozen = resolve_scoring(spec, prompts, root, sources), experiment.scoring
-    same = {
-        name
-        for name, prompt in experiment.prompts.items()
-        if name in prompts and prompts[name][0].input == prompt.turns
-    }
-    scored_by = {name: live if name in same else frozen for name in experiment.prompts}
-    checks = {name: one.checks[name] for name, one in scored_by.items() if name in one.checks}
-    rubrics = {name: one.rubrics[name] for name, one in scored_by.items() if name in one.rubrics}
-    baseline = live.baseline if live.baseline in experiment.variants else frozen.baseline
-    scoring = live.model_copy(update={"checks": checks, "rubrics": rubrics, "baseline": baseline})
-    return experiment.model_copy(update={"scoring": scoring, "pacing": _pacing(spec), "contents": sources.contents})
+def name_of(spec: ExperimentSpec, file: Path) -> str:
+    return spec.name or default_name(file)
 
 
-def _name(spec: ExperimentSpec, file: Path) -> str:
-    return spec.name or (file.parent.name if file.stem == "experiment" else file.stem)
+def _with_note_on_links(variant: Variant, links: Collection[Path]) -> Variant:
+    if not links:
+        return variant
+    names = listing(sorted(map(short_path, links)))
+    note = f"runs lack {names}: a link to keys, or out of the project, isn't followed. Name its target under `files`"
+    return variant.changed(notes=[*variant.notes, note])
 
 
-def _pacing(spec: ExperimentSpec) -> Pacing:
+def pacing_of(spec: ExperimentSpec) -> Pacing:
     return Pacing(**{key: getattr(spec, key) for key in Pacing.model_fields})
 
 
-def _read(path: Path | str) -> tuple[Any, Place]:
-    file = locate(str(path), Path.cwd())
-    return read_document(file / "experiment.yaml" if file.is_dir() else file)
+def read_experiment(path: Path | str) -> tuple[Any, Place]:
+    return read_document(experiment_file(path))
 
 
-def _open(data: Any, root: Place) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
-    spec, sources = validate(ExperimentSpec, data, root), Sources(private={root.file})
+def open_experiment(data: Any, root: Place, earlier: Experiment | None) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
+    spec = validate(ExperimentSpec, data, root)
+    sources = Sources(root.file, Earlier(earlier, root.file))
     return spec, sources, read_prompts(spec, root, sources)
 
 

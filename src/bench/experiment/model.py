@@ -1,7 +1,7 @@
 """An experiment with every path, import and `extends` resolved: what a batch freezes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,10 +11,11 @@ from bench.experiment.checkout import original_of
 from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, is_under, overlaid
 from bench.experiment.markdown import has_body
 from bench.experiment.project_config import without_configuration, without_sections
-from bench.experiment.schema.experiment import AgentSpec, Condition, Limits
+from bench.experiment.schema.experiment import AgentSpec, Condition, Limits, Sandbox
 from bench.words import short_path
 
 AGENTS_OWN = "default"  # stands for the model where an ACP agent is left to choose
+PLACEHOLDER = re.compile(r"<secret [0-9a-f]{16}>")
 
 
 class Frozen(BaseModel):
@@ -75,6 +76,7 @@ class Variant(Frozen):
     notes: list[str] = []
     origins: dict[str, str] = {}  # the user's files and folders behind its own, and behind the system prompts
     levels: dict[str, str] = {}  # by factor
+    first_paths: dict[str, str] = {}  # for each path that has moved with its project, how fingerprints spell it
 
     def changed(self, **fields: Any) -> "Variant":
         """Unlike model_copy, this doesn't keep the fingerprint."""
@@ -85,7 +87,18 @@ class Variant(Frozen):
         fields = list(Variant.model_fields)
         described = ["name", "group", *fields[fields.index("instructions") :]]
         exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price", "login_files"}}
-        return self.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+        unmoved = self.with_paths(lambda path: self.first_paths.get(path, path)) if self.first_paths else self
+        return unmoved.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+
+    def with_paths(self, change: Callable[[str], str]) -> "Variant":
+        """Change each word that loading may have made an absolute path."""
+        update: dict[str, Any] = {"command": list(map(change, self.agent.command))}
+        rights = self.agent.sandbox
+        if isinstance(rights, Sandbox):
+            folders = {"read": list(map(change, rights.read)), "write": list(map(change, rights.write))}
+            update["sandbox"] = rights.model_copy(update=folders)
+        servers = {name: _server_with_paths(server, change) for name, server in self.mcp_servers.items()}
+        return self.changed(agent=self.agent.model_copy(update=update), mcp_servers=servers)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -103,6 +116,15 @@ class Variant(Frozen):
     def file(self, path: str) -> File | None:
         scope, _, name = path.partition("/")
         return (self.config if scope == "config" else self.workspace).get(name)
+
+
+def _server_with_paths(server: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    changed = dict(server)
+    if isinstance(server.get("command"), str):
+        changed["command"] = change(server["command"])
+    if isinstance(server.get("args"), list):
+        changed["args"] = [change(word) if isinstance(word, str) else word for word in server["args"]]
+    return changed
 
 
 class Solution(Frozen):
@@ -176,6 +198,14 @@ class PythonFunction(Frozen):
     name: str
     code: str
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.name, self.code)
+
+
+class LoadedFunction(PythonFunction):
+    """One that this process read from the user's own file. No other is ever run, and no batch can hold one."""
+
 
 class Metric(Frozen):
     phrases: list[str] | None = None
@@ -248,6 +278,13 @@ class Scoring(Frozen):
     rubrics: dict[str, Rubric] = {}  # likewise
     setpoints: Setpoints | None = None
     judge: Judge
+    outdated: list[str] = []  # prompts that keep their earlier checks and rubric, since the task has changed
+
+    @property
+    def placeholders(self) -> set[str]:
+        """Of the secrets in its checks' commands."""
+        commands = (check.command or "" for checks in self.checks.values() for check in checks)
+        return {placeholder for command in commands for placeholder in PLACEHOLDER.findall(command)}
 
     @property
     def has_questions(self) -> bool:
@@ -268,6 +305,14 @@ class SecretSource(Frozen):
     file: str
     keys: list[str | int]
     blob: str | None = None  # if it is in git: `file` is then where a checkout would put it
+    line: int | None = None  # `keys` start from that line, in a file that has a prompt on each
+    around: list[str] = []  # if the value holds more than the secret: its text before, between and after its secrets
+    part: int = 0  # which of those secrets
+    is_words: bool = False  # the value is a command's words, which `around` joins with spaces
+
+    @property
+    def address(self) -> tuple[object, ...]:
+        return self.file, self.blob, tuple(self.keys), self.part if self.around else None
 
 
 WHOLE, PRUNED = "whole", "pruned"  # the two variants of an ablation's confirmation
@@ -370,6 +415,9 @@ class Experiment(Frozen):
 
     def digests(self) -> set[str]:
         """The content that the experiment refers to. Loading reads more, such as the files that hold secrets."""
+        return {file.digest for tree in self.trees() for file in tree.values() if file}
+
+    def trees(self) -> list[Mapping[str, File | None]]:
         trees: list[Mapping[str, File | None]] = [workspace.files for workspace in self.workspaces.values()]
         trees += [prompt.files for prompt in self.prompts.values()]
         trees += [prompt.solution.files for prompt in self.prompts.values() if prompt.solution]
@@ -381,7 +429,7 @@ class Experiment(Frozen):
             trees += [row.files for row in ablation.rows.values()]
             trees += [{"original": one.original, "delivered": one.delivered} for one in ablation.documents.values()]
             trees += [ablation.confirmation.files] if ablation.confirmation else []
-        return {file.digest for tree in trees for file in tree.values() if file}
+        return trees
 
     def workspace_files(self, variant: Variant, prompt: Prompt) -> Tree:
         tree = self.start_files(prompt)

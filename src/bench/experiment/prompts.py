@@ -121,9 +121,12 @@ def resolve_prompts(
     prompts, workspaces = {}, {}
     keys: dict[tuple[Path, str | None], str] = {}
     revisions = Revisions(sources)
+    shared_setup = _setup(experiment.setup, root, None, sources)
     # First, so that they stay out of the workspaces.
     solutions = {
-        name: _solution(spec, place / "solution", sources) for name, (spec, place) in specs.items() if spec.solution
+        name: _solution(name, spec, place / "solution", sources)
+        for name, (spec, place) in specs.items()
+        if spec.solution
     }
     for name, (spec, place) in specs.items():
         key = None
@@ -139,7 +142,7 @@ def resolve_prompts(
             turns=spec.input,
             workspace=key,
             files=sources.overlay(spec.files, place / "files"),
-            setup=[command for command in (experiment.setup, spec.setup) if command],
+            setup=[*shared_setup, *_setup(spec.setup, place, name, sources)],
             env=checked_env(experiment.env, root / "env") | checked_env(spec.env, place / "env"),
             limits=experiment.limits.model_copy(update=spec.limits.given()),
             metadata=spec.metadata,
@@ -151,20 +154,24 @@ def resolve_prompts(
     return prompts, workspaces
 
 
-def _solution(prompt: PromptSpec, place: Place, sources: Sources) -> Solution | None:
+def _setup(command: str | None, place: Place, prompt: str | None, sources: Sources) -> list[str]:
+    """Conceal a setup command's keys, under names that survive inserting a prompt above it."""
+    return [sources.concealer.command(command, place / "setup", lambda _: ("setup", prompt))] if command else []
+
+
+def _solution(name: str, prompt: PromptSpec, place: Place, sources: Sources) -> Solution | None:
     if (spec := prompt.solution) is None:
         return None
     if not any(check.needs_workspace for check in prompt.checks):
         raise place.error("a solution proves the checks on files, and this prompt has none. Add a `command` check.")
     sources.hide_answers(spec.files.values(), place)
     files, patches = sources.overlay(spec.files, place / "files"), sources.patches(spec.patch, place / "patch")
-    return Solution(files=files, patches=patches, command=spec.command)
+    command = spec.command and sources.concealer.command(spec.command, place / "command", lambda _: ("solution", name))
+    return Solution(files=files, patches=patches, command=command)
 
 
 def _workspace(folder: Path, revision: str | None, sources: Sources, revisions: Revisions) -> Workspace:
-    files = (
-        revisions.folder(folder, revision) if revision else sources.folder(folder, sources.configuration.__contains__)
-    )
+    files = revisions.folder(folder, revision) if revision else sources.workspace(folder)
     answers = [str(path.relative_to(folder)) for path in sorted(sources.answers) if folder in path.parents]
     return Workspace(
         files=files,

@@ -10,9 +10,9 @@ from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, REWARD, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.factors import cells_of
-from bench.experiment.files import read_text
+from bench.experiment.files import fingerprint, read_text
 from bench.experiment.grading import judged_metrics, resolve_judge, resolve_rubrics
-from bench.experiment.model import Check, Metric, PythonFunction, Scoring, Setpoints
+from bench.experiment.model import Check, LoadedFunction, Metric, Scoring, Setpoints
 from bench.experiment.prompts import PromptSpecs
 from bench.experiment.schema.experiment import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
 from bench.experiment.sources import Sources
@@ -26,7 +26,7 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
         raise (root / "baseline").error(
             f"there is no variant {spec.baseline!r}. {suggestion(spec.baseline or '', cells)}"
         )
-    metrics = {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
+    metrics = resolve_metrics(spec, root, sources)
     checks = {
         name: [_check(check, place / "checks" / index, sources) for index, check in enumerate(prompt.checks)]
         for name, (prompt, place) in prompts.items()
@@ -60,6 +60,10 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
         _check_sequential(spec, len(cells), root / "stopping")
     setpoints = _setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None
     return scoring.model_copy(update={"setpoints": setpoints})
+
+
+def resolve_metrics(spec: ExperimentSpec, root: Place, sources: Sources) -> dict[str, Metric]:
+    return {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
 
 
 def metric_names(scoring: Scoring, has_sequences: bool) -> list[str]:
@@ -97,12 +101,12 @@ def _metric(name: str, spec: MetricSpec, place: Place, sources: Sources) -> Metr
         raise place.error("expected a file and a function. Write it like metrics.py:count_emoji.")
     path = sources.existing(file, place)
     with place.blamed():
-        python = PythonFunction(file=str(path), name=function, code=read_text(path))
+        python = LoadedFunction(file=str(path), name=function, code=read_text(path))
         import_function(python)
     return Metric(python=python)
 
 
-def import_function(python: PythonFunction) -> Callable[..., Any]:
+def import_function(python: LoadedFunction) -> Callable[..., Any]:
     module = types.ModuleType(f"bench_metric_{Path(python.file).stem}")
     module.__file__ = python.file
     sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -129,6 +133,11 @@ def _check(spec: CheckSpec, place: Place, sources: Sources) -> Check:
     files = sources.overlay(dict(spec.files), place / "files")
     sources.hide_answers(spec.files.values(), place)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}
+    if spec.command:
+        # Correcting a password must make the check again. Twelve bits notice that, and are too few to give it away.
+        condition["command"] = sources.concealer.command(
+            spec.command, place / "command", lambda key: ("check", fingerprint(key)[:3])
+        )
     return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
 
 

@@ -1,58 +1,26 @@
-"""Secrets in settings and MCP servers. Frozen inputs hold a placeholder and the place to read the value again."""
+"""The secrets of a sitting. Frozen inputs hold only a placeholder for each, and the place to read it again."""
 
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.document import Place, parse_json, read_claude_json, read_document
-from bench.experiment.files import MB, fingerprint
+from bench.experiment.document import Place, parse_json, read_claude_json, read_document, read_json_lines
+from bench.experiment.files import MB
 from bench.experiment.git import git, repository_root
+from bench.experiment.keys import KEY_SHAPED, is_secret_name
+from bench.experiment.keys import SECRET_VALUE as SECRET_VALUE
+from bench.experiment.model import PLACEHOLDER as PLACEHOLDER
 from bench.experiment.model import Experiment, SecretSource
+from bench.experiment.tables import read_table
 
-SECRET_NAME = re.compile(
-    r"(?:(?:^|[_-])(?:key|pass|auth|cookie|dsn|pat|headers)|apikey|token|secret|passw(?:or)?d|credentials?)"
-    r"(?:$|[_-](?!\d+$))",
-    re.IGNORECASE,
-)
-KEY_SHAPED = re.compile(
-    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abps]-[\w-]{10,}|AKIA[0-9A-Z]{16})"
-)
-SECRET_VALUE = re.compile(
-    rf"{KEY_SHAPED.pattern}|\bBearer [^\s$]{{8,}}|://[^\s/:@]+:[^\s/@$]+@|hooks\.slack\.com/"
-    r"|(?i:(?:key|token|secret|password)=[^\s$]{6,})"
-)
 VARIABLE = re.compile(r"\$\{(\w+)(?::-[^}]*)?\}")
-PLACEHOLDER = re.compile(r"<secret [0-9a-f]{16}>")
 # Scrubbing these from transcripts would damage ordinary text: short values, words, media types, numbers and paths.
 ORDINARY = re.compile(r".{0,7}|[a-z]{1,12}([/.][a-z-]+)?|[\d.-]{1,10}|[/~].*")
-
-
-def conceal(value: Any, place: Place, found: dict[str, SecretSource], *, is_secret: bool = False) -> Any:
-    """`value` with a placeholder for each secret, whose source is added to `found`."""
-    within = place.keys[-1] if place.keys else None
-    if isinstance(value, dict):
-        return {
-            key: conceal(item, place / key, found, is_secret=within == "headers" or is_secret_name(key, within))
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        flags = ["", *map(str, value)]  # as in `--token VALUE`
-        return [
-            conceal(item, place / index, found, is_secret=flags[index].startswith("-") and is_secret_name(flags[index]))
-            for index, item in enumerate(value)
-        ]
-    if not isinstance(value, str) or re.fullmatch(r"(\w+ )?(\$\{\w+\})?", value):
-        return value
-    if not (is_secret or SECRET_VALUE.search(value)):
-        return value
-    placeholder = f"<secret {fingerprint(place.blob or place.file.parts[-2:], place.keys)}>"
-    found[placeholder] = SecretSource(file=str(place.file), keys=list(place.keys), blob=place.blob)
-    return placeholder
 
 
 def expanded(value: Any) -> Any:
@@ -83,19 +51,17 @@ def checked_env(env: dict[str, str], place: Place) -> dict[str, str]:
     return env
 
 
-def is_secret_name(name: str, within: object = "env") -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
-    return within not in ("mcpServers", "mcp_servers") and bool(SECRET_NAME.search(words))
-
-
 class Secrets:
     """The secret values of one sitting, which live only in memory."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._by_placeholder: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}  # with the reason
         for name, source in experiment.secrets.items():
-            with suppress(InputError):  # judging and reporting can do without them
+            try:
                 self._by_placeholder[name] = _read(source)
+            except InputError as error:  # judging and reporting can do without them
+                self._unreadable[name] = str(error)
         variants = experiment.variants.values()
         agents = [member.agent for member in experiment.scoring.judge.members] + [one.agent for one in variants]
         named = {agent.api_key_env for agent in agents}
@@ -103,7 +69,11 @@ class Secrets:
             named |= set(VARIABLE.findall(json.dumps(server.get("headers"))))
         self.variables = {name for name, value in os.environ.items() if name in named or holds_secret(name, value)}
         self.values: set[str] = set()
-        self.add([*self._by_placeholder.values(), *(os.environ[name] for name in self.variables)])
+        self.add(os.environ[name] for name in self.variables)
+        task = _words_of_the_task(experiment) if self._by_placeholder else ""
+        for name, value in self._by_placeholder.items():
+            if not (experiment.secrets[name].around and value in task):  # or a right answer would be scrubbed
+                self.add([value])
 
     def add(self, values: Iterable[str]) -> None:
         for value in values:
@@ -111,7 +81,12 @@ class Secrets:
             self.values |= {form for form in forms if not ORDINARY.fullmatch(form)}
 
     def reveal(self, value: Any) -> Any:
-        return json.loads(self.reveal_json(json.dumps(value)))
+        """Put the secrets back into a command or into JSON values. Raises InputError if one can't be read."""
+        text = json.dumps(value)
+        for placeholder in PLACEHOLDER.findall(text):
+            if placeholder in self._unreadable:
+                raise InputError(self._unreadable[placeholder])
+        return json.loads(self.reveal_json(text))
 
     def reveal_json(self, text: str) -> str:
         return PLACEHOLDER.sub(lambda match: json.dumps(self._by_placeholder.get(match[0], match[0]))[1:-1], text)
@@ -133,6 +108,14 @@ class Secrets:
         return data
 
 
+def _words_of_the_task(experiment: Experiment) -> str:
+    """Gather what the batch stores openly: the prompts, and what replies are checked for."""
+    turns = [turn for prompt in experiment.prompts.values() for turn in prompt.turns]
+    checks = [check for some in experiment.scoring.checks.values() for check in some]
+    sought = [check.contains or check.not_contains or check.regex or check.not_regex or "" for check in checks]
+    return "\n".join([*turns, *sought])
+
+
 def holds_secret(name: str, value: str) -> bool:
     return is_secret_name(name) or bool(SECRET_VALUE.search(value))
 
@@ -148,17 +131,46 @@ def require_secrets(sources: dict[str, SecretSource]) -> None:
 
 
 def _read(source: SecretSource) -> str:
-    if source.blob:
-        with (place := Place(Path(source.file))).blamed():
-            text = git(repository_root(place.file), "cat-file", "blob", source.blob)
-            value = parse_json(text, place, allows_repeats=True)
-    elif source.file.endswith(".json"):
-        value, place = read_claude_json(Path(source.file)), Place(Path(source.file))
-    else:
-        value, place = read_document(Path(source.file), 256 * MB)
+    value, place = _document_of(source)
+    gone = "the batch needs this secret, which it never stores. Put it back."
     try:
         for key in source.keys:
-            place, value = place / key, value[key]
+            place /= key
+            if key != 0 or isinstance(value, list):  # a list of one may be written without its brackets
+                value = value[key]
     except (LookupError, TypeError):
-        raise InputError(f"{place}: the batch needs this secret, which it never stores. Put it back.") from None
+        raise place.error(gone) from None
+    if source.is_words:
+        value = " ".join(map(_written, shlex.split(value) if isinstance(value, str) else value))
+    if not source.around:
+        return _written(value)
+    match = re.fullmatch("(.+?)".join(map(re.escape, source.around)), _written(value), re.DOTALL)
+    if match is None:
+        raise place.error(gone)
+    return match[source.part + 1]
+
+
+def _written(value: Any) -> str:
     return str(getattr(value, "written", value))
+
+
+def _document_of(source: SecretSource) -> tuple[Any, Place]:
+    """Read the file that holds a secret, or the secret's line of it if each is a prompt."""
+    file = Path(source.file)
+    place = Place(file)
+    if source.blob:
+        with place.blamed():
+            text = git(repository_root(file), "cat-file", "blob", source.blob)
+            return parse_json(text, place, allows_repeats=True), place
+    match file.suffix.lower():
+        case ".json" if source.keys[:1] == ["prompts"] or isinstance(source.keys[0], int):
+            return read_document(file)
+        case ".json":
+            return read_claude_json(file), place
+        case ".jsonl" | ".ndjson":
+            return next(((row, at) for row, at in read_json_lines(file) if at.line == source.line), ({}, place))
+        case ".csv" | ".tsv":
+            row = dict(read_table(file, [("input", "prompt")]).rows).get(source.line or 0, {})
+            column = str(source.keys[0])
+            return ({column: parse_json(row[column], place)} if column in row else {}), place
+    return read_document(file, 256 * MB)

@@ -1,21 +1,37 @@
 """Turning the paths and inline texts of an experiment file into content."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.checkout import check_out
+from bench.experiment.checkout import MIRROR, check_out
+from bench.experiment.concealing import Concealer
+from bench.experiment.copying import ignored_by_git, ignored_credentials, ignored_without_git, leads_to_keys, may_follow
 from bench.experiment.document import Place, read_claude_json
-from bench.experiment.files import MAX_TEXT_BYTES, Contents, File, Overlay, Tree, inside_workspace, read_text
-from bench.experiment.git import git
+from bench.experiment.files import (
+    MAX_TEXT_BYTES,
+    MAX_TREE_FILES,
+    Contents,
+    File,
+    Overlay,
+    Tree,
+    inside_workspace,
+    is_inner_link,
+    read_text,
+    refuse_long_text,
+)
 from bench.experiment.instructions import Instruction
-from bench.experiment.model import SecretSource
+from bench.experiment.keys import is_credential
+from bench.experiment.moves import Earlier
+from bench.experiment.project_config import is_configuration
 from bench.experiment.schema.experiment import Source
-from bench.experiment.secrets import conceal, may_hold_secret
+from bench.experiment.secrets import may_hold_secret
 from bench.words import short_path
 
 MAY_HOLD_SECRETS = (
@@ -23,6 +39,7 @@ MAY_HOLD_SECRETS = (
     "/.claude/settings.json",
     "/.claude/settings.local.json",
     "/.claude-plugin/plugin.json",
+    "/hooks/hooks.json",
 )
 
 
@@ -30,13 +47,19 @@ MAY_HOLD_SECRETS = (
 class Sources:
     """Everything that loading one experiment has read."""
 
+    file: Path  # the experiment's
+    earlier: Earlier = field(default_factory=Earlier)
     contents: Contents = field(default_factory=Contents)
-    secrets: dict[str, SecretSource] = field(default_factory=dict)
     paths: set[Path] = field(default_factory=set)
     private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
     answers: set[Path] = field(default_factory=set)  # of those, the hidden tests and solutions
     configuration: set[Path] = field(default_factory=set)  # the variants' own files, which no workspace may hold
     last_read: set[Path] = field(default_factory=set)
+    unfollowed: set[Path] = field(default_factory=set)  # links whose targets were left out
+
+    def __post_init__(self) -> None:
+        self.private.add(self.file)
+        self.concealer = Concealer(self.earlier.placeholders())
 
     def existing(self, name: str, place: Place, *, could_be_text: bool = False) -> Path:
         path = place.path(name)
@@ -60,6 +83,8 @@ class Sources:
     def instruction(self, source: Source, place: Place) -> Instruction:
         source = self.on_disk(source, place)
         if source.path is None:
+            with place.blamed():
+                refuse_long_text(source.text or "")
             return Instruction(source.text or "", place.file.parent)
         path = self.existing(source.path, place, could_be_text=True)
         with place.blamed():
@@ -83,6 +108,8 @@ class Sources:
                 self.private.add(path := self.existing(source.path, at, could_be_text=True))
                 with at.blamed():
                     text = read_text(path, 4 * MAX_TEXT_BYTES, newline="")
+            with at.blamed():
+                refuse_long_text(text, 4 * MAX_TEXT_BYTES)
             if not re.search(r"(?m)^(diff --git |--- .*\n\+\+\+ )", text):
                 raise at.error("this holds no change, or isn't a unified diff. Make one with `git diff`.")
             if lacking := re.search(r"(?m)^(Only in .*: .*|Binary files .* differ)", text):
@@ -94,7 +121,7 @@ class Sources:
             texts.append(text if text.endswith("\n") else text + "\n")
         return texts
 
-    def tree(self, target: str, source: Source, place: Place) -> Tree:
+    def tree(self, target: str, source: Source, place: Place, *, for_workspace: bool = False) -> Tree:
         """A text, a file or a whole folder, laid out at `target`."""
         source = self.on_disk(source, place)
         if source.path is None:
@@ -103,17 +130,64 @@ class Sources:
         with place.blamed():
             if not path.is_dir():
                 return {target: self._concealed(path, self.contents.add_file(path), target)}
-            return {f"{target}/{name}": file for name, file in self.folder(path).items()}
+            is_confined = for_workspace and not is_configuration(f"{target}/") and MIRROR not in str(path)
+            files = self.folder(path, lambda entry: is_confined and self._leads_too_far(entry, path))
+            return {f"{target}/{name}": file for name, file in files.items()}
+
+    def workspace(self, path: Path) -> Tree:
+        """A workspace's files. What it ignores stays behind even where git doesn't track it."""
+        ignored = ignored_without_git(path) if ignored_by_git(path) is None else set()
+
+        def skip(entry: Path) -> bool:
+            if entry in ignored or entry in self.configuration or self._leads_too_far(entry, path):
+                return True
+            if entry.is_symlink() and not is_inner_link(entry, path) and self._leads_to_answers(entry):
+                return True
+            if entry.is_dir() and not is_inner_link(entry, path) and (entry.is_symlink() or (entry / ".git").exists()):
+                ignored.update(_ignored_in_another_repository(entry))
+            return False
+
+        return self.folder(path, skip)
 
     def folder(
         self, path: Path, skip: Callable[[Path], bool] = lambda _: False, *, keeps_ignored: bool = False
     ) -> dict[str, File]:
         """A folder's files, less what its repository ignores, bench's own output, and what must stay private."""
-        skipped = self.private | {Path.cwd() / "results", Path.cwd() / "reports"}
+        skipped = self.private | self._own_output
         if not keeps_ignored:
-            skipped |= _ignored_by_git(path)
-        tree = self.contents.add_folder(path, lambda one: (one in skipped and not _is_users_own(one)) or skip(one))
+            skipped |= _ignored(path)
+
+        def is_left_out(entry: Path) -> bool:
+            if entry in skipped or skip(entry):
+                return True
+            if not entry.is_symlink() or is_inner_link(entry, path):
+                return False
+            real = Path(os.path.realpath(entry))
+            is_withheld = any(real.is_relative_to(os.path.realpath(one)) for one in skipped if path in one.parents)
+            if is_withheld or leads_to_keys(entry):
+                self.unfollowed.add(entry)
+                return True
+            return False
+
+        tree = self.contents.add_folder(path, is_left_out)
         return {name: self._concealed(path / name, file, f"{path.name}/{name}") for name, file in tree.items()}
+
+    def _leads_to_answers(self, link: Path) -> bool:
+        real = Path(os.path.realpath(link))
+        return any(real.is_relative_to(os.path.realpath(one)) for one in (*self.private, *self._own_output))
+
+    def _leads_too_far(self, entry: Path, folder: Path) -> bool:
+        if not entry.is_symlink() or not entry.exists() or may_follow(entry, folder, self.file.parent):
+            return False
+        self.unfollowed.add(entry)
+        return True
+
+    @cached_property
+    def _own_output(self) -> set[Path]:
+        """Find bench's `results` and `reports`, wherever it was run from. A project may have its own of that name."""
+        marks = {"results": "*/batch.json", "reports": "*/summary.json"}
+        folders = [folder / name for folder in (Path.cwd(), *self.file.parents) for name in marks]
+        return {folder for folder in folders if any(folder.glob(marks[folder.name]))}
 
     def _concealed(self, path: Path, file: File, target: str) -> File:
         if file.kind == "link" or not f"/{target}".endswith(MAY_HOLD_SECRETS):
@@ -126,32 +200,37 @@ class Sources:
             return file
 
     def without_secrets(self, file: File, data: Any, place: Place) -> File:
-        if (hidden := conceal(data, place, self.secrets)) == data:
+        conceal = self.concealer.commands if place.file.name == "hooks.json" else self.concealer.settings
+        if (hidden := conceal(data, place)) == data:
             return file
         return self.contents.add_text(json.dumps(hidden, indent=2))._replace(kind="concealed")
 
-    def overlay(self, files: dict[str, Source | None], place: Place) -> Overlay:
+    def overlay(self, files: dict[str, Source | None], place: Place, *, for_workspace: bool = True) -> Overlay:
         result: Overlay = {}
         for name, source in files.items():
             with (place / name).blamed():
                 target = inside_workspace(name)
-            result |= {target: None} if source is None else self.tree(target, source, place / name)
+            if source is None:
+                result[target] = None
+            else:
+                result |= self.tree(target, source, place / name, for_workspace=for_workspace)
+            if len(result) > MAX_TREE_FILES:
+                raise place.error(f"these are over the limit of {MAX_TREE_FILES:,} files. Use fewer, or `setup`.")
         return result
 
 
-def _is_users_own(entry: Path) -> bool:
-    """Whether a `results` or `reports` folder is part of the user's project rather than bench's output."""
-    marks = {"results": "*/batch.json", "reports": "*/summary.json"}
-    return entry.parent == Path.cwd() and entry.name in marks and not any(entry.glob(marks[entry.name]))
+def _ignored(folder: Path) -> set[Path]:
+    """List what git ignores in a folder. Where it tracks nothing, only the credentials among that."""
+    ignored = ignored_by_git(folder)
+    if ignored is not None:
+        return ignored
+    return ignored_credentials(folder) | set(filter(is_credential, ignored_without_git(folder)))
 
 
-def _ignored_by_git(folder: Path) -> set[Path]:
-    """Also in a folder within a repository, unless git tracks nothing there."""
-    if not (folder / ".git").exists():
-        try:
-            if not any((one / ".git").exists() for one in folder.parents) or not git(folder, "ls-files", "-z"):
-                return set()
-        except ValueError:  # a repository above it that belongs to someone else
-            return set()
-    listed = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return {folder / name for name in listed.split("\0") if name}
+def _ignored_in_another_repository(folder: Path) -> set[Path]:
+    """List what a submodule or a linked folder ignores. A skill's installed packages are needed, and stay."""
+    try:
+        ignored = _ignored(folder)
+    except ValueError:  # a submodule whose repository is gone
+        ignored = ignored_without_git(folder)
+    return set(filter(is_credential, ignored)) if folder.is_symlink() else ignored

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bench.experiment.catalogue import require_tool
+from bench.experiment.concealing import Concealer
 from bench.experiment.config_folder import add_config_folder, markdown_files
 from bench.experiment.document import Place, read_claude_json, read_document, validate
 from bench.experiment.draft import Draft
@@ -16,7 +17,7 @@ from bench.experiment.factors import Cell
 from bench.experiment.files import Tree, inside_workspace, is_under, overlaid
 from bench.experiment.instructions import Instruction
 from bench.experiment.schema.experiment import AgentSpec, ExperimentSpec, McpServer, Sandbox, Source, VariantSpec
-from bench.experiment.secrets import VARIABLE, checked_env, conceal, holds_secret
+from bench.experiment.secrets import VARIABLE, checked_env, holds_secret
 from bench.experiment.sources import Sources
 from bench.words import suggestion
 
@@ -41,22 +42,23 @@ class VariantResolver:
 
     def draft_of(self, cell: Cell) -> Draft:
         bare = cell.base is None
-        draft = (
-            Draft(agent=_agent_keys(self.spec.agent, self.root)) if bare else self._draft(cell.base or "", ()).copy()
-        )
+        draft = self._bare_draft() if bare else self._draft(cell.base or "", ()).copy()
         for factor, levels in self.spec.factors.items():
             earlier, level = draft.setup, levels[cell.levels[factor]]
             self._apply(level, draft, self.root / "factors" / factor / cell.levels[factor])
             if earlier and level.setup:
-                draft.setup = f"(\n{earlier}\n) && (\n{level.setup}\n)"
+                draft.setup = f"(\n{earlier}\n) && (\n{draft.setup}\n)"
         return draft
+
+    def _bare_draft(self) -> Draft:
+        return Draft(agent=_agent_keys(self.spec.agent, self.root, self.sources.concealer))
 
     def _draft(self, name: str, children: tuple[str, ...]) -> Draft:
         if name in self.drafts:
             return self.drafts[name]
         spec, place = self.spec.variants[name], self.root / "variants" / name
         if spec.extends is None:
-            draft = Draft(agent=_agent_keys(self.spec.agent, self.root))
+            draft = self._bare_draft()
         elif spec.extends not in self.spec.variants:
             fix = suggestion(spec.extends, set(self.spec.variants) - {name})
             raise (place / "extends").error(f"there is no variant {spec.extends!r}. {fix}")
@@ -74,8 +76,10 @@ class VariantResolver:
             if self.spec.isolation == "swap":
                 raise (place / "from").error("swapping already runs on your own configuration. Remove `from`.")
             add_config_folder(draft, self.sources.existing(spec.from_, place / "from"), self.sources, place / "from")
-        draft.agent |= _agent_keys(spec.agent, place)
-        draft.group, draft.setup = given.get("group", draft.group), given.get("setup", draft.setup)
+        draft.agent |= _agent_keys(spec.agent, place, self.sources.concealer)
+        draft.group = given.get("group", draft.group)
+        if "setup" in given:
+            draft.setup = spec.setup and self.sources.concealer.command(spec.setup, place / "setup")
         draft.project_config = given.get("project_config", draft.project_config)
         draft.env |= checked_env(spec.env, place / "env")
         draft.drops |= {name: place / "drop_sections" / index for index, name in enumerate(spec.drop_sections)}
@@ -180,7 +184,7 @@ class VariantResolver:
             draft.origins["config/settings.json"] = place.file
         else:  # each entry is named, and none may be skipped
             draft.named[str(place)] = [f"settings/{key}" for key in settings]
-        draft.add_settings(json.loads(json.dumps(conceal(settings, place, self.sources.secrets))))
+        draft.add_settings(json.loads(json.dumps(self.sources.concealer.settings(settings, place))))
 
     def _mcp_servers(self, value: dict[str, Any] | str | None, draft: Draft, place: Place) -> None:
         if not value:
@@ -199,7 +203,7 @@ class VariantResolver:
                 if "/" in config["command"]:
                     config["command"] = _absolute_if_file(config["command"], place)
             draft.optional.discard(f"mcp_servers/{name}")
-            draft.mcp_servers[name] = conceal(config, place / name, self.sources.secrets)
+            draft.mcp_servers[name] = self.sources.concealer.settings(config, place / name)
 
     def _files(self, files: dict[str, Source | None], draft: Draft, place: Place) -> None:
         for name, source in files.items():
@@ -212,7 +216,7 @@ class VariantResolver:
                 draft.named_instructions[path] = self.sources.instruction(source, place / name)
                 self.sources.configuration |= self.sources.last_read if draft.agent.get("kind") == "acp" else set()
             if draft.agent.get("kind") == "acp" and name.startswith("~/"):
-                tree = self.sources.overlay({f"home/{name[2:]}": source}, place)
+                tree = self.sources.overlay({f"home/{name[2:]}": source}, place, for_workspace=False)
                 draft.other_config = overlaid(draft.other_config, tree)
             elif self.spec.isolation == "swap" and name.startswith(("~/", "/")):
                 target = str(place.path(name))
@@ -226,16 +230,18 @@ class VariantResolver:
                 draft.files = kept | added
 
 
-def _agent_keys(spec: AgentSpec, place: Place) -> dict[str, Any]:
+def _agent_keys(spec: AgentSpec, place: Place, concealer: Concealer) -> dict[str, Any]:
     keys = spec.given()
     for key in ("tools", "allowed_tools", "disallowed_tools"):
         for index, rule in enumerate(keys.get(key) or ()):
             with (place / "agent" / key / index).blamed():
                 require_tool(rule)
     if spec.command:  # it starts in the workspace, where the experiment's files are not
-        program, *arguments = spec.command
+        program, *arguments = concealer.words(spec.command, place / "agent" / "command")
         keys["command"] = [_absolute_if_file(program, place) if "/" in program else program]
         keys["command"] += [_absolute_if_file(word, place) for word in arguments]
+    if spec.arguments:
+        keys["arguments"] = concealer.words(spec.arguments, place / "agent" / "arguments")
     for name, value in spec.env.items():
         if holds_secret(name, value) and not VARIABLE.search(value):
             raise (place / "agent" / "env" / name).error(

@@ -1,7 +1,6 @@
-"""The objective metrics of a run: the built-in ones and the user's own."""
+"""The objective metrics of a run: the built-in ones, and the user's phrases and regular expressions."""
 
 import math
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +8,12 @@ from statistics import fmean
 
 import markdown_it
 
-from bench.errors import InputError
 from bench.experiment.catalogue import REWARD
 from bench.experiment.files import fingerprint
 from bench.experiment.model import Metric
-from bench.experiment.scoring import import_function
+from bench.metrics.patterns import Patterns
 from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
 from bench.store.records import Run, Turn
-from bench.words import short_path
 
 SUBAGENT_TOOLS = ("Agent", "Task")  # the tool's name now, and before
 
@@ -25,19 +22,21 @@ class Meter:
     def __init__(self, own: Mapping[str, Metric]) -> None:
         self.own = own
         self.phrases = {name: phrase_pattern(metric.phrases) for name, metric in own.items() if metric.phrases}
-        self.patterns = {name: re.compile(metric.regex, re.MULTILINE) for name, metric in own.items() if metric.regex}
-        self.functions = {name: import_function(metric.python) for name, metric in own.items() if metric.python}
+        self.regexes = {name: metric.regex for name, metric in own.items() if metric.regex}
+        self.patterns = Patterns()
 
     @cached_property
     def fingerprint(self) -> str:
         """Of all that decides what a turn counts."""
-        code = [Path(__file__).with_name(name).read_text("utf-8") for name in ("measure.py", "prose.py")]
+        code = [Path(__file__).with_name(name).read_text("utf-8") for name in ("measure.py", "patterns.py", "prose.py")]
         return fingerprint(
             code, markdown_it.__version__, {name: [one.phrases, one.regex] for name, one in self.own.items()}
         )
 
     def turn(self, turn: Turn) -> dict[str, float]:
+        """Count a turn's metrics. One whose regular expression takes too long is left out."""
         texts = turn.texts
+        matches = {name: self.patterns.count(pattern, texts) for name, pattern in self.regexes.items()}
         prose = Prose.of(texts)
         return {
             "words_per_turn": prose.count(WORD),
@@ -47,11 +46,14 @@ class Meter:
             "bullets_per_turn": prose.bullets,
             "hedges_per_turn": prose.count(HEDGE),
             **{name: prose.count(pattern) for name, pattern in self.phrases.items()},
-            **{name: sum(len(pattern.findall(text)) for text in texts) for name, pattern in self.patterns.items()},
+            **{name: number for name, number in matches.items() if number is not None},
         }
 
     def turns(self, run: Run) -> list[dict[str, float]]:
-        return [self.turn(turn) for turn in run.turns if run.is_recorded and not turn.is_command]
+        """Count each turn. A metric that one of them lacks is left out of all."""
+        turns = [self.turn(turn) for turn in run.turns if run.is_recorded and not turn.is_command]
+        lacking = {name for name in self.regexes for turn in turns if name not in turn}
+        return [{name: turn[name] for name in turn if name not in lacking} for turn in turns] if lacking else turns
 
     def run(self, run: Run, turns: list[dict[str, float]]) -> dict[str, float]:
         """A value that can't be known is left out, never 0."""
@@ -78,18 +80,5 @@ class Meter:
             "output_tokens": tokens.output if tokens.input or tokens.output else None,
             "cost_usd": run.cost_usd,
             "seconds": sum(turn.seconds for turn in run.turns),
-            **{name: self._call(name, run) for name in self.functions},
         }
         return {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
-
-    def _call(self, name: str, run: Run) -> float | None:
-        try:
-            value = self.functions[name](run)
-            return None if value is None else float(value)
-        except Exception as error:
-            python = self.own[name].python
-            assert python
-            raise InputError(
-                f"{short_path(python.file)}: {python.name} failed on the run {run.key}: {error!r}. "
-                "It must return a number or None."
-            ) from None

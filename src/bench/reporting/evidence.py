@@ -8,8 +8,10 @@ from typing import Any
 
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import LoadedSummary, Summary
+from bench.errors import Damaged
 from bench.experiment.changes import differences, parts
 from bench.experiment.files import Contents, File
+from bench.experiment.keys import around, keys_in_command
 from bench.experiment.model import Experiment, Prompt
 from bench.judging.panel import Ruling
 from bench.judging.questions import RULES
@@ -42,18 +44,32 @@ def diffs(experiment: Experiment, baseline: str) -> dict[str, list[Diff]]:
     return found
 
 
+def text_or_damage(file: File, contents: Contents) -> str:
+    """Read a frozen file that is only to be shown, so that a damaged one doesn't cost the whole page."""
+    try:
+        return contents.text(file)
+    except Damaged as error:
+        return f"[{error}]"
+
+
+def _without_keys(line: str) -> str:
+    """A hook's script is frozen as it is, but a report may be published."""
+    return "[secret]".join(around(line, keys_in_command(line)))
+
+
 def _diff_lines(before: Any, after: Any, contents: Contents) -> list[str]:
     def text(value: Any) -> str:
         if isinstance(value, File):
-            return contents.text(value)
+            return text_or_damage(value, contents)
         return value or "" if isinstance(value, str | None) else json.dumps(value, indent=2, ensure_ascii=False)
 
     texts = [text(before), text(after)]
     if any("\0" in one or len(one) > LARGEST_DIFFED for one in texts):
         return []
     lines = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), n=2, lineterm=""))[3:]
-    lines = ["…" if line.startswith("@@") else line[:1000] for line in lines]
-    return lines[:MOST_DIFF_LINES] + ["…"] * (len(lines) > MOST_DIFF_LINES)
+    lines = ["…" if line.startswith("@@") else line for line in lines]
+    shown = [line[0] + _without_keys(line[1:2000])[:999] for line in lines[:MOST_DIFF_LINES]]
+    return shown + ["…"] * (len(lines) > MOST_DIFF_LINES)
 
 
 def loaded_by_all(summary: Summary) -> dict[str, list[str]]:

@@ -4,8 +4,9 @@ import itertools
 import json
 import os
 import shutil
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,13 +14,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
-from bench.errors import InputError
-from bench.experiment.files import Contents, digest_of
-from bench.experiment.model import Experiment, Pacing, Scoring
+from bench.errors import Damaged, InputError
+from bench.experiment.files import Contents, default_name, digest_of
+from bench.experiment.model import Experiment, LoadedFunction, Metric, Pacing, Scoring, SecretSource
+from bench.experiment.moves import Move
 from bench.experiment.plan import Slot
-from bench.store.disk import PARTIAL, Log, sync_folder, write_atomically
+from bench.store.containment import inputs_lead_out, refuse_links, run_leads_out
+from bench.store.disk import PARTIAL, Log, Reserve, is_disk_full, sync_folder, write_atomically
 from bench.store.live import Live
 from bench.store.records import (
     FORMAT,
@@ -32,9 +35,11 @@ from bench.store.records import (
     Label,
     Look,
     MissingCheck,
+    PythonValue,
     Run,
     Stored,
 )
+from bench.store.whereabouts import home_of, is_at_home, move_of
 from bench.words import short_path, slug
 
 S = TypeVar("S", bound=Stored)
@@ -51,15 +56,20 @@ class Settings(Stored):
 
     scoring: Scoring
     pacing: Pacing
+    secrets: dict[str, SecretSource] = Field(default_factory=dict)  # those in the checks' commands
 
 
 class Batch:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_asked_for_by_file: bool = False) -> None:
         self.folder, self.id = folder, folder.name
+        self.is_asked_for_by_file = is_asked_for_by_file  # the user has named its experiment, and so trusts that
+        self.loaded_functions: dict[str, LoadedFunction] = {}  # by fingerprint
+        self._saving_files = threading.Lock()  # no run may count on a blob that another is about to take back
         self.attempt_log = Log(folder / "attempts.jsonl", Attempt)
         self.judgements = Log(folder / "judgements.jsonl", Judgement)
         self.check_results = Log(folder / "checks.jsonl", CheckResult)
         self.missing_checks = Log(folder / "missing-checks.jsonl", MissingCheck)
+        self.python_values = Log(folder / "python-values.jsonl", PythonValue)
         self.labels = Log(folder / "labels.jsonl", Label)
         self.decisions = Log(folder / "decisions.jsonl", Decision)
         self.looks = Log(folder / "looks.jsonl", Look)
@@ -82,7 +92,9 @@ class Batch:
             (batch.folder / ".gitignore").write_text("*\n")  # it holds private text
             for name in ("runs", "blobs"):
                 (batch.folder / name).mkdir()
-            batch.header = Header(name=experiment.name, source="", created=time.time(), simulated=simulated, planned=0)
+            batch._stored_header = Header(
+                name=experiment.name, source="", created=time.time(), simulated=simulated, planned=0
+            )
             batch.freeze(experiment, plan)
         except BaseException:
             shutil.rmtree(batch.folder)
@@ -90,21 +102,56 @@ class Batch:
         return batch
 
     @cached_property
-    def header(self) -> Header:
+    def _stored_header(self) -> Header:
         return self._read("batch.json", Header)
 
     @cached_property
+    def _move(self) -> Move | None:
+        return move_of(self.folder, self._stored_header)
+
+    @property
+    def header(self) -> Header:
+        """With the `source` where it is now."""
+        header = self._stored_header
+        return header.model_copy(update={"source": str(self._move.new_file)}) if self._move else header
+
+    @property
+    def has_moved(self) -> bool:
+        return self._move is not None
+
+    @property
+    def is_at_home(self) -> bool:
+        return is_at_home(self.folder, self._stored_header)
+
+    def names_at(self, file: Path) -> set[str]:
+        """List the names that its experiment may have in `file`. One that has no `name` goes by its place."""
+        header = self._stored_header
+        is_named_by_place = header.name == default_name(Path(header.source))
+        return {header.name, default_name(file)} if is_named_by_place else {header.name}
+
+    @cached_property
     def _inputs(self) -> Inputs:
-        return self._read("inputs.json", Inputs)
+        inputs = self._read("inputs.json", Inputs)
+        if inputs_lead_out(inputs.experiment, inputs.plan):
+            raise Damaged(
+                f"{short_path(self.folder)} has a path that leads out of its folder. Restore it, or use --new."
+            )
+        return Inputs(experiment=self._move.experiment(inputs.experiment), plan=inputs.plan) if self._move else inputs
 
     @cached_property
     def _settings(self) -> Settings:
-        return self._read("settings.json", Settings)
+        settings = self._read("settings.json", Settings)
+        if self._move:
+            settings.secrets = self._move.secrets(settings.secrets)
+        return settings
 
     @property
     def experiment(self) -> Experiment:
-        update = {"scoring": self._settings.scoring, "pacing": self._settings.pacing}
-        return self._inputs.experiment.model_copy(update=update | {"contents": Contents(self.folder / "blobs")})
+        frozen, settings = self._inputs.experiment, self._settings
+        replaced = frozen.scoring.placeholders if frozen.secrets else set()
+        secrets = {name: source for name, source in frozen.secrets.items() if name not in replaced} | settings.secrets
+        update = {"scoring": settings.scoring, "pacing": settings.pacing, "secrets": secrets}
+        return frozen.model_copy(update=update | {"contents": Contents(self.folder / "blobs")})
 
     @property
     def scoring(self) -> Scoring:
@@ -131,35 +178,65 @@ class Batch:
         self.recount()
 
     def recount(self) -> None:
-        self.header = self.header.model_copy(update={"planned": len(self.plan)})
-        self._write("batch.json", self.header)
+        self._stored_header = self._stored_header.model_copy(update={"planned": len(self.plan)})
+        self._write("batch.json", self._stored_header)
 
     def freeze(self, experiment: Experiment, plan: list[Slot]) -> None:
+        source = Path(experiment.source)
         self.rescore(experiment)
         self._inputs = Inputs(experiment=experiment, plan=plan)
-        self.header = self.header.model_copy(update={"source": experiment.source})
+        place = {
+            "name": experiment.name,
+            "source": experiment.source,
+            "source_digest": digest_of(source.read_bytes()) if source.is_file() else None,
+            "home": home_of(self.folder, source),
+        }
+        self._stored_header = self._stored_header.model_copy(update=place)
+        self._move = None
+        self.is_asked_for_by_file = True
+        if not (self.folder / ".gitattributes").exists():
+            (self.folder / ".gitattributes").write_text("* -text\n")  # or git could change the blobs' line ends
         self._write("inputs.json", self._inputs)
         self.recount()  # last: this is what makes the folder a batch
         sync_folder(self.folder)
 
     def rescore(self, experiment: Experiment) -> None:
+        """Store the experiment's scoring and pacing, and whatever of its content is absent or damaged."""
+
         def read(digest: str) -> tuple[str, bytes]:
             if digest_of(data := experiment.contents.read(digest)) != digest:
                 raise InputError(f"{experiment.contents.sources[digest]!s} changed while it was read. Try again.")
             return digest, data
 
-        self._save_blobs(map(read, experiment.digests() - self._blob_names()))
-        self._settings = Settings(scoring=experiment.scoring, pacing=experiment.pacing)
+        at_hand = experiment.digests() & experiment.contents.sources.keys()
+        self._save_blobs(read(digest) for digest in at_hand if not self._has_blob(digest))
+        self.allow(experiment.scoring.metrics.values())
+        in_checks = experiment.scoring.placeholders
+        secrets = {name: source for name, source in experiment.secrets.items() if name in in_checks}
+        self._settings = Settings(scoring=experiment.scoring, pacing=experiment.pacing, secrets=secrets)
         self._write("settings.json", self._settings)
+
+    def allow(self, metrics: Iterable[Metric]) -> None:
+        """Let those Python metrics run that this process has loaded from the user's file."""
+        for metric in metrics:
+            if isinstance(metric.python, LoadedFunction):
+                self.loaded_functions[metric.python.fingerprint] = metric.python
 
     def _save_blobs(self, blobs: Iterator[tuple[str, bytes]]) -> None:
         """Several at a time, since the disk then syncs them together."""
         while some := list(itertools.islice(blobs, BLOBS_AT_ONCE)):
+            (self.folder / "blobs").mkdir(exist_ok=True)  # git drops an empty folder
             with ThreadPoolExecutor(len(some)) as threads:
                 list(threads.map(lambda blob: write_atomically(self.folder / "blobs" / blob[0], blob[1]), some))
 
-    def _blob_names(self) -> set[str]:
-        return {path.name for path in (self.folder / "blobs").iterdir()}
+    def _has_blob(self, digest: str) -> bool:
+        if not (self.folder / "blobs" / digest).exists():
+            return False
+        try:
+            Contents(self.folder / "blobs").read(digest)
+        except Damaged:
+            return False
+        return True
 
     def _write(self, name: str, record: Stored) -> None:
         path, data = self.folder / name, record.model_dump_json().encode()
@@ -168,20 +245,23 @@ class Batch:
 
     def _read(self, name: str, record: type[S]) -> S:
         try:
+            refuse_links(self.folder)
             return _parse(self.folder / name, record)
         except (OSError, ValueError):
-            raise InputError(f"{short_path(self.folder / name)} is damaged. Restore it, or use --new.") from None
+            raise Damaged(f"{short_path(self.folder / name)} is damaged. Restore it, or use --new.") from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        refuse_links(self.folder)
         lock = FileLock(self.folder / ".lock", timeout=0.5)  # `bench status` holds it for an instant
         try:
             lock.acquire()
         except Timeout:
             raise InputError(f"another bench is working on {self.id}. Wait for it, or stop it first.") from None
         try:
-            for cached in ("header", "_inputs", "_settings"):  # the last holder may have changed them
+            for cached in ("_stored_header", "_move", "_inputs", "_settings"):  # the last holder may have changed them
                 vars(self).pop(cached, None)
+            (self.folder / "runs").mkdir(exist_ok=True)  # git drops an empty folder
             for partial in self.folder.glob(f"runs/.*{PARTIAL}"):
                 partial.unlink()
             self.live.begin()
@@ -200,7 +280,10 @@ class Batch:
             return False
 
     def finished_keys(self) -> set[str]:
-        names = os.listdir(self.folder / "runs")  # noqa: PTH208  (ten times as fast)
+        try:
+            names = os.listdir(self.folder / "runs")  # noqa: PTH208  (ten times as fast)
+        except FileNotFoundError:
+            return set()
         return {name[:-5] for name in names if name.endswith(".json")}
 
     def run_path(self, key: str) -> Path:
@@ -210,9 +293,9 @@ class Batch:
         """None if the run is absent or damaged."""
         try:
             run = _parse(self.run_path(key), Run)
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, IsADirectoryError, ValueError):
             return None
-        return run if run.key == key else None
+        return run if run.key == key and not run_leads_out(run) else None
 
     def runs(self) -> Iterator[Run]:
         finished = self.finished_keys()
@@ -225,10 +308,31 @@ class Batch:
             (self.folder / name).write_bytes(data)
 
     def save_run(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes] | None = None) -> None:
-        self.keep(records or {})
-        self._save_blobs(
-            (digest, data) for digest, data in blobs.items() if not (self.folder / "blobs" / digest).exists()
-        )
+        """Store a run with its files. If the disk can't take them even with the reserve spent, its transcript alone."""
+        with self._saving_files:
+            new = {digest: data for digest, data in blobs.items() if not self._has_blob(digest)}
+            if new or records:
+                try:
+                    self._save_with_files(run, new, records or {})
+                    return
+                except OSError as error:
+                    if not is_disk_full(error) or Reserve(self.folder).path.exists():
+                        raise
+                run = _without_files(run)
+        self._write_run(run)
+
+    def _save_with_files(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes]) -> None:
+        """All or nothing, so that the space is left for the transcript."""
+        try:
+            self.keep(records)
+            self._save_blobs(iter(blobs.items()))
+            self._write_run(run)
+        except OSError:
+            for name in (*records, *(f"blobs/{digest}" for digest in blobs)):
+                (self.folder / name).unlink(missing_ok=True)
+            raise
+
+    def _write_run(self, run: Run) -> None:
         write_atomically(self.run_path(run.key), run.model_dump_json().encode())
 
     def set_aside_damaged_runs(self) -> list[Path]:
@@ -242,6 +346,11 @@ class Batch:
     def attempts(self) -> list[Attempt]:
         """Each attempt's last known state."""
         return list({attempt.id: attempt for attempt in self.attempt_log}.values())
+
+
+def _without_files(run: Run) -> Run:
+    note = "the disk was full, so the run's files weren't kept"
+    return run.model_copy(update={"changes": None, "rebuild": None, "notes": [*run.notes, note]})
 
 
 def _parse(path: Path, record: type[S]) -> S:

@@ -193,6 +193,14 @@ class Counts(Stored):
     turns: list[dict[str, float]]
 
 
+class PythonValue(Stored):
+    """What a Python metric gave for a run. A later one replaces an earlier."""
+
+    run: str
+    function: str  # a fingerprint of its name and code
+    value: float | None
+
+
 class Look(Stored):
     """A report was made, so the results have been seen."""
 
@@ -238,9 +246,19 @@ class Attempt(Stored):
     windows: dict[str, Window] = Field(default_factory=dict)
 
 
+class Home(Record):
+    """Where a batch lay when it was last run."""
+
+    project: str  # the folder that held `results`
+    file: str  # the experiment's, from there
+    inode: int  # of the batch's own folder
+
+
 class Header(Stored):
     name: str
     source: str
     created: float
     simulated: bool
     planned: int
+    home: Home | None = None
+    source_digest: str | None = None  # of the experiment's file, to know it again elsewhere

@@ -6,8 +6,10 @@ from os import PathLike
 from pathlib import Path
 
 from bench.errors import InputError, NoBatch
+from bench.experiment.files import digest_of, experiment_file
 from bench.store.batch import Batch
-from bench.words import suggestion
+from bench.store.whereabouts import is_same_file
+from bench.words import slug, suggestion
 
 
 def results_folder() -> Path:
@@ -24,41 +26,84 @@ def by_age(batches: list[Batch]) -> list[Batch]:
     def created(batch: Batch) -> float:
         with suppress(InputError):
             return batch.header.created
-        return (batch.folder / "batch.json").stat().st_mtime
+        return (batch.folder / "batch.json").lstat().st_mtime
 
     return sorted(batches, key=created)
 
 
+def batches_of(file: Path) -> list[Batch]:
+    """List the batches of an experiment's file, oldest first, from whichever folder it was run."""
+    found = []
+    for batch in _within_reach(file, results_folder()):
+        with suppress(InputError):
+            if is_same_file(batch.header.source, file) or _has_gone_to(batch, file):
+                found.append(batch)
+    return found
+
+
 def latest_of(name: str, source: str, *, simulated: bool, results: Path | None = None) -> Batch | None:
     """An experiment's newest batch. Its file may have moved, but a second file of that name is another experiment."""
-    for batch in reversed(by_age(all_batches(results))):
+    results, renamed = results or results_folder(), None
+    for batch in reversed(_within_reach(Path(source), results)):
         try:
             header = batch.header
         except InputError:
-            if batch.id.startswith(f"{name}-"):
+            if batch.id.startswith(f"{slug(name)}-"):
                 raise
             continue
-        moved = header.name == name and not Path(header.source).exists()
-        if header.simulated == simulated and (moved or (header.source == source and header.name == name)):
+        if header.simulated != simulated:
+            continue
+        is_of_file = is_same_file(header.source, source)
+        has_lost_file = batch.folder.parent == results and not os.path.exists(header.source)  # noqa: PTH110
+        if header.name == name and (is_of_file or has_lost_file):
             return batch
-    return None
+        if name in batch.names_at(Path(source)) and (is_of_file or _has_gone_to(batch, Path(source))):
+            if not batch.has_moved:
+                return batch
+            renamed = renamed or batch  # it could be someone else's, so one that bears the name comes first
+    return renamed
 
 
 def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
     """A batch by folder or id, an experiment's latest, or else the latest of all."""
     if isinstance(wanted, Batch):
-        return Batch(wanted.folder)
+        return Batch(wanted.folder, is_asked_for_by_file=wanted.is_asked_for_by_file)
     if wanted is None:
         if not (batches := all_batches()):
             raise NoBatch("there are no batches under ./results. Start one with `bench run experiment.yaml`.")
         return by_age(batches)[-1]
     for folder in (Path(wanted), results_folder() / wanted):
         if (folder / "batch.json").is_file():
-            return Batch(folder.resolve())
-    file = Path(wanted).absolute()
-    if (file := file / "experiment.yaml" if file.is_dir() else file).is_file():
-        if own := [batch for batch in by_age(all_batches()) if batch.header.source == os.path.normpath(file)]:
-            return own[-1]
+            return Batch(_as_in_this_project(folder.resolve()))
+    file = experiment_file(wanted)
+    if file.is_file():
+        if own := batches_of(file):
+            return Batch(own[-1].folder, is_asked_for_by_file=is_same_file(own[-1].header.source, file))
         raise NoBatch(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
     fix = suggestion(Path(wanted).name, (batch.id for batch in all_batches()))
     raise InputError(f"{wanted} isn't a batch. {fix}")
+
+
+def _as_in_this_project(folder: Path) -> Path:
+    """`results` may be a link to another disk."""
+    own = results_folder() / folder.name
+    return own if own.resolve() == folder else folder
+
+
+def _within_reach(file: Path, results: Path) -> list[Batch]:
+    """List the batches in `results`. If that is the usual one, add those of the user's folders above `file`."""
+    folders = {results.resolve(): results}
+    if results == results_folder():
+        for parent in (*file.parent.resolve().joinpath(file.name).parents, *file.parents):
+            with suppress(OSError):
+                if (parent / "results").stat().st_uid == os.getuid():
+                    folders.setdefault((parent / "results").resolve(), parent / "results")
+    return by_age([batch for folder in folders.values() for batch in all_batches(folder)])
+
+
+def _has_gone_to(batch: Batch, file: Path) -> bool:
+    """Whether the batch's file is gone from its place, and `file` is that very text."""
+    header = batch.header
+    if header.source_digest is None or os.path.exists(header.source):  # noqa: PTH110  (never raises)
+        return False
+    return file.is_file() and digest_of(file.read_bytes()) == header.source_digest

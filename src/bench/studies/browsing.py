@@ -16,7 +16,7 @@ from bench.store.records import Attempt, Run
 from bench.store.results import results_folder
 from bench.store.spend import Spend
 from bench.studies.calibrate import Calibration
-from bench.studies.inputs import follow_file
+from bench.studies.inputs import follow_own_file
 from bench.studies.report import Report, kept_report, report
 from bench.studies.stamps import READ, state_of
 from bench.studies.status import Status, status_of
@@ -85,7 +85,7 @@ class View:
         """As the commands do, whenever one of the experiment's own files has changed."""
         with suppress(InputError, OSError):  # the report says what is wrong with it
             sources = self._while_unchanged("sources", ("inputs.json",), lambda: self.batch.experiment.private_paths)
-            self._while_unchanged("followed", tuple(sources), lambda: follow_file(Batch(self.folder)))
+            self._while_unchanged("followed", tuple(sources), lambda: follow_own_file(Batch(self.folder)))
 
     @property
     def finished(self) -> set[str]:
@@ -110,7 +110,9 @@ class View:
 
     def status(self) -> Status:
         if not (batch := self.batch).is_locked():
-            return self._while_unchanged("status", (*READ, "batch.json", "runs"), lambda: status_of(batch))
+            return self._while_unchanged(
+                "status", (*READ, "batch.json", "runs", ".sound.json"), lambda: status_of(batch)
+            )
         ended = Spend.of(attempt for attempt in self.attempts() if attempt.state != "started")
         state = "running" + ", simulated" * batch.header.simulated
         return Status(self.id, state, "", len(self.finished), batch.header.planned, spend=str(ended))
@@ -118,6 +120,9 @@ class View:
     def scorer(self) -> Scorer:
         def make() -> Scorer:
             self._rows = {}  # whether they passed may have changed
+            if any(metric.python for metric in self.batch.scoring.metrics.values()):
+                with suppress(InputError, OSError):  # then their stored values show
+                    follow_own_file(self.batch)
             return Scorer(self.batch)
 
         scorer = self._while_unchanged("scorer", (*INPUTS, "checks.jsonl"), make)

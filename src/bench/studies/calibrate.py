@@ -1,5 +1,6 @@
 """Measuring the judge against the user's own choices."""
 
+import os
 import time
 from collections.abc import Sequence
 from os import PathLike
@@ -17,7 +18,7 @@ from bench.judging.labels import Pair, blind_pairs, is_current
 from bench.store.disk import write_atomically
 from bench.store.records import Label
 from bench.store.results import find_batch
-from bench.studies.inputs import BatchName, follow_file, is_table
+from bench.studies.inputs import BatchName, follow_own_file, is_table
 from bench.words import suggestion
 
 
@@ -33,7 +34,7 @@ def calibrate(source: BatchName = None, *, labels: PathLike[str] | str | None = 
 
 class Calibration:
     def __init__(self, batch: BatchName = None, axes: Sequence[str] = ()) -> None:
-        follow_file(batch := find_batch(batch))
+        follow_own_file(batch := find_batch(batch))
         self.batch, self.casebook, self._blinder = batch, Casebook(batch), Blinder(batch.experiment)
         self.casebook.index(map(Entry.of, batch.runs()))
         self.pairs = blind_pairs(self.casebook)
@@ -92,7 +93,7 @@ class Calibration:
         return len(choices)
 
     def export(self, path: Path, most: int) -> int:
-        if path.exists():
+        if os.path.lexists(path):
             raise InputError(f"{path} exists, and is left as it is. Name another file.")
 
         def shown(entry: Entry) -> str:

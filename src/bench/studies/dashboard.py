@@ -10,9 +10,10 @@ from bench.reporting.dashboard import to_html
 from bench.reporting.html import to_html as report_page
 from bench.running.job import Observer
 from bench.store.batch import Batch
-from bench.store.disk import write_atomically
+from bench.store.damage import damaged_runs
 from bench.store.results import all_batches, by_age
 from bench.store.spend import Spend
+from bench.studies.outputs import write_files
 from bench.studies.report import DASHBOARD, report
 
 
@@ -38,12 +39,8 @@ def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> P
         "data.json": made.model_dump_json(indent=1).encode(),
         ".nojekyll": b"",
     }
-    (folder := Path("reports", DASHBOARD).absolute()).joinpath("batches").mkdir(parents=True, exist_ok=True)
-    for earlier in folder.glob("batches/*.html"):  # one may hold text, or be of a batch that was deleted
-        if f"batches/{earlier.name}" not in pages:
-            earlier.unlink()
-    for name, data in pages.items():
-        write_atomically(folder / name, data)
+    folder = Path("reports", DASHBOARD).absolute()
+    write_files(folder, pages, is_whole=True)  # an earlier page may hold text, or be of a batch that was deleted
     return folder / "index.html"
 
 
@@ -57,7 +54,7 @@ def _entry(batch: Batch, pages: dict[str, bytes], observer: Observer, *, with_te
     return Entry(
         id=batch.id,
         created=batch.header.created,
-        runs=len(batch.finished_keys()),
+        runs=len(batch.finished_keys()) - len(damaged_runs(batch)),
         usd=Spend.of(batch.attempts()).usd,
         report=name if name in pages else None,
         summary=summary,

@@ -1,13 +1,15 @@
 """A batch in formats that other tools read."""
 
+import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
+from bench.analysis.batch_scores import Scorer
 from bench.errors import InputError
 from bench.exchange import acp_harness, score_tables
 from bench.experiment.tables import chosen
@@ -15,6 +17,7 @@ from bench.running.job import Observer
 from bench.store.disk import replacing, users_file
 from bench.store.results import find_batch
 from bench.studies.inputs import BatchName
+from bench.studies.outputs import keep_out_of_git, write_files
 from bench.studies.scoring import scorer_of
 
 Format = Literal["csv", "jsonl", "summary", "judge"]
@@ -30,7 +33,8 @@ def export(
     observer: Observer | None = None,
 ) -> list[Path]:
     """Returns the files written. Without `output`, one-file formats go to standard output."""
-    scorer = scorer_of(found := find_batch(batch), observer or Observer())
+    found, observer = find_batch(batch), observer or Observer()
+    scorer = scorer_of(found, observer)
     variant = chosen("variant", variant, found.experiment.variant_names)
     if not found.finished_keys():
         raise InputError(f"{found.id} has no finished runs. Make some with `bench resume`.")
@@ -47,24 +51,39 @@ def export(
         files = [Path(f"{stem}.md"), Path(f"{stem}.full.jsonl")]
     if output and not force and (taken := next((file for file in files if users_file(file).exists()), None)):
         raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
-    if files and not output:
-        files[0].parent.mkdir(parents=True, exist_ok=True)
-        files[0].with_name(".gitignore").write_text("*\n")
 
     with ExitStack() as stack:
-        outs = [stack.enter_context(_opened(file)) for file in files] or [sys.stdout]
-        if format == "csv":
-            score_tables.write_csv(score_tables.rows(scorer, variant), outs[0])
-        elif format == "jsonl":
-            outs[0].writelines(map(_line, score_tables.rows(scorer, variant)))
-        elif format == "summary":
-            outs[0].writelines(_line(acp_harness.summary_of(one)) for one in acp_harness.records(scorer, variant))
+        if output:
+            outs = [stack.enter_context(_opened(file)) for file in files]
         else:
-            outs[0].write("> Simulated: no model wrote these replies.\n\n" * found.header.simulated)
-            for record in acp_harness.records(scorer, variant):
-                outs[0].write(acp_harness.markdown_of(record))
-                outs[1].write(_line(record))
+            outs = stack.enter_context(_among_the_reports(files, force=force)) if files else [sys.stdout]
+        _write(scorer, format, variant, outs)
+    for note in scorer.notes():
+        observer.say(note)
     return files
+
+
+def _write(scorer: Scorer, format: Format, variant: str | None, outs: Sequence[TextIO]) -> None:
+    if format == "csv":
+        score_tables.write_csv(score_tables.rows(scorer, variant), outs[0])
+    elif format == "jsonl":
+        outs[0].writelines(map(_line, score_tables.rows(scorer, variant)))
+    elif format == "summary":
+        outs[0].writelines(_line(acp_harness.summary_of(one)) for one in acp_harness.records(scorer, variant))
+    else:
+        outs[0].write("> Simulated: no model wrote these replies.\n\n" * scorer.batch.header.simulated)
+        for record in acp_harness.records(scorer, variant):
+            outs[0].write(acp_harness.markdown_of(record))
+            outs[1].write(_line(record))
+
+
+@contextmanager
+def _among_the_reports(files: list[Path], *, force: bool) -> Iterator[list[TextIO]]:
+    texts = [io.StringIO(newline="") for _ in files]
+    yield list(texts)
+    keep_out_of_git(files[0].parent)
+    data = {file.name: text.getvalue().encode(errors="replace") for file, text in zip(files, texts, strict=True)}
+    write_files(files[0].parent, data, force=force)
 
 
 def _line(record: dict[str, Any]) -> str:

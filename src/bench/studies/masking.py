@@ -8,17 +8,21 @@ from typing import Any
 
 import yaml
 
+from bench.experiment.concealing import Concealer
 from bench.experiment.document import Place
-from bench.experiment.secrets import KEY_SHAPED, ORDINARY, conceal, holds_secret, is_secret_name
+from bench.experiment.keys import is_secret_name, keys_by_shape
+from bench.experiment.secrets import ORDINARY, holds_secret
 
 HOLDERS = ("mcp_servers", "mcpServers", "settings", "env", "headers", "hooks")
-NOT_SETTINGS = ("prompts", "rubric", "text", "files")
+COMMANDS = ("setup", "command", "arguments")
+NOT_SETTINGS = ("input", "metadata", "rubric", "text", "files")
 NAMED_VALUE = re.compile(r"""(?=(?<![\w-])([\w-]+)["']?(?: *[:=,] *|\s+- )["']?(?:Bearer )?([^\s"',{}\[\]$]+))""")
 
 
 def keys_in(text: str, *, is_settings: bool) -> set[str]:
     """In prose, only what is in the environment or has a key's very form. Names and examples there are just text."""
-    found = {key for key in KEY_SHAPED.findall(text) if re.search(r"\d", key) and re.search(r"[^\W_]{16}", key)}
+    shaped = (text[start:end] for start, end in keys_by_shape(text))
+    found = {key for key in shaped if re.search(r"\d", key) and re.search(r"[^\W_]{16}", key)}
     found |= {value for name, value in os.environ.items() if value in text and holds_secret(name, value)}
     found = {value for value in found if not ORDINARY.fullmatch(value)}
     if is_settings:
@@ -35,17 +39,21 @@ def _may_name_one(name: str) -> bool:
 
 def _in_settings(data: Any, seen: set[int]) -> Iterator[str]:
     """By the same rules that keep them out of a batch, but also in a file that doesn't load."""
-    if not isinstance(data, dict) or id(data) in seen:
+    if not isinstance(data, dict | list) or id(data) in seen:
         return
     seen.add(id(data))
+    if isinstance(data, list):
+        for item in data:
+            yield from _in_settings(item, seen)
+        return
     for name, value in data.items():
+        concealer = Concealer()
         if name in HOLDERS or re.fullmatch(r"(?i)(api|auth|oauth)_?(key|token)", name):
-            sources: dict[str, Any] = {}
-            conceal({name: value}, Place(Path()), sources)
-            yield from (_at({name: value}, source.keys) for source in sources.values())
+            concealer.settings({name: value}, Place(Path()))
+        elif name in COMMANDS and isinstance(value, str):
+            concealer.command(value, Place(Path()))
+        elif name in COMMANDS and isinstance(value, list):
+            concealer.words(list(map(str, value)), Place(Path()))
         elif name not in NOT_SETTINGS:
             yield from _in_settings(value, seen)
-
-
-def _at(data: Any, keys: list[str | int]) -> str:
-    return _at(data[keys[0]], keys[1:]) if keys else str(data)
+        yield from concealer.values.values()

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 
 from bench.analysis.forecast import Pilot, judge_outlay, run_outlay
 from bench.analysis.outlook import Outlook, assess, reach_of
@@ -12,8 +13,7 @@ from bench.experiment.model import Experiment
 from bench.running.job import Observer
 from bench.running.site import HERE
 from bench.stats.sequential import look_sizes
-from bench.store.batch import Batch
-from bench.store.results import all_batches, by_age, find_batch, latest_of
+from bench.store.results import batches_of, find_batch, latest_of
 from bench.studies import briefing
 from bench.studies.inputs import BatchName, as_experiment
 from bench.studies.run import refuse_to_mix
@@ -76,16 +76,15 @@ def find_pilot(experiment: Experiment, wanted: BatchName = None) -> Pilot | None
     if wanted is not None:
         if (batch := find_batch(wanted)).header.simulated or not batch.finished_keys():
             raise InputError(f"--pilot: {batch.id} has no real runs. Make some with `bench run --max-runs 20`.")
+        batch.allow(experiment.scoring.metrics.values())
         return Pilot(batch)
 
-    def is_fit(batch: Batch) -> bool:
-        with suppress(InputError):
-            header = batch.header
-            is_own = header.source == experiment.source and header.name == experiment.name
-            return is_own and not header.simulated and bool(batch.finished_keys())
-        return False
-
-    return next((Pilot(batch) for batch in reversed(by_age(all_batches())) if is_fit(batch)), None)
+    file = Path(experiment.source)
+    for batch in reversed(batches_of(file)):
+        if experiment.name in batch.names_at(file) and not batch.header.simulated and batch.finished_keys():
+            batch.allow(experiment.scoring.metrics.values())
+            return Pilot(batch)
+    return None
 
 
 def _concurrency(experiment: Experiment) -> int:

@@ -1,5 +1,6 @@
 """Reports."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -22,9 +23,10 @@ from bench.reporting.html import to_html
 from bench.reporting.markdown import to_markdown
 from bench.running.job import Observer
 from bench.store.batch import Batch
-from bench.store.disk import write_atomically
 from bench.store.results import find_batch
-from bench.studies.inputs import BatchName, follow_file, is_table, load
+from bench.studies.inputs import BatchName, follow_own_file, is_table, load
+from bench.studies.outputs import is_free, keep_out_of_git, write_files
+from bench.studies.ownership import own_file_of
 from bench.studies.scoring import checks_made
 from bench.studies.stamps import stamp_of
 from bench.words import listing, slug
@@ -46,7 +48,7 @@ class Report:
         """The exit status of --fail-on-regression, or with `needs_proof` of --require-no-harm; and its reason."""
         if isinstance(self.summary, AblationSummary):
             raise InputError("an ablation has no variants to gate. Name another batch.")
-        if self.batch and Path(source := self.batch.header.source).is_file():
+        if self.batch and (source := own_file_of(self.batch)):
             frozen, live = self.batch.experiment.variants, load(source).variants
             if stale := [
                 name for name in frozen if name in live and live[name].fingerprint != frozen[name].fingerprint
@@ -69,9 +71,10 @@ def report(
     question = Question(baseline, primary, goal, margin, tuple(by))
     if source is not None and is_table(Path(source)):
         summary, table = summarise_csv(Path(source).absolute(), question)
-        summary.id = re.sub(f"(?i)^{DASHBOARD}$", r"\g<0>-scores", slug(summary.id))
+        summary.id = _free_name(summary.id)
         return _written(summary, {"index.html": to_html(summary, table), "summary.md": to_markdown(summary)}, None)
-    follow_file(batch := find_batch(source))
+    batch = find_batch(source)
+    follow_own_file(batch, observer)
     if kept := kept_report(batch, question):
         return kept
     is_checked = checks_made(batch, observer or Observer())
@@ -88,7 +91,7 @@ def report(
             summary, {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)}, batch
         )
     if stamp and is_checked:
-        (made.folder / STAMP).write_text(stamp)
+        write_files(made.folder, {STAMP: stamp.encode()})
     return made
 
 
@@ -107,6 +110,7 @@ def _of_ablation(scorer: Scorer, question: Question) -> Report:
     if question != Question():
         raise InputError("an ablation's report takes no such option. Give `bench ablate` a --metric instead.")
     summary, experiment = Screening(scorer).summary(), scorer.batch.experiment
+    summary.notes += scorer.notes()
     proposals = ablation.proposals(experiment)
     files = {proposal.name: proposal.after for proposal in proposals}
     if proposals:
@@ -122,10 +126,16 @@ def _folder(name: str) -> Path:
     return Path("reports", name)
 
 
+def _free_name(stem: str) -> str:
+    """Name a table's report after its file, but not like the dashboard or a folder of the user's own."""
+    name = re.sub(f"(?i)^{DASHBOARD}$", r"\g<0>-scores", slug(stem))
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if is_free(_folder(name)))
+
+
 def _written(summary: Summary | AblationSummary, files: dict[str, str], batch: Batch | None) -> Report:
-    files |= {"summary.json": summary.model_dump_json(indent=2) + "\n", ".gitignore": "*\n"}  # it quotes private text
-    (folder := _folder(summary.id).absolute()).mkdir(parents=True, exist_ok=True)
-    (folder / STAMP).unlink(missing_ok=True)
-    for name, text in files.items():
-        write_atomically(folder / name, text.encode(errors="replace"))
+    folder = _folder(summary.id).absolute()
+    files = {STAMP: "", **files, "summary.json": summary.model_dump_json(indent=2) + "\n"}  # first, to void the old one
+    keep_out_of_git(folder)
+    write_files(folder, {name: text.encode(errors="replace") for name, text in files.items()})
     return Report(summary, folder, batch)

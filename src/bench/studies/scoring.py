@@ -6,13 +6,16 @@ import pandas as pd
 
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.table import score_table, turn_table
-from bench.errors import Interrupted, Stopped
+from bench.errors import Damaged, InputError, Interrupted, Stopped
 from bench.running.checks import make_checks
 from bench.running.job import Observer
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
+from bench.store.damage import damaged_runs
 from bench.store.results import find_batch
-from bench.studies.inputs import BatchName, follow_file
+from bench.studies.inputs import BatchName, follow_own_file, load
+from bench.studies.ownership import checks_run_only_what_is_in, own_file_of
+from bench.words import count, listing, short_path
 
 
 def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
@@ -26,15 +29,31 @@ def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
 
 
 def scorer_of(batch: Batch, observer: Observer) -> Scorer:
-    follow_file(batch)
+    """Get a batch ready for a table, which has no place to say that a row is lost. Raises Damaged if one would be."""
+    if damaged := damaged_runs(batch):
+        files = listing((short_path(batch.run_path(key)) for key in damaged), 2)
+        raise Damaged(
+            f"{count(len(damaged), 'run file')} can't be read, being damaged: {files}. Restore or delete each, "
+            f"or run them again with `bench resume {short_path(batch.folder)}`."
+        )
+    follow_own_file(batch, observer)
     checks_made(batch, observer)
     return Scorer(batch)
 
 
 def checks_made(batch: Batch, observer: Observer) -> bool:
-    """Whether all could be made."""
+    """Make the workspace checks that lack a result, and say whether all could be made."""
     if not os.access(batch.folder, os.W_OK):
         return False
+    if not (own_file_of(batch) and batch.is_at_home):
+        if not _lacks_checks(batch):
+            return True
+        if not _runs_only_own_commands(batch):
+            observer.say(
+                f"Some checks weren't made: they would run the commands stored in {batch.id}, which no experiment of "
+                f"this project has. If you trust those, make them with `bench resume {short_path(batch.folder)}`."
+            )
+            return False
     try:
         with Sitting(batch, observer) as sitting:
             make_checks(sitting)
@@ -43,4 +62,24 @@ def checks_made(batch: Batch, observer: Observer) -> bool:
     except Stopped as stop:
         observer.say(f"Some checks couldn't be made: {stop}")
         return False
-    return True
+    return not (batch.missing_checks.path.exists() and _lacks_checks(batch))
+
+
+def _lacks_checks(batch: Batch) -> bool:
+    """Whether a run that kept its files has a workspace check with no result."""
+    checks = batch.scoring.checks
+    wanted = {prompt: [check for check in some if check.needs_workspace] for prompt, some in checks.items()}
+    if not any(wanted.values()):
+        return False
+    done = {(result.run, result.check) for result in batch.check_results}
+    runs = (run for run in batch.runs() if run.changes is not None)
+    return any((run.id, check.fingerprint) not in done for run in runs for check in wanted.get(run.prompt, ()))
+
+
+def _runs_only_own_commands(batch: Batch) -> bool:
+    """Compare a batch that was copied here with the user's file, since it may only claim to be of that."""
+    file = own_file_of(batch)
+    try:
+        return file is not None and checks_run_only_what_is_in(batch.experiment, load(file))
+    except InputError:
+        return False

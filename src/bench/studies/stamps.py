@@ -6,11 +6,15 @@ from pathlib import Path
 
 from bench.experiment.files import fingerprint
 from bench.store.batch import Batch
+from bench.store.damage import run_states
 
 READ = (
     "inputs.json",
     "settings.json",
-    *(f"{log}.jsonl" for log in ("attempts", "checks", "decisions", "judgements", "labels")),
+    *(
+        f"{log}.jsonl"
+        for log in ("attempts", "checks", "decisions", "judgements", "labels", "missing-checks", "python-values")
+    ),
 )
 
 
@@ -18,8 +22,7 @@ def stamp_of(batch: Batch, question: object) -> str | None:
     """A fingerprint of all that a report depends on. None if a Python metric could read anything."""
     if any(metric.python for metric in batch.scoring.metrics.values()):
         return None
-    with os.scandir(batch.folder / "runs") as entries:
-        runs = sorted((entry.name, *state_of(entry.path)) for entry in entries)
+    runs = run_states(batch)
     return fingerprint(_own_code(), repr(question), runs, [state_of(batch.folder / name) for name in READ])
 
 

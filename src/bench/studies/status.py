@@ -8,11 +8,12 @@ from bench.errors import InputError
 from bench.experiment.files import fingerprint
 from bench.judging.casebook import Casebook, Entry
 from bench.store.batch import Batch
+from bench.store.damage import damaged_runs
 from bench.store.records import Attempt, Record
 from bench.store.results import all_batches, by_age
 from bench.store.spend import Spend
 from bench.studies.stamps import READ, state_of
-from bench.words import dollars, short_path
+from bench.words import count, dollars, short_path
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,13 @@ class Tally(Record):
 def status_of(batch: Batch) -> Status:
     try:
         header, tally = batch.header, _tally(batch)
+        damaged = len(damaged_runs(batch))
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
     state, command = "judged", "report"
-    if tally.done < header.planned:
+    if damaged:
+        state, command = f"unfinished, {count(damaged, 'run file')} damaged", "resume"
+    elif tally.done < header.planned:
         state, command = "unfinished", "resume"
     elif not tally.has_questions:
         state = "finished"
@@ -60,7 +64,7 @@ def status_of(batch: Batch) -> Status:
         id=batch.id,
         state=("running" if is_running else state) + (", simulated" if header.simulated else ""),
         next_step="" if is_running else f"bench {command} {short_path(batch.folder)}",
-        done=tally.done,
+        done=tally.done - damaged,
         planned=header.planned,
         judged=f"{tally.judged:,} judged" + f", {tally.unusable:,} unusable" * bool(tally.unusable),
         spend=tally.spend,

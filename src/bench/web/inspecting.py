@@ -3,7 +3,7 @@
 from starlette.responses import HTMLResponse, Response
 
 from bench.errors import InputError
-from bench.reporting.evidence import side_of
+from bench.reporting.evidence import side_of, text_or_damage
 from bench.studies.browsing import Filter
 from bench.web.visit import Visit
 
@@ -40,8 +40,8 @@ def run(visit: Visit) -> Response:
         key, batch = visit.get("key"), view.batch
         if key not in view.finished or not (found := batch.read_run(key)):
             raise InputError(f"{view.id} has no such run.")
-        text = batch.experiment.contents.text
-        loaded = {path: text(file) for path, file in found.loaded.instructions.items()}
+        contents = batch.experiment.contents
+        loaded = {path: text_or_damage(file, contents) for path, file in found.loaded.instructions.items()}
         return visit.page(
             "run.html", batch=batch, side=side_of(view.scorer(), found, None), loaded=loaded, limits=WHOLE
         )

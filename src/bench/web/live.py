@@ -16,6 +16,7 @@ from bench.store.live import Glimpse
 from bench.studies import background
 from bench.studies.briefing import credentials
 from bench.studies.browsing import View
+from bench.studies.ownership import own_file_of
 from bench.studies.project import inside_project, is_experiment
 from bench.web.visit import Visit
 from bench.words import short_path
@@ -29,7 +30,8 @@ def page(visit: Visit) -> Response:
     with visit.batch() as view:
         batch, file = view.batch, None
         with suppress(BenchError):
-            file = short_path(path) if is_experiment(path := inside_project(batch.header.source)) else None
+            if own_file_of(batch) and is_experiment(path := inside_project(batch.header.source)):
+                file = short_path(path)
         using = [] if batch.header.simulated else credentials(batch.experiment)
     return visit.page(
         "batch.html", batch=batch, file=file, credentials=using, parts=_parts(visit), page=visit.number("page")

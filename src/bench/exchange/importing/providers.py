@@ -9,7 +9,7 @@ from pydantic import Field
 from bench.agents.access import ANTHROPIC_URL
 from bench.exchange.importing.conversion import Conversion, Foreign, as_variable, unused
 from bench.experiment.document import Place, validate
-from bench.experiment.secrets import SECRET_VALUE
+from bench.experiment.keys import SECRET_VALUE
 from bench.words import slug
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")

@@ -13,11 +13,12 @@ from pydantic import Field
 from bench.exchange.importing.conversion import Conversion, Foreign, as_variable, unused
 from bench.exchange.importing.rubrics import Graded, rubric_of
 from bench.experiment.catalogue import require_tool
+from bench.experiment.concealing import Concealer
 from bench.experiment.document import Place
 from bench.experiment.files import fingerprint, read_text
 from bench.experiment.schema.experiment import Limits
 from bench.experiment.schema.fields import Words, WorkspacePath
-from bench.experiment.secrets import PLACEHOLDER, conceal
+from bench.experiment.secrets import PLACEHOLDER
 from bench.words import listing, short_path, slug
 
 
@@ -186,8 +187,8 @@ def _variant(name: str, scenario: Scenario, place: Place, into: Conversion) -> d
 
 
 def _without_secrets(value: Any, place: Place, into: Conversion) -> Any:
-    found: dict[str, Any] = {}
-    hidden = conceal(value, place, found)
+    concealer = Concealer()
+    hidden, found = concealer.settings(value, place), concealer.found
 
     def variable(placeholder: re.Match[str]) -> str:
         keys = [str(key) for key in found[placeholder[0]].keys if key not in ("env", "headers")]

@@ -13,6 +13,7 @@ from typing import Any
 from bench.errors import InputError
 from bench.exchange.mining.history import Filter, History
 from bench.metrics.measure import Meter
+from bench.metrics.patterns import SIMPLER
 from bench.stats.means import clustered_mean
 from bench.store.batch import Batch
 from bench.store.records import Step, Turn
@@ -77,6 +78,7 @@ def from_history(history: History, wanted: Filter, model: str | None, meter: Met
     for _, session, replies in sample:
         turn = Turn(prompt="", steps=[Step(kind="text", text=reply) for reply in replies])
         conversations[session].append(meter.turn(turn))
+        _refuse_slow_patterns(meter)
     measured = f"a random {len(sample):,} of {turns:,} turns" if len(sample) < turns else count(turns, "turn")
     return MinedSetpoints(
         name=f"{listing(sorted(chosen), 3)}, {period(days)}",
@@ -104,6 +106,7 @@ def from_batch(batch: Batch, variant: str | None) -> MinedSetpoints:
         if values := meter.turns(run):
             prompts[run.prompt].append(_mean_of(values))
             turns += len(values)
+        _refuse_slow_patterns(meter)
     if not prompts:
         raise InputError(f"{batch.id} has no finished run of {variant!r}. Make some with `bench resume`.")
     about = [f"Measured from {count(turns, 'turn')} on {count(len(prompts), 'prompt')} in the batch {batch.id}."]
@@ -112,6 +115,11 @@ def from_batch(batch: Batch, variant: str | None) -> MinedSetpoints:
         about=about + ["No model wrote those replies."] * batch.header.simulated,
         metrics=_means([[_mean_of(runs)] for runs in prompts.values()], turns),
     )
+
+
+def _refuse_slow_patterns(meter: Meter) -> None:
+    if meter.patterns.too_slow:
+        raise InputError(f"the regex {min(meter.patterns.too_slow)!r} takes too long. {SIMPLER}")
 
 
 def _mean_of(some: Sequence[Values]) -> Values:
