@@ -6,6 +6,7 @@ from functools import cached_property
 
 from bench.analysis.drift import slopes
 from bench.analysis.table import ByTurn, RunScores
+from bench.errors import Stopped
 from bench.experiment.catalogue import PASSED, REWARD
 from bench.experiment.grading import win_metric
 from bench.experiment.model import Check
@@ -94,6 +95,11 @@ class Scorer:
             return self.check_results.get((run.id, check.fingerprint))
         passed = passes(check, run, self.meter.patterns)
         return None if passed is None else CheckResult(run=run.id, check=check.fingerprint, passed=passed)
+
+    def require_every_score(self) -> None:
+        """Stop before a decision that is taken only once, if a Python metric or a regex has left scores missing."""
+        if self.python.lacking or self.meter.patterns.too_slow:
+            raise Stopped(" ".join(self.notes()))
 
     def notes(self) -> list[str]:
         """Say why scores are missing or out of date, of the runs that have been scored so far."""

@@ -64,15 +64,13 @@ def serve(
 ) -> None:
     """Edit, run, watch, inspect and calibrate in a browser."""
     display = begin()
-    import webbrowser
-    from threading import Thread
-
     from bench.web.app import serve
+    from bench.web.opening import open_in_browser
 
     def on_ready(address: str) -> None:
         print(address, flush=True)
         display.say("Anyone with this address can spend and run commands as you. Ctrl+C ends the server, but no batch.")
-        if opens:  # in a thread, since a browser in a terminal would hold the server up
-            Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        if opens:
+            open_in_browser(address)
 
     serve(port, log_level, on_ready)

@@ -62,10 +62,13 @@ def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
     timing = {"start": _milliseconds(run.started), "end": _milliseconds(run.started) + _milliseconds(elapsed)}
     timing |= {"firstResponse": trajectory[0]["timestamp"]} if trajectory else {}
     errors = [f"the run ended early: {run.ending.replace('_', ' ')}"] * (run.ending != "completed")
-    errors += [f"failed: {check.description}" for check, result in scorer.checked(run) if result and not result.passed]
+    checked = scorer.checked(run)
+    errors += [f"failed: {check.description}" for check, result in checked if result and not result.passed]
     scores = scores_of(scorer.rulings(run), scorer.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC)) | run.rewards
     errors += [f"failed: {name} is {scores[name]:g}" for name in MUST_BE_WHOLE if scores.get(name, 1) < 1]
-    status = "timeout" if run.ending == "time_cap" else "failed" if errors else "passed"
+    unmade = [f"not made: {check.description}" for check, result in checked if result is None]
+    status = "timeout" if run.ending == "time_cap" else "failed" if errors else "error" if unmade else "passed"
+    errors += unmade
     record = {"output": run.text, "trajectory": trajectory, "timing": timing, "status": status}
     return record | ({"errors": errors} if errors else {})
 

@@ -12,6 +12,7 @@ from bench.experiment.checkout import original_of
 from bench.experiment.files import Contents, File, digest_of
 from bench.experiment.model import (
     PRUNED,
+    SCREENING,
     WHOLE,
     Ablation,
     Confirmation,
@@ -67,7 +68,7 @@ def outlined(experiment: Experiment, scope: Scope) -> Experiment:
         fix += "".join(f" Note that {note}." for note in baseline.notes)
         raise InputError(f"the baseline {baseline.name!r} has no rule to screen. {fix}")
     update = {"variants": {WHOLE: baseline.changed(name=WHOLE)}, "scoring": scoring, "ablation": ablation}
-    return experiment.model_copy(update=update | {"name": f"{experiment.name}-screening", "stopping": "fixed"})
+    return experiment.model_copy(update=update | {"name": experiment.name + SCREENING, "stopping": "fixed"})
 
 
 def _with_project_instructions(experiment: Experiment) -> Variant:

@@ -22,6 +22,7 @@ def parts(variant: Variant) -> dict[str, Any]:
     found |= {f"env.{name}": value for name, value in variant.env.items()}
     found |= {} if variant.project_config else {"the project's configuration": "(removed)"}
     found |= {f"the project's section {name!r}": "(removed)" for name in variant.project_drops}
+    found |= {"a hook's or server's script": variant.scripts} if "scripts" in variant.behaviour() else {}
     texts = {key: getattr(variant, key) for key in ("system_prompt", "append_system_prompt", "setup")}
     return found | {key: text for key, text in texts.items() if text is not None}
 

@@ -6,15 +6,19 @@ from typing import Any
 
 from bench.experiment.document import Place
 from bench.experiment.files import fingerprint
-from bench.experiment.keys import SECRET_VALUE, around, is_secret_name, keys_in_command
+from bench.experiment.keys import SECRET_VALUE, Span, around, is_secret_name, keys_in_command
 from bench.experiment.model import SecretSource
 
 ONLY_A_VARIABLE = re.compile(r"(\w+ )?(\$\{\w+\})?")
 
 
 class Concealer:
-    def __init__(self, earlier: Mapping[tuple[object, ...], str] | None = None) -> None:
-        """`earlier` has the placeholders that a batch already uses, by their source's `address`."""
+    def __init__(self, earlier: Mapping[tuple[object, ...], str] | None = None, *, only_whole: bool = False) -> None:
+        """`earlier` has the placeholders that a batch already uses, by their source's `address`.
+
+        `only_whole` leaves the keys within a text, as bench's first release did.
+        """
+        self._find: Callable[[str], list[Span]] = (lambda _: []) if only_whole else keys_in_command
         self.found: dict[str, SecretSource] = {}
         self._earlier = earlier or {}
         self.values: dict[str, str] = {}  # by placeholder
@@ -53,7 +57,7 @@ class Concealer:
 
         `identity` says what tells a key from any other. By default its place does.
         """
-        spans = keys_in_command(text)
+        spans = self._find(text)
         pieces = around(text, spans)
         concealed = pieces[0]
         for part, (start, end) in enumerate(spans):
@@ -69,7 +73,7 @@ class Concealer:
     def words(self, words: list[str], place: Place) -> list[str]:
         """Conceal the keys in a command that is a list of words."""
         text = " ".join(words)
-        spans = keys_in_command(text)
+        spans = self._find(text)
         for part, (start, end) in enumerate(spans):
             source = _source(place, around(text, spans), part).model_copy(update={"is_words": True})
             placeholder = self._placeholder(text[start:end], source, (*_identity_of(place), part))

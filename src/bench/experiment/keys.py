@@ -69,7 +69,7 @@ IN_PROSE = (
 )
 # `name=value` or `-u name:password`, where a command leaves no doubt that it isn't prose.
 ONLY_IN_COMMANDS = (
-    rf"{NAME}=(?P<mixed>(?={SHELL_WORD}*\d)(?={SHELL_WORD}*[A-Za-z]){SHELL_WORD}{{8,}})",
+    rf"{NAME}=(?P<mixed>(?={SHELL_WORD}{{0,99}}\d)(?={SHELL_WORD}{{0,99}}[A-Za-z]){SHELL_WORD}{{8,}})",
     rf"(?<!\S)(?:-u|--user|--auth)[ =]['\"]?(?P<_user>[A-Za-z][\w.@-]*):(?!(?P=_user)\b)(?P<password>{SHELL_WORD}+)",
 )
 # A variable, a pattern, a path, or a secret that is already concealed.
@@ -157,7 +157,7 @@ def _random_words(words: re.Pattern[str], text: str) -> Iterator[Span]:
     for match in words.finditer(text):
         word = match[0]
         changes = len(re.findall(r"[a-z][A-Z]|[A-Z][A-Z][a-z]|[A-Za-z]\d|\d[A-Za-z]", word))
-        fewest = len(word) / 6 if len(word) >= 32 else len(word) / 3
+        fewest = len(word) / 6 if len(word) >= 32 else len(word) / 4
         if word not in (word.lower(), word.upper()) and changes > fewest:
             yield match.span()
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bench.errors import InputError
 from bench.experiment.assembly import assemble, set_project_instructions
@@ -22,6 +22,7 @@ from bench.experiment.variants import VariantResolver
 from bench.words import listing, nearest, short_path
 
 MAX_RUNS = 1_000_000
+Owner = TypeVar("Owner", Variant, Prompt)
 
 
 def load(path: Path | str, swapped: Collection[Path] = (), earlier: Experiment | None = None) -> Experiment:
@@ -29,7 +30,31 @@ def load(path: Path | str, swapped: Collection[Path] = (), earlier: Experiment |
 
     `earlier` is the experiment as its batch froze it. What has only moved since then keeps its fingerprint.
     """
-    return resolve(*read_experiment(path), swapped=swapped, earlier=earlier)
+    data, root = read_experiment(path)
+    live = resolve(data, root, swapped, earlier=earlier)
+    if earlier is None or not _conceals_within_texts(live):
+        return live
+    # A batch that holds its keys openly has them in its fingerprints too. It goes on, and is frozen without them.
+    plain = live if _conceals_within_texts(earlier) else resolve(data, root, swapped, earlier=earlier, leaves_keys=True)
+    variants = _known_as(live.variants, plain.variants, earlier.variants)
+    return live.model_copy(
+        update={"variants": variants, "prompts": _known_as(live.prompts, plain.prompts, earlier.prompts)}
+    )
+
+
+def _conceals_within_texts(experiment: Experiment) -> bool:
+    return any(source.around for source in experiment.secrets.values())
+
+
+def _known_as(live: dict[str, Owner], plain: dict[str, Owner], earlier: dict[str, Owner]) -> dict[str, Owner]:
+    """Give each variant or prompt its earlier fingerprint, if only concealing has changed that."""
+    known = dict(live)
+    for name in live.keys() & earlier.keys():
+        now, then = live[name].fingerprint, earlier[name].fingerprint
+        if now != then and then in (plain[name].fingerprint, earlier[name].known_as.get(now)):
+            fields = {field: getattr(live[name], field) for field in type(live[name]).model_fields}
+            known[name] = type(live[name])(**fields | {"known_as": {now: then}})
+    return known
 
 
 def resolve(
@@ -38,9 +63,11 @@ def resolve(
     swapped: Collection[Path] = (),
     private: Collection[Path] = (),
     earlier: Experiment | None = None,
+    *,
+    leaves_keys: bool = False,
 ) -> Experiment:
     """`data` is what the file at `root` holds, or would hold. `private` names more files to keep from the agent."""
-    spec, sources, prompt_specs = open_experiment(data, root, earlier)
+    spec, sources, prompt_specs = open_experiment(data, root, earlier, leaves_keys=leaves_keys)
     sources.private.update(private)
     if (runs := len(cells_of(spec, root)) * len(prompt_specs) * spec.samples) > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
@@ -61,7 +88,7 @@ def resolve(
         name: assemble(name, cells[name], draft, spec, root, sources, trees.values()) for name, draft in drafts.items()
     }
     variants = {
-        name: _with_note_on_links(sources.earlier.with_first_paths(variant), sources.unfollowed)
+        name: _with_note_on_links(sources.earlier.continued(variant), sources.unfollowed)
         for name, variant in variants.items()
     }
     for one in (one for one in swapped if any(one.is_relative_to(read) for read in sources.paths)):
@@ -110,9 +137,11 @@ def read_experiment(path: Path | str) -> tuple[Any, Place]:
     return read_document(experiment_file(path))
 
 
-def open_experiment(data: Any, root: Place, earlier: Experiment | None) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
+def open_experiment(
+    data: Any, root: Place, earlier: Experiment | None, *, leaves_keys: bool = False
+) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
     spec = validate(ExperimentSpec, data, root)
-    sources = Sources(root.file, Earlier(earlier, root.file))
+    sources = Sources(root.file, Earlier(earlier, root.file), leaves_keys)
     return spec, sources, read_prompts(spec, root, sources)
 
 

@@ -77,6 +77,9 @@ class Variant(Frozen):
     origins: dict[str, str] = {}  # the user's files and folders behind its own, and behind the system prompts
     levels: dict[str, str] = {}  # by factor
     first_paths: dict[str, str] = {}  # for each path that has moved with its project, how fingerprints spell it
+    scripts: list[str] = []  # digests of those that its hooks and servers run where they lie
+    first_scripts: list[str] | None = None  # as its first batch found them. Only a change to them is in the fingerprint
+    known_as: dict[str, str] = {}  # for its fingerprint, the one that it had while a key in it wasn't concealed
 
     def changed(self, **fields: Any) -> "Variant":
         """Unlike model_copy, this doesn't keep the fingerprint."""
@@ -88,7 +91,10 @@ class Variant(Frozen):
         described = ["name", "group", *fields[fields.index("instructions") :]]
         exclude: dict[str, Any] = dict.fromkeys(described, True) | {"agent": {"api_key_env", "price", "login_files"}}
         unmoved = self.with_paths(lambda path: self.first_paths.get(path, path)) if self.first_paths else self
-        return unmoved.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+        behaviour = unmoved.model_dump(mode="json", exclude=exclude, exclude_defaults=True)
+        if self.first_scripts not in (None, self.scripts):
+            behaviour["scripts"] = self.scripts
+        return behaviour
 
     def with_paths(self, change: Callable[[str], str]) -> "Variant":
         """Change each word that loading may have made an absolute path."""
@@ -102,7 +108,8 @@ class Variant(Frozen):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.behaviour())
+        own = fingerprint(self.behaviour())
+        return self.known_as.get(own, own)
 
     @cached_property
     def recipe(self) -> str:
@@ -118,7 +125,9 @@ class Variant(Frozen):
         return (self.config if scope == "config" else self.workspace).get(name)
 
 
-def _server_with_paths(server: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+def _server_with_paths(server: Any, change: Callable[[str], str]) -> Any:
+    if not isinstance(server, dict):  # a config folder's servers are taken as they are
+        return server
     changed = dict(server)
     if isinstance(server.get("command"), str):
         changed["command"] = change(server["command"])
@@ -152,6 +161,7 @@ class Prompt(Frozen):
     metadata: dict[str, Any] = {}
     solution: Solution | None = None
     task: HarborTask | None = None
+    known_as: dict[str, str] = {}  # as for a variant
 
     def behaviour(self) -> dict[str, Any]:
         limits = dict(Limits()) | self.limits.model_dump(exclude_defaults=True)  # 10 and 10.0 are spelt differently
@@ -166,7 +176,8 @@ class Prompt(Frozen):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.behaviour())
+        own = fingerprint(self.behaviour())
+        return self.known_as.get(own, own)
 
 
 class Workspace(Frozen):
@@ -315,6 +326,7 @@ class SecretSource(Frozen):
         return self.file, self.blob, tuple(self.keys), self.part if self.around else None
 
 
+SCREENING = "-screening"  # ends an ablation's name
 WHOLE, PRUNED = "whole", "pruned"  # the two variants of an ablation's confirmation
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.experiment.model import PLACEHOLDER, Experiment, SecretSource, Variant
+from bench.experiment.scripts import scripts_of
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,22 @@ class Earlier:
             if re.fullmatch(rf"{scope}/imports/[0-9a-f]{{6}}-[\w.-]+", inner)
         }
 
-    def with_first_paths(self, live: Variant) -> Variant:
-        frozen = self._variant(live.name)
+    def continued(self, live: Variant) -> Variant:
+        """Give a variant what it takes to have the fingerprint that it had, unless it has really changed."""
+        frozen, scripts = self._variant(live.name), scripts_of(live)
         if frozen is None:
-            return live
+            return live.changed(scripts=scripts, first_scripts=scripts)
         first_paths = {
             spelling: frozen.first_paths.get(path, path)
             for path in _paths_in(frozen)
             for spelling in self._spellings(path)
             if spelling in _paths_in(live) and (spelling == path or spelling not in _paths_in(frozen))
         }
-        return live.changed(first_paths=_only_moved(first_paths))
+        return live.changed(
+            first_paths=_only_moved(first_paths),
+            scripts=scripts,
+            first_scripts=scripts if frozen.first_scripts is None else frozen.first_scripts,
+        )
 
     def _variant(self, name: str) -> Variant | None:
         """Find a frozen variant. An ablation keeps its baseline under another name."""

@@ -49,6 +49,7 @@ class Sources:
 
     file: Path  # the experiment's
     earlier: Earlier = field(default_factory=Earlier)
+    leaves_keys: bool = False  # only to compare with a batch that did
     contents: Contents = field(default_factory=Contents)
     paths: set[Path] = field(default_factory=set)
     private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
@@ -59,7 +60,7 @@ class Sources:
 
     def __post_init__(self) -> None:
         self.private.add(self.file)
-        self.concealer = Concealer(self.earlier.placeholders())
+        self.concealer = Concealer(self.earlier.placeholders(), only_whole=self.leaves_keys)
 
     def existing(self, name: str, place: Place, *, could_be_text: bool = False) -> Path:
         path = place.path(name)

@@ -18,7 +18,7 @@ from pydantic import Field, ValidationError
 
 from bench.errors import Damaged, InputError
 from bench.experiment.files import Contents, default_name, digest_of
-from bench.experiment.model import Experiment, LoadedFunction, Metric, Pacing, Scoring, SecretSource
+from bench.experiment.model import SCREENING, Experiment, LoadedFunction, Metric, Pacing, Scoring, SecretSource
 from bench.experiment.moves import Move
 from bench.experiment.plan import Slot
 from bench.store.containment import inputs_lead_out, refuse_links, run_leads_out
@@ -126,8 +126,10 @@ class Batch:
     def names_at(self, file: Path) -> set[str]:
         """List the names that its experiment may have in `file`. One that has no `name` goes by its place."""
         header = self._stored_header
-        is_named_by_place = header.name == default_name(Path(header.source))
-        return {header.name, default_name(file)} if is_named_by_place else {header.name}
+        for suffix in ("", SCREENING):
+            if header.name == default_name(Path(header.source)) + suffix:
+                return {header.name, default_name(file) + suffix}
+        return {header.name}
 
     @cached_property
     def _inputs(self) -> Inputs:

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.experiment import load as loading
 from bench.experiment.files import experiment_file, locate
-from bench.experiment.model import Experiment
+from bench.experiment.model import SCREENING, Experiment
 from bench.experiment.rescoring import live_metrics, with_live_scoring
 from bench.metrics.python_metrics import PythonMetrics
 from bench.running import swap
@@ -39,8 +39,13 @@ def load(path: PathLike[str] | str, *, observer: Observer | None = None) -> Expe
 
 
 def _as_last_frozen(file: Path) -> Experiment | None:
-    """Find the experiment in the batch that would be continued. Paid runs matter more than rehearsals."""
-    batches = sorted(batches_of(file), key=lambda batch: not batch.header.simulated)
+    """Find the experiment in the batch that would be continued."""
+
+    def weight(batch: Batch) -> tuple[bool, bool]:
+        """Paid runs matter more than rehearsals, and an ablation has only one of the variants."""
+        return not batch.header.simulated, not batch.header.name.endswith(SCREENING)
+
+    batches = sorted(batches_of(file), key=weight)
     with suppress(InputError):  # whoever opens a damaged batch says so
         return batches[-1].experiment if batches else None
     return None
