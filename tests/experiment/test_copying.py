@@ -35,6 +35,13 @@ def test_a_workspace_follows_links_within_the_project_and_to_its_configuration_b
     assert "runs lack repo/AGENTS.md, repo/gh" in note
 
 
+def test_a_link_to_the_project_or_the_config_folder_brings_no_answers_keys_or_history():
+    write({".env": "", "hidden/test.sh": "", "notes.txt": "", "~/.claude/history.jsonl": ""})
+    link("repo/up", ".")
+    link("repo/.claude", "~/.claude")
+    assert loaded(checks=[{"command": "true", "files": {"tests": "hidden"}}])[0] == ["up/notes.txt"]
+
+
 def test_a_folder_under_files_follows_no_link_to_keys_unless_it_is_named():
     write({"~/.ssh/config": "", "~/data/rows.csv": "", "repo/x": "", "extra/y": ""})
     link("extra/keys", "~/.ssh")

@@ -16,6 +16,7 @@ from bench.experiment.secrets import Secrets
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of
 from bench.studies.inputs import follow_file
+from bench.studies.status import status
 
 
 def move():
@@ -76,6 +77,8 @@ def test_the_batch_goes_on_wherever_its_project_is(api, journey, is_old):
     assert find_batch(file).id == first.id
     assert bench.run(file).id == first.id
     assert len(api.requests) == len(find_batch(file).attempts()) == 2
+    assert find_batch(None).folder.samefile(find_batch(first.id).folder)
+    assert [(one.id, one.done) for one in status()] == [(first.id, 2)]
 
 
 def test_a_batch_started_from_above_is_found_from_within_and_after_a_rename(api):

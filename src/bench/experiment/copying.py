@@ -57,7 +57,8 @@ def may_follow(link: Path, workspace: Path, experiment_folder: Path) -> bool:
         return False
     if is_configuration(link.relative_to(workspace).as_posix()):  # often kept in a dotfiles repository
         is_same_kind = real.name.lstrip(".") == link.name.lstrip(".") or real.suffix == link.suffix == ".md"
-        if is_same_kind or (real / "SKILL.md").is_file():
+        is_users_own = real.is_dir() and real.parent == Path.home().resolve()  # ~/.claude holds history too
+        if (is_same_kind and not is_users_own) or (real / "SKILL.md").is_file():
             return True
     projects = (experiment_folder, _repository_of(experiment_folder), _repository_of(workspace))
     return _lies_in(real, [*filter(None, projects), *SYSTEM_PROGRAMS, *_followed_above(link, workspace)])

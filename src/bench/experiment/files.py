@@ -17,7 +17,8 @@ MAX_TREE_FILES = 50_000
 MAX_TREE_BYTES = 1024 * MB
 MAX_TEXT_BYTES = 4 * MB
 CONFIG_FOLDER = "<config folder>"  # in settings and records, stands for the folder that each run gets
-LITTER = {".git", "__pycache__", ".DS_Store"}
+ELSEWHERE = ".batches-elsewhere"  # a list in `results`
+LITTER = {".git", "__pycache__", ".DS_Store", ELSEWHERE}
 
 
 class File(NamedTuple):

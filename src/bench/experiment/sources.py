@@ -139,12 +139,17 @@ class Sources:
         """A workspace's files. What it ignores stays behind even where git doesn't track it."""
         ignored = ignored_without_git(path) if ignored_by_git(path) is None else set()
 
+        linked: set[Path] = set()  # the links that are followed, and all that is reached through them
+
         def skip(entry: Path) -> bool:
             if entry in ignored or entry in self.configuration or self._leads_too_far(entry, path):
                 return True
-            if entry.is_symlink() and not is_inner_link(entry, path) and self._leads_to_answers(entry):
-                return True
-            if entry.is_dir() and not is_inner_link(entry, path) and (entry.is_symlink() or (entry / ".git").exists()):
+            is_followed = entry.is_symlink() and not is_inner_link(entry, path)
+            if is_followed or entry.parent in linked:
+                linked.add(entry)
+                if self._leads_to_answers(entry) or (not is_followed and is_credential(entry)):
+                    return True
+            if entry.is_dir() and (is_followed or (not entry.is_symlink() and (entry / ".git").exists())):
                 ignored.update(_ignored_in_another_repository(entry))
             return False
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +23,7 @@ from bench.experiment.moves import Move
 from bench.experiment.plan import Slot
 from bench.store.containment import inputs_lead_out, refuse_links, run_leads_out
 from bench.store.disk import PARTIAL, Log, Reserve, is_disk_full, sync_folder, write_atomically
+from bench.store.elsewhere import remember
 from bench.store.live import Live
 from bench.store.records import (
     FORMAT,
@@ -64,6 +65,7 @@ class Batch:
         self.folder, self.id = folder, folder.name
         self.is_asked_for_by_file = is_asked_for_by_file  # the user has named its experiment, and so trusts that
         self.loaded_functions: dict[str, LoadedFunction] = {}  # by fingerprint
+        self.wanted_in: Path | None = None  # the `results` in which it was looked for, if it lies in another
         self._saving_files = threading.Lock()  # no run may count on a blob that another is about to take back
         self.attempt_log = Log(folder / "attempts.jsonl", Attempt)
         self.judgements = Log(folder / "judgements.jsonl", Judgement)
@@ -196,6 +198,8 @@ class Batch:
         self._stored_header = self._stored_header.model_copy(update=place)
         self._move = None
         self.is_asked_for_by_file = True
+        if self.wanted_in:
+            remember(self.wanted_in, self.folder)
         if not (self.folder / ".gitattributes").exists():
             (self.folder / ".gitattributes").write_text("* -text\n")  # or git could change the blobs' line ends
         self._write("inputs.json", self._inputs)
@@ -320,7 +324,11 @@ class Batch:
                 except OSError as error:
                     if not is_disk_full(error) or Reserve(self.folder).path.exists():
                         raise
-                run = _without_files(run)
+                self._write_run(_without_files(run))
+                with suppress(OSError):  # these are small, and reports quote them
+                    loaded = {file.digest for file in run.loaded.instructions.values()}
+                    self._save_blobs((digest, new[digest]) for digest in loaded & new.keys())
+                return
         self._write_run(run)
 
     def _save_with_files(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.errors import InputError, NoBatch
 from bench.experiment.files import digest_of, experiment_file
 from bench.store.batch import Batch
+from bench.store.elsewhere import remembered
 from bench.store.whereabouts import is_same_file
 from bench.words import slug, suggestion
 
@@ -17,7 +18,10 @@ def results_folder() -> Path:
 
 
 def all_batches(results: Path | None = None) -> list[Batch]:
-    return [Batch(path.parent) for path in (results or results_folder()).glob("*/batch.json")]
+    """List the batches in `results`. By default that is this folder's, with any others that were run from here."""
+    folders = [path.parent for path in (results or results_folder()).glob("*/batch.json")]
+    folders += [] if results else remembered(results_folder())
+    return list(map(Batch, dict.fromkeys(folders)))
 
 
 def by_age(batches: list[Batch]) -> list[Batch]:
@@ -72,7 +76,7 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
         if not (batches := all_batches()):
             raise NoBatch("there are no batches under ./results. Start one with `bench run experiment.yaml`.")
         return by_age(batches)[-1]
-    for folder in (Path(wanted), results_folder() / wanted):
+    for folder in (Path(wanted), folder_of(os.fspath(wanted))):
         if (folder / "batch.json").is_file():
             return Batch(_as_in_this_project(folder.resolve()))
     file = experiment_file(wanted)
@@ -82,6 +86,14 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
         raise NoBatch(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
     fix = suggestion(Path(wanted).name, (batch.id for batch in all_batches()))
     raise InputError(f"{wanted} isn't a batch. {fix}")
+
+
+def folder_of(batch_id: str) -> Path:
+    """Give the folder that a batch of this project has, or would have."""
+    own = results_folder() / batch_id
+    if os.path.lexists(own):
+        return own
+    return next((folder for folder in remembered(results_folder()) if folder.name == batch_id), own)
 
 
 def _as_in_this_project(folder: Path) -> Path:
@@ -98,7 +110,10 @@ def _within_reach(file: Path, results: Path) -> list[Batch]:
             with suppress(OSError):
                 if (parent / "results").stat().st_uid == os.getuid():
                     folders.setdefault((parent / "results").resolve(), parent / "results")
-    return by_age([batch for folder in folders.values() for batch in all_batches(folder)])
+    batches = [batch for folder in folders.values() for batch in all_batches(folder)]
+    for batch in batches:
+        batch.wanted_in = None if batch.folder.parent == results else results
+    return by_age(batches)
 
 
 def _has_gone_to(batch: Batch, file: Path) -> bool:

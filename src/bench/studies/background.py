@@ -12,7 +12,7 @@ from bench.errors import InputError
 from bench.running.job import Observer
 from bench.store.batch import Batch
 from bench.store.disk import new_id
-from bench.store.results import results_folder
+from bench.store.results import folder_of, results_folder
 
 OUTPUT = "output.txt"
 
@@ -60,9 +60,9 @@ def last_words(batch: Batch) -> list[str]:
     if not output.exists() or (log.exists() and log.stat().st_mtime > output.stat().st_mtime + 5):
         return []
     lines = output.read_text(errors="replace").splitlines()
-    return [line for line in lines if not re.match(r"[\d,]+/[\d,]+ |Next: |results/\S+: ", line)][-6:]
+    return [line for line in lines if not re.match(r"[\d,]+/[\d,]+ |Next: |\S*results/\S+: ", line)][-6:]
 
 
 def _named_in(said: str) -> Batch | None:
-    folders = (results_folder() / name for name in re.findall(r"(?m)^results/([\w.-]+): ", said))
+    folders = (folder_of(name) for name in re.findall(r"(?m)^(?:[^:\n]*/)?results/([\w.-]+): ", said))
     return next((Batch(folder) for folder in folders if Path(folder, "batch.json").is_file()), None)

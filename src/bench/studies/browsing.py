@@ -13,7 +13,7 @@ from bench.experiment.plan import Slot
 from bench.judging.casebook import Entry
 from bench.store.batch import Batch
 from bench.store.records import Attempt, Run
-from bench.store.results import results_folder
+from bench.store.results import folder_of
 from bench.store.spend import Spend
 from bench.studies.calibrate import Calibration
 from bench.studies.inputs import follow_own_file
@@ -144,12 +144,12 @@ class View:
         return self._while_unchanged("calibration", (*INPUTS, "runs"), lambda: Calibration(self.batch))
 
     def report(self, *, may_write: bool = True) -> Report | None:
-        files = (*READ, "runs")
+        files, written = (*READ, "runs"), str(Path("reports", self.id).absolute())
         if not may_write:
-            return self._while_unchanged("kept", (*files, f"../../reports/{self.id}"), lambda: kept_report(self.batch))
+            return self._while_unchanged("kept", (*files, written), lambda: kept_report(self.batch))
         files += tuple(self.batch.experiment.private_paths)
         with REPORTING:
-            return self._while_unchanged("report", (*files, f"../../reports/{self.id}"), lambda: report(self.batch))
+            return self._while_unchanged("report", (*files, written), lambda: report(self.batch))
 
 
 def _row(run: Run, scorer: Scorer) -> Row:
@@ -172,7 +172,7 @@ class Library:
         self._indexed: list[View] = []
 
     def view(self, name: str) -> View:
-        folder = results_folder() / name
+        folder = folder_of(name)
         if (
             Path(name).name != name
             or name[:1] == "."
