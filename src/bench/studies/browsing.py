@@ -13,10 +13,10 @@ from bench.experiment.plan import Slot
 from bench.judging.casebook import Entry
 from bench.store.batch import Batch
 from bench.store.records import Attempt, Run
-from bench.store.results import results_folder
+from bench.store.results import folder_of
 from bench.store.spend import Spend
 from bench.studies.calibrate import Calibration
-from bench.studies.inputs import follow_file
+from bench.studies.inputs import follow_own_file
 from bench.studies.report import Report, kept_report, report
 from bench.studies.stamps import READ, state_of
 from bench.studies.status import Status, status_of
@@ -85,7 +85,7 @@ class View:
         """As the commands do, whenever one of the experiment's own files has changed."""
         with suppress(InputError, OSError):  # the report says what is wrong with it
             sources = self._while_unchanged("sources", ("inputs.json",), lambda: self.batch.experiment.private_paths)
-            self._while_unchanged("followed", tuple(sources), lambda: follow_file(Batch(self.folder)))
+            self._while_unchanged("followed", tuple(sources), lambda: follow_own_file(Batch(self.folder)))
 
     @property
     def finished(self) -> set[str]:
@@ -110,7 +110,9 @@ class View:
 
     def status(self) -> Status:
         if not (batch := self.batch).is_locked():
-            return self._while_unchanged("status", (*READ, "batch.json", "runs"), lambda: status_of(batch))
+            return self._while_unchanged(
+                "status", (*READ, "batch.json", "runs", ".sound.json"), lambda: status_of(batch)
+            )
         ended = Spend.of(attempt for attempt in self.attempts() if attempt.state != "started")
         state = "running" + ", simulated" * batch.header.simulated
         return Status(self.id, state, "", len(self.finished), batch.header.planned, spend=str(ended))
@@ -118,6 +120,9 @@ class View:
     def scorer(self) -> Scorer:
         def make() -> Scorer:
             self._rows = {}  # whether they passed may have changed
+            if any(metric.python for metric in self.batch.scoring.metrics.values()):
+                with suppress(InputError, OSError):  # then their stored values show
+                    follow_own_file(self.batch)
             return Scorer(self.batch)
 
         scorer = self._while_unchanged("scorer", (*INPUTS, "checks.jsonl"), make)
@@ -139,12 +144,12 @@ class View:
         return self._while_unchanged("calibration", (*INPUTS, "runs"), lambda: Calibration(self.batch))
 
     def report(self, *, may_write: bool = True) -> Report | None:
-        files = (*READ, "runs")
+        files, written = (*READ, "runs"), str(Path("reports", self.id).absolute())
         if not may_write:
-            return self._while_unchanged("kept", (*files, f"../../reports/{self.id}"), lambda: kept_report(self.batch))
+            return self._while_unchanged("kept", (*files, written), lambda: kept_report(self.batch))
         files += tuple(self.batch.experiment.private_paths)
         with REPORTING:
-            return self._while_unchanged("report", (*files, f"../../reports/{self.id}"), lambda: report(self.batch))
+            return self._while_unchanged("report", (*files, written), lambda: report(self.batch))
 
 
 def _row(run: Run, scorer: Scorer) -> Row:
@@ -167,7 +172,7 @@ class Library:
         self._indexed: list[View] = []
 
     def view(self, name: str) -> View:
-        folder = results_folder() / name
+        folder = folder_of(name)
         if (
             Path(name).name != name
             or name[:1] == "."
