@@ -159,8 +159,8 @@ def test_without_a_sandbox_the_shell_is_denied_and_the_report_says_so(api, home,
 
 def test_a_repository_is_copied_without_remotes_history_or_ignored_files(api, home):
     need_sandbox()
-    write({"repo/code.py": "print(1)", "repo/.gitignore": ".env", "repo/.env": "IGNORED", "~/shared.txt": "shared"})
-    Path("repo/link.txt").symlink_to(home / "shared.txt")
+    write({"repo/code.py": "print(1)", "repo/.gitignore": ".env", "repo/.env": "IGNORED", "shared.txt": "shared"})
+    Path("repo/link.txt").symlink_to(Path("shared.txt").absolute())
     commands = "git init -q && git add -A && git -c user.name=a -c user.email=a@example.com commit -qm OLD-SUBJECT"
     subprocess.run(f"{commands} && git remote add origin ../elsewhere", shell=True, cwd="repo", check=True)
     before = contents("repo")

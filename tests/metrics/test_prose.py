@@ -59,3 +59,7 @@ def test_nothing_in_a_fence_counts(code):
 def test_markdown_is_read_as_it_was_meant(text, counts):
     prose = Prose.of([text])
     assert (prose.count(WORD), prose.bold, prose.bullets) == counts
+
+
+def test_thai_is_not_one_word_to_a_sentence():
+    assert Prose.of(["วันนี้อากาศดีมากและฉันอยากไปเดินเล่น"]).count(WORD) == 9  # a reader would count ten or eleven

@@ -137,6 +137,7 @@ def test_an_emptied_ledger_resets_nothing(api):
     batch = bench.run(experiment(**keys), options=bench.Options(max_runs=3, judge=True))
     before = bench.report().summary.spend
     batch.attempt_log.path.write_text("")
+    assert status()[0].spend == before["total"].text
     with pytest.raises(bench.Stopped, match="budget"):
         bench.run(experiment(**keys, budget_usd=3.5))
 

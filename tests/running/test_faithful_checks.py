@@ -63,16 +63,17 @@ def random_work(seed):
 
 def test_random_edits_builds_and_git_commands_look_the_same_in_a_rebuilt_workspace():
     commit(
-        {"a.txt": "a", "b.txt": "b", "lib/c.txt": "c", "Makefile": MAKEFILE, ".gitignore": "out\nmade\n"}, "2026-01-01"
+        {"a.txt": "a", "b.txt": "b", "lib/c.txt": "c", "Makefile": MAKEFILE, ".gitignore": "out\nmade\nbuild\n"},
+        "2026-01-01",
     )
-    own = "find . -mindepth 1 -name .git -prune -o -name .claude -prune -o"
+    own = "find . -mindepth 1 -name .git -prune -o -name .claude -prune -o -name build -prune -o"
     describe = (
         f"{own} -type d -printf '%p %m\\n' -o -name made -o -printf '%p %y %m %n %T@ %l\\n' | sort; "
         f"{own} -type f -exec cksum {{}} + | sort; git diff-index --name-only HEAD; git status --short --branch; "
         "git log --all --format=%H; git ls-files --stage; make -q; echo make $?"
     )
     work = [random_work(seed) for seed in range(8)]
-    keys = {"workspace": "shop", "setup": "echo x > made"}
+    keys = {"workspace": "shop", "setup": "echo x > made; mkdir build; date +%N > build/stamp"}
     batch = bench.run(tasks(*(task(one, describe) for one in work), **keys))
     tasks(*(task(one, f"{describe} # edited") for one in work), **keys)
     bench.scores()

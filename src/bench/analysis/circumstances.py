@@ -78,7 +78,8 @@ class Circumstances:
         checked = self.scorer.checked(run)
         self.run_notes.add(run, (result for _, result in checked))
         unmade = [(run.id, check.fingerprint) for check, result in checked if result is None and check.needs_workspace]
-        self.unchecked.update({self._reasons.get(key, "they couldn't be made") for key in unmade})
+        unknown = "the agent's changes weren't stored" if run.changes is None else "they couldn't be made"
+        self.unchecked.update({self._reasons.get(key, unknown) for key in unmade})
         tally.touched_tests.update(run.touched_tests)
         tally.runs_touching_tests += bool(run.touched_tests)
         for check, result in checked:

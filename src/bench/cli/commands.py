@@ -59,12 +59,10 @@ def bench(
 
 
 def _end(batch: "Batch", display: "Display") -> None:
-    from bench.studies.inputs import store_python_values
     from bench.studies.run import runs_left
     from bench.studies.status import status_of
 
     print(folder := short_path(batch.folder))
-    store_python_values(batch, display)
     if left := runs_left(batch):
         display.say(
             f"{count(left, 'run')} left. `bench status` shows the burn so far; `bench resume {folder}` goes on."

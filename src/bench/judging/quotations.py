@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from bench.experiment.markdown import SENTENCE_END
-from bench.metrics.prose import UNSPACED
+from bench.metrics.prose import SOUTHEAST_ASIAN, UNSPACED
 
 GAP = "[…]"
 # Lengths are in twelfths of a word, since scripts without spaces are compared character by character.
@@ -19,7 +19,6 @@ SHORTEST_LINE = 12  # letters, of which a word in a script without spaces counts
 
 # Vowel signs and accents, which `\w` leaves out, though they are part of their word.
 MARKS = "".join(letter for letter in map(chr, range(0x300, 0x2000)) if unicodedata.category(letter).startswith("M"))
-SOUTHEAST_ASIAN = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"  # Thai, Lao, Burmese, Khmer
 CHARACTER = re.compile(f"[{UNSPACED}{SOUTHEAST_ASIAN}]")
 PHONETIC = re.compile(f"[\u3041-\u30ff\uff66-\uff9f{SOUTHEAST_ASIAN}]")
 TOKEN = re.compile(rf"{CHARACTER.pattern}[{MARKS}]*|(?:[^\W_{UNSPACED}{SOUTHEAST_ASIAN}]+[{MARKS}\u200c\u200d]*)+")

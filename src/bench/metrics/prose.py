@@ -10,7 +10,12 @@ PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("ht
 
 # Chinese and Japanese have no spaces, so each character counts as a word, as in word processors.
 UNSPACED = "\u3041-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003134f"
-WORD = re.compile(rf"[{UNSPACED}]|[^\W_][^\s{UNSPACED}\u2014\u3000-\u303f\uff01-\uff0f\uff1a\uff1b\uff1f]*")
+# Nor have Thai, Lao, Burmese and Khmer, whose words are about four characters long.
+SOUTHEAST_ASIAN = "\u0e01-\u0e4e\u0e81-\u0ecd\u1000-\u103f\u1780-\u17d3"
+WORD = re.compile(
+    rf"[{UNSPACED}]|[{SOUTHEAST_ASIAN}]{{1,4}}"
+    rf"|[^\W_][^\s{UNSPACED}{SOUTHEAST_ASIAN}\u2014\u3000-\u303f\uff01-\uff0f\uff1a\uff1b\uff1f]*"
+)
 # What the writer meant, where CommonMark reads it otherwise: bold that touches Chinese text, and Python's names.
 BOLD = re.compile(r"(?<!\*)\*\*[^\s*](?:[^*\n]*[^\s*])?\*\*(?!\*)")
 HAS_UNSPACED = re.compile(f"[{UNSPACED}]")

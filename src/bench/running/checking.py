@@ -50,7 +50,7 @@ class Checking:
 
     async def _rebuild_for(self, variant: Variant, prompt: Prompt, work: Work, checks: list[Check]) -> list[Outcome]:
         async with self._fresh(variant, prompt) as (checker, template):
-            if (prompt.setup or variant.setup) and work.start not in (None, template.layout.whole):
+            if (prompt.setup or variant.setup) and not _starts_alike(work, template):
                 return [Outcome.unknown("`setup` now gives other files than the agent had")] * len(checks)
             await asyncio.to_thread(redo, work, checker.folder, self.secrets)
             return await self._make(checker, checks)
@@ -115,3 +115,9 @@ class Checking:
                     await self._apply_solution(checker)
                     return await checker.lacks(program)
         return True
+
+
+def _starts_alike(work: Work, template: Template) -> bool:
+    if work.rebuild and work.rebuild.start:
+        return work.rebuild.start == template.start
+    return work.start in (None, template.layout.whole)

@@ -1,5 +1,6 @@
 """The checks that need files, as jobs for the pool. Editing one reruns no agent."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from bench.agents.shell_environment import withheld_note
@@ -9,12 +10,13 @@ from bench.running.job import Job, Result
 from bench.running.shell import Outcome
 from bench.running.sitting import Sitting
 from bench.running.work import Work
+from bench.store.batch import Batch
 from bench.store.records import CheckResult, MissingCheck, Run
 
 
 def job_for_new_run(sitting: Sitting, run: Run) -> Job:
     """Make the job that checks the very workspace that the agent has just left."""
-    checks = _checks_of(sitting, run.prompt)
+    checks = _checks_of(sitting.batch, run.prompt)
 
     async def attempt(attempt_id: str) -> Result:
         assert run.folder
@@ -24,35 +26,35 @@ def job_for_new_run(sitting: Sitting, run: Run) -> Job:
     return Job("check", run.key, attempt, run.variant, run.prompt)
 
 
-def make_checks(sitting: Sitting) -> bool:
-    """Make the checks that have no result yet, on rebuilt workspaces. Returns whether all have one now."""
-    batch = sitting.batch
-    wanted = {prompt: _checks_of(sitting, prompt) for prompt in sitting.experiment.scoring.checks}
+def make_checks(sitting: Sitting) -> None:
+    """Make the checks that have no result yet, on rebuilt workspaces."""
+    jobs = [
+        Job("check", run.key, partial(_on_a_rebuild, sitting, run.key, checks), run.variant, run.prompt)
+        for run, checks in unmade_checks(sitting.batch)
+    ]
+    sitting.work_for_free(jobs, "checks")
+
+
+def unmade_checks(batch: Batch) -> Iterator[tuple[Run, list[Check]]]:
+    """Find the runs that kept their files, and have checks with no result."""
+    wanted = {prompt: _checks_of(batch, prompt) for prompt in batch.scoring.checks}
     if not any(wanted.values()):
-        return True
+        return
     done = {(result.run, result.check) for result in batch.check_results}
-    jobs, due = [], set()
     for run in batch.runs():
         checks = [check for check in wanted.get(run.prompt, ()) if (run.id, check.fingerprint) not in done]
-        if checks:
-            due |= {(run.id, check.fingerprint) for check in checks}
-            jobs.append(
-                Job("check", run.key, partial(_on_a_rebuild, sitting, run.key, checks), run.variant, run.prompt)
-            )
-    sitting.work_for_free(jobs, "checks")
-    return not due or due <= {(result.run, result.check) for result in batch.check_results}
+        if checks and run.changes is not None:
+            yield run, checks
 
 
-def _checks_of(sitting: Sitting, prompt: str) -> list[Check]:
-    checks = sitting.experiment.scoring.checks.get(prompt, ())
+def _checks_of(batch: Batch, prompt: str) -> list[Check]:
+    checks = batch.scoring.checks.get(prompt, ())
     return list({check.fingerprint: check for check in checks if check.needs_workspace}.values())
 
 
 async def _on_a_rebuild(sitting: Sitting, key: str, checks: list[Check], attempt_id: str) -> Result:
     run, read = sitting.batch.read_run(key), sitting.experiment.contents.read
-    assert run
-    if run.changes is None:
-        return _result(sitting, run, checks, [Outcome.unknown("the agent's changes weren't stored")] * len(checks))
+    assert run and run.changes is not None
     try:
         blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
         work = Work(run.changes, blobs, run.folder, run.rebuild, run.start)

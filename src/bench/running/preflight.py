@@ -9,6 +9,7 @@ from bench.experiment.files import fingerprint
 from bench.experiment.model import WHOLE, Variant
 from bench.experiment.plan import Slot
 from bench.metrics.checks import passes
+from bench.metrics.patterns import Patterns
 from bench.running.job import Job, Result
 from bench.running.sitting import Sitting
 from bench.running.work import Work
@@ -75,7 +76,7 @@ class Preflight:
             if check.needs_workspace
         ]
         outcomes = await self.sitting.workshop.check(slot.variant, slot.prompt, Work(), checks)
-        others = [passes(check, Transcript()) for check in every if not check.needs_workspace]
+        others = [passes(check, Transcript(), Patterns()) for check in every if not check.needs_workspace]
         if all(outcome.succeeded for outcome in outcomes) and all(others):
             self.passing.add(slot.prompt)
         problems = [

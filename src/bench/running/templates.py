@@ -32,9 +32,10 @@ from bench.running.shell import shell_step
 MOST_BYTES_KEPT = 4096 * MB
 BLOCK = 4096
 INSTALLED = {".venv", "node_modules"}
-# Installers write the time into these, so they differ between two installations of the same packages.
-INSTALL_RECORDS = re.compile(
+# These hold a time or a path, so they differ between two installations or builds of the same files.
+VOLATILE = re.compile(
     r"\.dist-info/(RECORD|uv_cache\.json)$|node_modules/\.(modules\.yaml|pnpm-workspace-state.*)$"
+    r"|(^|/)(target|build|obj|\.gradle|\.next)/|\.(o|a|so(\.\d+)*|dylib|class|jar|node|tsbuildinfo)$"
 )
 # Caches in the home that their tools verify by checksum, so no path in them may be rewritten.
 DOWNLOADS = re.compile(r"(.*/)?(go-build|_cacache|pnpm/store)/|go/pkg/|\.m2/|\.cargo/registry/")
@@ -65,6 +66,11 @@ class Template:
     @cached_property
     def layout(self) -> Layout:
         return _layout(self.files, self.ignored)
+
+    @cached_property
+    def start(self) -> str:
+        """A fingerprint that is the same whenever `setup` does the same."""
+        return fingerprint({name: file for name, file in self.files.items() if not VOLATILE.search(name)})
 
 
 class Templates:
@@ -229,7 +235,7 @@ def _examine(
 
     def counts(name: str) -> bool:
         if not name.startswith(".git/"):  # a fixer that changed nothing still leaves its cache
-            return (CACHES - INSTALLED).isdisjoint(name.split("/")) and not INSTALL_RECORDS.search(name)
+            return (CACHES - INSTALLED).isdisjoint(name.split("/"))
         if settings is None:  # `setup` made this history itself
             return name.startswith((".git/hooks/", ".git/refs/", ".git/config", ".git/HEAD"))
         return name.startswith(".git/hooks/") or (name == ".git/config" and _git_settings(root) != settings)

@@ -42,12 +42,13 @@ class Start:
     original: Path  # an untouched copy
     files: Snapshot
     began_ns: int
+    fingerprint: str | None
 
     @classmethod
-    def of(cls, folder: Path, original: Path) -> "Start":
+    def of(cls, folder: Path, original: Path, fingerprint: str | None = None) -> "Start":
         files = snapshot(folder / "workspace")
         (mark := folder / "began").touch()  # by the file system's own clock, which is coarser than the system's
-        return cls(folder, original, files, mark.stat().st_mtime_ns)
+        return cls(folder, original, files, mark.stat().st_mtime_ns, fingerprint)
 
 
 def capture(start: Start, frozen: Tree, contents: Contents, secrets: Secrets) -> Work | None:
@@ -55,7 +56,7 @@ def capture(start: Start, frozen: Tree, contents: Contents, secrets: Secrets) ->
 
     `frozen` has the workspace's files that the batch holds already.
     """
-    root, rebuild = start.folder / "workspace", Rebuild(began_ns=start.began_ns)
+    root, rebuild = start.folder / "workspace", Rebuild(began_ns=start.began_ns, start=start.fingerprint)
     after = snapshot(root)
     changed = {name: state for name, state in after.items() if start.files.get(name) != state}
     if _is_too_much(changed):

@@ -75,7 +75,7 @@ class Workshop:
             folder = await stack.enter_async_context(scratch.run_folder(self.folder))
             template = await stack.enter_async_context(self._templates.copy(variant, prompt, folder))
             task = Task(variant, prompt, folder)
-            start = await asyncio.to_thread(Start.of, folder, template.workspace)
+            start = await asyncio.to_thread(Start.of, folder, template.workspace, template.start)
             async with open_proxy(folder, Sandbox.of(variant.agent.sandbox).network):  # for hooks
                 transcript = await self._converse(agent, task)
             if transcript.tool_calls:  # a command may still be running in the background

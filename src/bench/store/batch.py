@@ -40,6 +40,7 @@ from bench.store.records import (
     Run,
     Stored,
 )
+from bench.store.spend import all_attempts
 from bench.store.whereabouts import home_of, is_at_home, move_of
 from bench.words import short_path, slug
 
@@ -355,7 +356,7 @@ class Batch:
 
     def attempts(self) -> list[Attempt]:
         """Each attempt's last known state."""
-        return list({attempt.id: attempt for attempt in self.attempt_log}.values())
+        return all_attempts(self)
 
 
 def _without_files(run: Run) -> Run:

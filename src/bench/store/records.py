@@ -113,6 +113,7 @@ class Rebuild(Record):
     """What it takes, besides a run's changes, to make its workspace again."""
 
     began_ns: int  # when the agent got the workspace
+    start: str | None = None  # a fingerprint of what it found there, without what no two builds have alike
     statuses: dict[str, FileStatus] = Field(default_factory=dict)  # of each file and folder that changed
     outside: list[str] = Field(default_factory=list)  # what the agent left in its home and /tmp, which isn't kept
     obstacle: str | None = None  # why no rebuild would be faithful

@@ -24,7 +24,7 @@ from bench.running.survey import idle_variants
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.studies import briefing, stages
-from bench.studies.inputs import BatchName, as_experiment, follow_file, recover
+from bench.studies.inputs import BatchName, as_experiment, follow_file, recover, store_python_values
 from bench.studies.judge import judge_pending, require_prices, require_questions, say_what_was_scored, unjudged
 from bench.studies.options import Options, choose
 from bench.words import count, listing, short_path
@@ -170,6 +170,7 @@ def _sit(batch: Batch, pace: Pace, options: Options, site: Site, observer: Obser
                 failure = _stage(sitting, chosen, pace, options)
             if not stages.advance(batch, observer):
                 break
+        store_python_values(batch, observer)
         if failure:
             raise failure
 

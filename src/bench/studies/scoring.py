@@ -7,7 +7,7 @@ import pandas as pd
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.table import score_table, turn_table
 from bench.errors import Damaged, InputError, Interrupted, Stopped
-from bench.running.checks import make_checks
+from bench.running.checks import make_checks, unmade_checks
 from bench.running.job import Observer
 from bench.running.sitting import Sitting
 from bench.store.batch import Batch
@@ -46,7 +46,7 @@ def checks_made(batch: Batch, observer: Observer) -> bool:
     if not os.access(batch.folder, os.W_OK):
         return False
     if not (own_file_of(batch) and batch.is_at_home):
-        if not _lacks_checks(batch):
+        if not any(unmade_checks(batch)):
             return True
         if not _runs_only_own_commands(batch):
             observer.say(
@@ -62,18 +62,7 @@ def checks_made(batch: Batch, observer: Observer) -> bool:
     except Stopped as stop:
         observer.say(f"Some checks couldn't be made: {stop}")
         return False
-    return not (batch.missing_checks.path.exists() and _lacks_checks(batch))
-
-
-def _lacks_checks(batch: Batch) -> bool:
-    """Whether a run that kept its files has a workspace check with no result."""
-    checks = batch.scoring.checks
-    wanted = {prompt: [check for check in some if check.needs_workspace] for prompt, some in checks.items()}
-    if not any(wanted.values()):
-        return False
-    done = {(result.run, result.check) for result in batch.check_results}
-    runs = (run for run in batch.runs() if run.changes is not None)
-    return any((run.id, check.fingerprint) not in done for run in runs for check in wanted.get(run.prompt, ()))
+    return not (batch.missing_checks.path.exists() and any(unmade_checks(batch)))
 
 
 def _runs_only_own_commands(batch: Batch) -> bool:

@@ -75,6 +75,7 @@ def _look(batch: Batch, missing: list[str], observer: Observer) -> bool:
     assert scoring.primary
     scorer = Scorer(batch)
     columns = Columns(score_table(scores for _, scores in scorer), scoring.baseline, Aims.of(scoring))
+    scorer.require_every_score()
     if needs_judge(batch.experiment) and scoring.primary not in columns.metrics and scorer.casebook.judges:
         raise Stopped(
             f"no run has a score for {scoring.primary}, so there is nothing to look at. Choose a judge that works."
@@ -104,7 +105,12 @@ def _confirm(batch: Batch, missing: list[str], observer: Observer) -> bool:
         ablation = experiment.ablation.model_copy(update={"given_up": experiment.ablation.given_up + missing})
         batch.freeze(smaller := experiment.model_copy(update={"ablation": ablation}), plan(smaller, batch.full_plan))
         return True
-    if experiment.ablation.confirmation or not (proposal := Screening(Scorer(batch)).proposal()):
+    if experiment.ablation.confirmation:
+        return False
+    scorer = Scorer(batch)
+    proposal = Screening(scorer).proposal()
+    scorer.require_every_score()
+    if not proposal:
         return False
     extended = with_confirmation(experiment, proposal)
     batch.freeze(extended, slots := plan(extended, batch.full_plan))

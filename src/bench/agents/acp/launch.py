@@ -78,7 +78,8 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     servers = [
         _server(name, one) for name, one in expanded(filled_in(variant.mcp_servers, folder / "config", secrets)).items()
     ]
-    command = [_program(agent.command[0]), *agent.command[1:]]
+    program, *arguments = secrets.reveal(agent.command)
+    command = [_program(program), *arguments]
     words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
     words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
     is_confined = is_confining(agent.sandbox)

@@ -71,13 +71,13 @@ class Harbor:
         words = ["run", f"--path={source}", f"--jobs-dir={job.parent}", f"--job-name={job.name}", "--quiet"]
         words += [f"--env={agent.environment}"] if agent.environment else []
         words += [f"--mounts={json.dumps(mounts)}"] if mounts else []
-        program = agent.command or ["harbor"]
+        program = self.secrets.reveal(agent.command) or ["harbor"]
         if self.surroundings.rehearsal_url:  # a container can't reach the simulated endpoint
             return [*program, *words, "--agent=nop", *({"--yes", "-y"} & {*agent.arguments})]
         words += [f"--agent={agent.harbor_agent}", *([f"--model={agent.model}"] if agent.names_model else [])]
         words += [f"--effort={agent.effort}"] if agent.effort else []
         words += [f"--skill={skill}" for skill in sorted(config.glob("skills/*"))]
-        return [*program, *words, *agent.arguments]
+        return [*program, *words, *self.secrets.reveal(agent.arguments)]
 
     async def _harbor(self, command: list[str], task: Task, folder: Path) -> str:
         """Returns the end of its output."""
