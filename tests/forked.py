@@ -1,41 +1,106 @@
-"""bench's command line in a process of its own, forked from one that has imported the libraries already.
+"""Real processes for bench and Dask, forked from one that has imported the libraries already.
 
-Importing them takes up to three seconds, which for every command would be a third of the suite's time.
+Importing them takes up to three seconds, which for every process would be half of the suite's time.
 """
 
 import multiprocessing
 import multiprocessing.util
 import os
+import runpy
+import signal
+import subprocess
 import sys
 import tempfile
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from subprocess import PIPE
 
-LIBRARIES = ["anthropic", "claude_agent_sdk", "jinja2", "matplotlib.figure", "pandas", "scipy.stats", "typer"]
+LIBRARIES = ["anthropic", "claude_agent_sdk", "distributed", "jinja2", "matplotlib.figure", "pandas", "scipy.stats"]
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(LIBRARIES)
+CONTEXT.set_forkserver_preload([*LIBRARIES, "pytest", "starlette.applications", "typer", "uvicorn"])
 multiprocessing.util.get_temp_dir()  # for the server's socket: made now, since each test removes its own TMPDIR
 
 
-def run(arguments, env, seconds):
-    """Return the exit status, the standard output and the standard error."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        outputs = [Path(folder, "out"), Path(folder, "err")]
-        process = CONTEXT.Process(target=_main, args=(arguments, dict(env), outputs))
-        process.start()
-        process.join(seconds)
-        process.kill()
-        assert process.exitcode is not None, f"bench {arguments} didn't end"
-        return process.exitcode, *(path.read_text() for path in outputs)
+class Forked:
+    """Like subprocess.Popen for `python -m module`, in text mode and a session of its own."""
+
+    def __init__(self, module, arguments, *, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=os.environ, cwd="."):
+        self.stdin, their_input = _connect(stdin, "w")
+        self.stdout, their_output = _connect(stdout, "r")
+        self.stderr, their_errors = _connect(stderr, "r")
+        theirs = [their_input, their_output, their_errors]
+        self._process = CONTEXT.Process(target=_main, args=(module, arguments, dict(env), cwd, theirs))
+        self._process.start()
+        self.pid = self._process.pid
+        for connection in theirs:
+            connection.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for file in filter(None, (self.stdin, self.stdout, self.stderr)):
+            file.close()
+        self.wait()
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.pid, timeout)
+        return self.returncode
+
+    def communicate(self, input="", timeout=200):
+        if self.stdin and not self.stdin.closed:
+            with suppress(BrokenPipeError), self.stdin:
+                self.stdin.write(input)
+        readers = ThreadPoolExecutor(2)
+        texts = [file and readers.submit(file.read) for file in (self.stdout, self.stderr)]
+        readers.shutdown(wait=False)
+        try:
+            self.wait(timeout)
+        finally:
+            self.kill()
+        return tuple(text and text.result(timeout) for text in texts)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
 
 
-def _main(arguments, env, outputs):
+def _connect(wanted, mode):
+    """Return this process's end as a file, if there is one, and the other's in a form that can be sent."""
+    if wanted != PIPE:
+        return None, Connection(os.dup(wanted if isinstance(wanted, int) else wanted.fileno()))
+    reading, writing = os.pipe()
+    ours, theirs = (reading, writing) if mode == "r" else (writing, reading)
+    return os.fdopen(ours, mode), Connection(theirs)
+
+
+def _main(module, arguments, env, cwd, streams):
     os.setsid()
+    os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     tempfile.tempdir = None
-    for descriptor, path in enumerate(outputs, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
-    sys.argv = ["bench", *arguments]
-    from bench.cli import main
-
-    main()
+    for descriptor, connection in enumerate(streams):
+        os.dup2(connection.fileno(), descriptor)
+        connection.close()
+    sys.stdin = os.fdopen(0)
+    sys.stdout = os.fdopen(1, "w", closefd=False)
+    sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
+    sys.argv = [module, *arguments]
+    runpy.run_module(module, run_name="__main__")

@@ -10,10 +10,10 @@ import threading
 import time
 from pathlib import Path
 
-import forked
 import psutil
 import pytest
 import yaml
+from forked import Forked
 
 from bench.agents.rehearsal import Endpoint, encode
 from bench.agents.sandbox import why_no_sandbox
@@ -210,15 +210,20 @@ TWO = {"plain": {}, "brief": {"user_claude_md": text("Be brief.")}}
 
 
 def start(*arguments, **options):
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    command = [Path(sys.executable).with_name("bench"), *map(str, arguments)]
-    return subprocess.Popen(command, text=True, start_new_session=True, **options)
+    return Forked("bench", list(map(str, arguments)), **options)
 
 
-def cli(*arguments, env=os.environ):
-    status, out, err = forked.run(list(map(str, arguments)), env, seconds=200)
+def cli(*arguments, **options):
+    with start(*arguments, **options) as process:
+        out, err = process.communicate()
     assert "Traceback" not in err, err
-    return subprocess.CompletedProcess(arguments, status, out, err)
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+def installed(*arguments):
+    """The command itself, which must import what it needs."""
+    command = [Path(sys.executable).with_name("bench"), *arguments]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=200)
 
 
 def wait_for(condition, seconds=60):

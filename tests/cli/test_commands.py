@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import MESSAGES, TWO, cli, contents, error, experiment, start, write
+from support import MESSAGES, TWO, cli, contents, error, experiment, installed, start, write
 
 import bench
 
@@ -20,7 +20,7 @@ def strict_json(text):
 
 def test_the_demo_needs_nothing_of_the_users_and_is_labelled_simulated(api, home):
     write({"~/.claude/CLAUDE.md": "PRIVATE"})
-    result = cli("demo")
+    result = installed("demo")
 
     [folder] = Path("reports").iterdir()
     summary = strict_json((folder / "summary.json").read_text())

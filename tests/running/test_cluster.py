@@ -3,14 +3,13 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
 import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from forked import Forked
 from support import (
     KEY,
     MESSAGES,
@@ -42,10 +41,10 @@ class Cluster:
         self.address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
 
     def _start(self, program, *options, env=None):
-        command = [sys.executable, "-m", f"distributed.cli.dask_{program}", "--host=127.0.0.1", *options]
+        arguments = ["--host=127.0.0.1", *options, "--scheduler-file=scheduler.json"]
         with (self.folder / f"{len(self.processes)}.log").open("w") as log:
-            command.append("--scheduler-file=scheduler.json")
-            self.processes.append(subprocess.Popen(command, cwd=self.folder, env=env or self.environment, stderr=log))
+            options = {"cwd": self.folder, "env": env or self.environment, "stdout": log, "stderr": log}
+            self.processes.append(Forked(f"distributed.cli.dask_{program}", arguments, **options))
         return self.processes[-1]
 
     def add_workers(self, number, **env):

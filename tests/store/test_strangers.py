@@ -61,6 +61,7 @@ def test_every_reader_shows_stored_values_and_runs_no_python(api, marker):
 
 def test_without_stored_values_they_are_missing_and_the_report_says_how_to_get_them(api, marker):
     theirs = bench.run(with_metric(marker, primary="size")).folder
+    (theirs / "python-values.jsonl").unlink()
     marker.unlink()
     Path("../downloads").mkdir()
     shutil.copytree(".", "../downloads/project")
@@ -78,6 +79,7 @@ def test_without_stored_values_they_are_missing_and_the_report_says_how_to_get_t
 
 def test_an_experiment_file_inside_a_batch_is_not_the_projects(api, marker):
     theirs = bench.run(with_metric(marker)).folder
+    (theirs / "python-values.jsonl").unlink()
     marker.unlink()
     for name in ("experiment.yaml", "metrics.py"):
         shutil.copy(name, theirs)
