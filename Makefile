@@ -18,7 +18,7 @@ tests/node/node_modules: tests/node/package.json
 	-npm install --prefix tests/node --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error && touch $@
 
 test: install tests/node/node_modules
-	$(BIN)/pytest -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 Importing them takes up to three seconds, which for every process would be half of the suite's time.
 """
 
+import gc
 import multiprocessing
 import multiprocessing.util
 import os
@@ -17,8 +18,9 @@ from multiprocessing.connection import Connection
 from subprocess import PIPE
 
 LIBRARIES = ["anthropic", "claude_agent_sdk", "distributed", "jinja2", "matplotlib.figure", "pandas", "scipy.stats"]
+OWN = ["bench.cli", "bench.studies.run", "bench.studies.report", "bench.studies.judge", "bench.web.app"]
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload([*LIBRARIES, "pytest", "starlette.applications", "typer", "uvicorn"])
+CONTEXT.set_forkserver_preload([*LIBRARIES, *OWN, "pytest"])
 multiprocessing.util.get_temp_dir()  # for the server's socket: made now, since each test removes its own TMPDIR
 
 
@@ -92,6 +94,7 @@ def _connect(wanted, mode):
 
 def _main(module, arguments, env, cwd, streams):
     os.setsid()
+    gc.freeze()  # or collecting would copy every page that is shared with the server
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
