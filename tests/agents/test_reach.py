@@ -142,6 +142,14 @@ def test_a_sandbox_that_starts_but_runs_no_command_stops_the_batch_and_fails_the
     assert "FAIL  sandbox: " in cli("doctor", env=env).stdout
 
 
+def test_a_configuration_that_leaves_the_shell_to_subagents_passes_the_probe(api):
+    need_sandbox()
+    variants = {"lead": {"settings": {"env": {"CLAUDE_CODE_COORDINATOR_MODE": "1"}}}}
+
+    assert cli("run", experiment(agent=SHELL, variants=variants)).returncode == 0
+    assert "Bash" not in [tool["name"] for tool in api.requests[0]["tools"]]
+
+
 def test_without_a_sandbox_nothing_that_the_agent_wrote_is_run(api, tmp_path):
     file = experiment(agent=SHELL, prompts=[{"input": "go", "checks": [{"command": "true"}]}])
     result = cli("run", file, env=with_program(tmp_path, "bwrap", "exit 1"))

@@ -1,6 +1,7 @@
 """One free run against a simulated endpoint: does the agent's shell work here, and do its settings reach the API?"""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,9 @@ from bench.words import excerpt
 
 COMMAND = "echo ready > probe.txt && cat probe.txt"
 CHECKED = ("thinking", "effort", "max_tokens")
-REQUEST_SETTINGS = ("env", "effortLevel", "alwaysThinkingEnabled")  # these can outrank the agent's
+REQUEST_SETTINGS = ("effortLevel", "alwaysThinkingEnabled")  # these can outrank the agent's
+# Other variables are left out, since some take Bash from the main agent while its subagents still need the sandbox.
+PROBED_VARIABLES = re.compile("THINKING|EFFORT|TOKENS|MODEL|EXTRA_BODY|BETAS|SHELL")
 _proven_shells: set[str] = set()
 
 
@@ -40,6 +43,8 @@ def reduced(variant: Variant) -> Variant:
     agent = variant.agent
     kept = agent.model_dump(include={"model", "sandbox", *CHECKED})
     settings = {key: variant.settings[key] for key in REQUEST_SETTINGS if key in variant.settings}
+    if isinstance(env := variant.settings.get("env"), dict):
+        settings["env"] = {name: value for name, value in env.items() if PROBED_VARIABLES.search(name)}
     return Variant(name="probe", agent=Agent(**kept, tools=["Bash"] if has_shell(agent) else []), settings=settings)
 
 
