@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -15,10 +15,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def count_units(prompts: int, units: int) -> str:
+    return count(prompts, "prompt") + (f" in {count(units, 'cluster')}" if units < prompts else "")
+
+
 def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
     names = [str(item) for item in items]
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return separator.join(names[:most]) + more
+
+
+def joined(names: Sequence[str], most: int = 6) -> str:
+    """List names as a sentence does: "a, b and c"."""
+    if 1 < len(names) <= most:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return listing(names, most)
 
 
 def shared_notes(notes: Iterable[tuple[str, str]]) -> list[str]:

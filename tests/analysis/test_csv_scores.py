@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy import stats
-from support import write
+from support import cli, write
 
 import bench
 
@@ -33,6 +35,9 @@ def test_a_table_is_analysed_like_a_batch():
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("1000", "1.000"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("variant,prompt", "Arm,instance_id"),
+        CLEAN.replace("variant,prompt", "config,Task"),
+        CLEAN.replace(",1\n", ",Y\n").replace(",0\n", ",N\n"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("1200.5", '"1,200.5"').replace("1000", '"1,000"'),
         "Results, March\n,,,\n" + CLEAN.replace("variant,prompt,words", "Variant,PROMPT,Words"),
@@ -77,7 +82,10 @@ def test_the_long_form_and_missing_cells():
         ("variant\tprompt\tx\na\tp\t1.234\n", "may be a decimal or a thousand"),
         ("variant,prompt,x,\na,p,2,5\n", "more cells than columns"),
         ("variant,prompt,x\n", "found no scores"),
-        ("a,b\n1,2\n", "no header row with 'variant' and 'prompt'"),
+        ("a,b\n1,2\n", "Line 1 has: a, b. Name the columns with --variant and --prompt"),
+        ("arm,condition,task,x\na,c,p,1\na,d,p,2\nb,c,p,1\n", "arm and condition could each name the variant"),
+        ("arm,when,x\na,1,2\n", "no column seems to name the prompt. Choose one with --prompt: arm, when, x."),
+        ("variant,prompt,cluster,x\na,p,one,1\nb,p,two,1\n", "scores.csv:3: the prompt 'p' is in two clusters"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(content, message):
@@ -124,3 +132,123 @@ def test_a_label_in_another_case_is_the_same_label():
 
 def test_a_task_may_be_called_sum():
     assert summary(CLEAN.replace(",a,", ",sum,")).prompts == 3
+
+
+def table(header, rows):
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)])
+
+
+def two_agents(column="agent", numbered=False):
+    """The change costs one agent 14% more, and the other 20% less."""
+    rows = [
+        (name, arm, f"t{task}", *[1] * numbered, (1 + task) * (factor + task % 3 / 100 if arm == "new" else 1))
+        for name, factor in (("one", 1.13), ("two", 0.79))
+        for arm in ("old", "new")
+        for task in range(30)
+    ]
+    return table(f"{column},arm,task,{'sample,' * numbered}total_cost", rows)
+
+
+@pytest.mark.parametrize("column", ["agent", "editor", "fault_id"])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_second_factor_is_chosen_from_or_pooled_on_purpose(column, numbered):
+    content = two_agents(column, numbered)
+    with pytest.raises(bench.InputError, match=f"one, two.*--where {column}=one"):
+        summary(content)
+    one, two, both = (summary(content, where={column: value}) for value in ("ONE", "two", ["one", "two"]))
+
+    assert [(round(s.comparisons[0].percent), s.comparisons[0].outcome) for s in (one, two)] == [
+        (14, "worse"),
+        (-20, "better"),
+    ]
+    assert (one.id, two.id, both.variants[0].runs) == ("scores-ONE", "scores-two", 60)
+    assert one.source_notes[0] == "The variant is the column arm, and the prompt is task."
+
+
+def test_the_command_takes_columns_and_conditions():
+    write({"s.csv": two_agents().replace("arm,task", "prompt,ticket")})
+    options = ["--variant", "prompt", "--prompt", "ticket", "--where"]
+
+    assert "it lowers total cost by 20%." in cli("report", "s.csv", *options, "agent=two").stdout
+    assert "Did you mean 'two'?" in cli("report", "s.csv", *options, "agent=twoo").stderr
+
+
+def test_what_a_run_produced_is_no_second_factor():
+    rows = [
+        (v, p, s, ("ok", "late")[s % 2], ("15", "[1]")[p % 2], s + p) for v in "ab" for p in range(4) for s in (1, 2)
+    ]
+    made = summary(table("variant,prompt,nth,stop_reason,actual_output,x", rows))
+
+    assert list(made.metrics) == ["x"]
+    assert "pooled whatever their stop_reason" in made.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("grades", "mean"),
+    [("PASS FAIL pass Pass", 0.75), ("C I P N", 0.375), ("yes NO no no", 0.25), ("PASS TIMEOUT ERROR pass", 2 / 3)],
+)
+def test_grades_are_scores_and_counters_are_not(grades, mean):
+    rows = [(v, "p", 7 - n, n, grade) for v in "ab" for n, grade in enumerate(grades.split())]
+    made = summary(table("variant,prompt,run_number,iteration,resolved", rows))
+
+    assert (made.variants[0].means, made.metrics["resolved"].goal) == ({"resolved": pytest.approx(mean)}, "higher")
+
+
+def test_a_dearer_variant_isnt_equivalent_because_prompts_differ_in_cost():
+    rows = [
+        (v, p, 2 ** (p % 8) * (1.14 + (-1) ** (p // 8) * 0.5 if v == "new" else 1))
+        for v in ("old", "new")
+        for p in range(48)
+    ]
+    [found] = summary(table("variant,prompt,cost_usd", rows)).comparisons
+
+    assert (found.verdict, found.margin) == ("inconclusive", pytest.approx(0.1 * found.baseline_mean))
+    assert (found.percent, found.percent_high) == pytest.approx((14, 100 * found.ci_high / found.baseline_mean))
+    assert max(abs(found.d_low), found.d_high) < 0.3
+
+
+def test_each_mean_is_over_the_prompts_of_its_own_comparison():
+    prompts = {"base": range(20), "same": range(40), "half": range(10), "apart": range(20, 40)}
+    rows = [
+        (v, p, "hard" if p < 10 else "easy" if p < 20 else "other", int(p >= 10)) for v in prompts for p in prompts[v]
+    ]
+    made = summary(table("variant,prompt,kind,passed", rows))
+    text = Path("reports/scores/summary.md").read_text()
+
+    assert [(one.means["passed"], one.missing) for one in made.variants] == [(0.5, 0), (0.5, 0), (0, 0), (None, 0)]
+    assert "| pass rate | 50% | 50% | 0% (against 0% on its 10 prompts) |" in text
+    assert (text.count("apart"), "Left out, with no prompt that base also has a score for: apart." in text) == (1, True)
+
+
+def costs(lost, saving):
+    rng = np.random.default_rng(0)
+    values = np.exp(0.3 * rng.normal(size=(60, 1)) + 0.5 * rng.normal(size=(2, 60, 3))) * [[[1]], [[1 - saving]]]
+    cut = np.quantile(values[1], 1 - lost)
+    rows = [
+        (("old", "new")[v], p, values[v, p, s]) for v, p, s in np.ndindex(2, 60, 3) if not v or values[v, p, s] <= cut
+    ]
+    return table("variant,prompt,cost_usd", rows)
+
+
+@pytest.mark.parametrize(("baseline", "seeming"), [("old", "lower"), ("new", "higher")])
+def test_missing_runs_make_no_winner(baseline, seeming):
+    [found] = summary(costs(lost=0.15, saving=0), baseline=baseline).comparisons
+
+    assert (found.verdict, found.verdict_without_missing, found.outcome) == ("inconclusive", seeming, None)
+    assert "Finish or score the missing runs" in Path("reports/scores/summary.md").read_text()
+    assert summary(costs(lost=0.02, saving=0.4)).comparisons[0].outcome == "better"
+
+
+def test_missing_runs_make_no_equivalence():
+    rows = [(v, p, 1) for v in ("old", "new") for p in range(60) if v == "old" or p >= 15]
+    [found] = summary(table("variant,prompt,passed", rows), primary="passed", margin=0.1).comparisons
+
+    assert (found.verdict, found.verdict_without_missing) == ("inconclusive", "equivalent")
+
+
+def test_a_cluster_column_makes_its_prompts_one_unit():
+    rows = [(v, p, p // 5, p + (v == "b") * (4, 1, 3, -1)[p // 5]) for v in "ab" for p in range(20)]
+    [found] = summary(table("variant,prompt,cluster,x", rows)).comparisons
+
+    assert (found.prompts, found.units) == (20, 4)
+    assert found.p_value == pytest.approx(stats.ttest_1samp([4, 1, 3, -1], 0).pvalue)

@@ -5,7 +5,7 @@ from statistics import mean, median, stdev
 
 import pytest
 from scipy.stats import ttest_1samp
-from support import MESSAGES, cli, contents, experiment, text
+from support import MESSAGES, TWO, cli, contents, experiment, text
 
 import bench
 
@@ -98,3 +98,26 @@ def test_the_dashboard_holds_text_only_while_it_is_asked_to(api, tiers):
     assert (data["runs"], data["variants_tested"], page.count("<h3>Trend")) == (80, 4, 1)
     links = re.findall(r'<a href="([^"]+)"', page)
     assert ([Path(site, link).is_file() for link in links], (site / ".gitignore").exists()) == ([True] * 4, False)
+
+
+@pytest.mark.parametrize("primary", ["words_per_turn", None])
+def test_the_dashboard_goes_by_finished_batches_and_tells_those_of_one_day_apart(api, primary):
+    api.script = lambda request: "word " * (int(request.prompt[-1]) + (10 if "system" in request else 400))
+    file = experiment(agent=MESSAGES, variants=TWO, prompts=8, primary=primary)
+    for options in (None, None, bench.Options(max_runs=6)):
+        bench.run(file, new=True, options=options)
+    page = bench.dashboard()
+    data = json.loads(page.with_name("data.json").read_text())
+
+    assert (data["variants_tested"], data["variants_significant"]) == (1, 1)
+    assert len(set(re.findall(r">(#\d|\d\d:\d\d(?::\d\d)?)</text>", page.read_text()))) == 2
+
+
+def test_the_dashboard_leaves_a_report_that_was_made_with_options(tiers):
+    bench.run(tiers)
+    own = bench.report(baseline="noise", margin=3)
+    before = contents(own.folder)
+    page = bench.dashboard(with_text=True)
+
+    assert contents(own.folder) == before
+    assert "against the baseline, baseline," in next(page.parent.glob("batches/*.html")).read_text()

@@ -1,10 +1,13 @@
 """What a report may and may not claim about a batch."""
 
 import json
+import re
+from collections import defaultdict
+from itertools import count, groupby
 from pathlib import Path
 
 import pytest
-from support import MESSAGES, TWO, error, experiment, stopping, write
+from support import MESSAGES, TWO, cli, error, experiment, stopping, write
 
 import bench
 from bench.reporting.sentences import answer
@@ -38,7 +41,7 @@ def test_the_primary_metric_is_a_family_of_its_own():
     assert primary.p_adjusted == primary.p_value
     assert all(other.exploratory for other in rest)
     assert min(c.p_adjusted for c in rest) == pytest.approx(min(c.p_value for c in rest) * len(rest))
-    assert headline(summary) == "brief lowers words per turn by 30.9 (70%) against plain."
+    assert headline(summary) == "brief differs from plain: it lowers words per turn by 30.9 (70%)."
 
 
 @pytest.mark.parametrize(
@@ -61,7 +64,7 @@ def test_brevity_that_comes_from_being_cut_off_is_not_called_better(api):
 
     assert [variant.capped for variant in summary.variants] == [0, 7]
     assert (summary.comparisons[0].verdict, summary.comparisons[0].outcome) == ("lower", None)
-    assert "without the capped and tool-denied pairs it is" in headline(summary)
+    assert "without the capped and tool-denied runs, it is" in headline(summary)
 
 
 def test_errors_are_missing_data(api):
@@ -76,6 +79,55 @@ def test_errors_are_missing_data(api):
     assert "too long" in summary.notes[0]
 
 
+def test_a_variant_that_lost_its_longest_runs_isnt_called_briefer(api):
+    def reply(request):
+        is_long = next(calls[request.prompt, "system" in request]) == int(request.prompt[-1]) % 3
+        return error(400) if is_long and "system" in request else "word " * (100 if is_long else 10)
+
+    calls = defaultdict(count)
+    api.script = reply
+    with pytest.raises(bench.Stopped):
+        bench.run(experiment(**BASE, samples=3, goals={"words_per_turn": "lower"}))
+    found = bench.report().summary.comparisons[0]
+
+    assert (found.difference, found.verdict_without_missing, found.verdict) == (-30, "lower", "inconclusive")
+
+
+def test_a_batch_with_no_finished_run_has_no_report(api):
+    api.script = lambda request: error(401)
+    cli("run", experiment(**BASE))
+
+    assert [cli("report", *options).returncode for options in ([], ["--fail-on-regression"])] == [2, 3]
+
+
+def test_clusters_run_together_count_once_and_survive_an_export():
+    prompts = [{"id": f"p{n}", "input": f"question {n}", "cluster": f"talk-{n % 4}"} for n in range(8)]
+    batch = bench.run(experiment(**BASE | {"prompts": prompts}))
+    found = bench.report(batch).summary.comparisons[0]
+    cli("export", "-o", "scores.csv")
+    exported = bench.report("scores.csv", primary="words_per_turn").summary.comparisons[0]
+
+    assert len(list(groupby(int(slot.prompt[1]) % 4 for slot in batch.plan))) == 4
+    assert (found.prompts, found.units, exported.units) == (8, 4, 4)
+    assert found.p_value == pytest.approx(exported.p_value)
+    assert "clusters" in summary_of().exploratory
+
+
+def test_the_answer_opens_with_what_was_tested_and_leads_with_pass_rate_and_cost():
+    prompts = [{"input": f"question {n}", "checks": {"contains": "word"}} for n in range(8)]
+    printed = cli("report", bench.run(experiment(agent=MESSAGES, variants=TWO, prompts=prompts)).folder).stdout
+    lines = [line for line in printed.splitlines() if line and not line.startswith("  ")]
+
+    assert lines[:2] == [
+        "Tested brief against the baseline, plain, on 8 prompts with claude-sonnet-5.",
+        "In brief: user CLAUDE.md added.",
+    ]
+    assert lines[2].startswith("brief against plain is inconclusive on pass rate")
+    assert re.fullmatch(r"brief is better than plain: it lowers cost in dollars by [\d.]+%\.", lines[3])
+    assert lines[4].startswith("Next: Use brief if you accept that its pass rate could be up to 32.4 points worse.")
+    assert "No clear difference in: seconds." in lines
+
+
 def test_identical_variants_are_an_aa_test():
     summary = summary_of(variants={"one": {}, "two": {"extends": "one"}})
 
@@ -85,11 +137,12 @@ def test_identical_variants_are_an_aa_test():
 
 def test_an_inconclusive_verdict_says_what_was_ruled_out_and_what_would_settle_it(api):
     api.script = lambda r: "word " * (20 + int(r.prompt[-1]) * (3 if "system" in r else 5) % 11)
-    [statement] = answer(summary_of()).statements
+    said = answer(summary_of())
+    [statement] = said.statements
 
     assert "inconclusive" in statement.claim
-    assert "either way" in statement.detail
-    assert f"about {statement.comparison.prompts_needed:,} prompts" in statement.detail
+    assert "(95% interval)" in statement.details[1]
+    assert f"about {statement.comparison.prompts_needed:,} prompts" in said.next_step
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import re
 import subprocess
 import time
 import uuid
+from collections import Counter
 from datetime import date, datetime
 from pathlib import Path
 
@@ -190,6 +191,15 @@ def test_the_core_is_varied_and_free_of_near_duplicates():
     assert len(chosen) == len(reserve := read("mined.reserve.jsonl")) == 5
     assert not {entry["input"] for entry in reserve} & set(chosen)
     assert mined(size=5) == chosen
+
+
+def test_prompts_from_one_session_share_a_cluster():
+    session(user(QUESTION), assistant("Well."), user("Explain how TLS session tickets work in nginx."))
+    session(user("Review my plan for the spring launch of a bakery."))
+    mined()
+    clusters = bench.load(experiment(prompts="mined.jsonl")).scoring.clusters
+
+    assert sorted(Counter(clusters.values()).values()) == [1, 2]
 
 
 def test_a_sequence_ends_before_an_answer_to_the_agent():

@@ -143,7 +143,10 @@ def test_every_kind_of_prompt_file_gives_the_same_prompts(name, content):
         ("p.jsonl", '{"input": "a", "input": "b"}', "p.jsonl:1: the key 'input' appears twice"),
         ("p.jsonl", "\n", "holds no prompts"),
         ("p.csv", "id,input\n1,one, two\n", "p.csv:2: more cells than columns"),
-        ("p.csv", "input\none, two\n", "p.csv:2: more cells than columns"),
+        ("p.csv", 'input\n"one", two\n', "p.csv:2: not valid CSV"),
+        ("p.csv", 'input,topic,metadata\na,x,"{""topic"": ""y""}"\n', "'topic' has another value in `metadata`"),
+        ("p.jsonl", '{"input": "a", "check": []}', "Did you mean 'checks'?"),
+        ("p.jsonl", '{"input": "a", "prompt": "b"}', "both `input` and `prompt`"),
         ("p.csv", 'id,input\n1,"open\n2,x\n', "p.csv:2: not valid CSV"),
         ("p.csv", "id,input,worksapce\n1,a,repo\n", "Did you mean 'workspace'?"),
         ("p.csv", "input,\nHello, world\n", "more cells than columns"),
@@ -168,6 +171,31 @@ def test_a_listed_file_is_never_taken_for_a_prompt():
     ]
     with pytest.raises(bench.InputError, match="can't tell the format"):
         bench.load(experiment(prompts=["p.txt"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "turn", "metadata"),
+    [
+        ("p.csv", "prompt\nHello, world; bye\n", "Hello, world; bye", {}),
+        ("p.csv", 'prompt\n"Say ""a"", b" \n', 'Say "a", b', {}),
+        ("p.csv", 'prompt,tag\n"a, ""b"" ,c" ,"x"\t', 'a, "b" ,c', {"tag": "x"}),
+        ("p.csv", 'input,topic,metadata\na,food,"{""level"": 1}"\n', "a", {"topic": "food", "level": 1}),
+        ("p.csv", "input,metadata,file,limit\na,old,x.py,3\n", "a", {"metadata": "old", "file": "x.py", "limit": "3"}),
+        ("p.csv", "input,lisibilité\na,haute\n", "a", {"lisibilité": "haute"}),
+        (
+            "p.jsonl",
+            '{"prompt": "a", "tags": ["x"], "file": "x.py", "note": null}',
+            "a",
+            {"tags": ["x"], "file": "x.py"},
+        ),
+        ("p.json", '[{"input": "a", "level": 2, "metadata": {"b": 1}}]', "a", {"level": 2, "b": 1}),
+    ],
+)
+def test_a_prompts_file_loses_nothing(name, content, turn, metadata):
+    write({name: content})
+    [prompt] = bench.load(experiment(prompts=name)).prompts.values()
+
+    assert (prompt.turns, prompt.metadata) == ([turn], metadata)
 
 
 def test_other_csv_columns_are_metadata():

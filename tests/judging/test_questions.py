@@ -178,7 +178,7 @@ def test_pairs_are_judged_in_both_orders_and_a_disagreement_is_a_tie(api):
     assert len(api.judge_calls) == 20
     assert (record.wins, record.ties, record.losses, record.consistency.value) == (7, 2, 1, 0.8)
     assert (found.baseline_mean, found.variant_mean) == (0.5, pytest.approx(0.8))
-    assert (found.ci_low, found.cohens_d) == pytest.approx((0.0499, 0.858), abs=1e-3)  # one-sample t against a half
+    assert (found.ci_low, found.cohens_d) == pytest.approx((0.0095, 0.858), abs=1e-3)
     assert means(bench.report(baseline="brief").summary)["win"] == pytest.approx(0.2)
     assert "20 judged" in cli("status").stdout
 
@@ -344,3 +344,11 @@ def test_a_reworded_rule_isnt_followed_anyway_and_a_disputed_one_isnt_unexercise
     summary = judged(api, variants=variants, prompts=8, judge={"compliance": True, "panel": ["a", "b"]})
 
     assert [rule.verdict for rule in summary.judge.rules] == ["followed", "unclear", "followed"]
+
+
+def test_an_axis_may_be_named_in_any_script(api):
+    api.plays(lambda request: "Fine.", lambda request, name, wording: 4 if "lisibilité" in wording else 2)
+    summary = judged(api, judge={"axes": {"lisibilité": "Easy to read.", "स्पष्टता": "Clear."}})
+
+    assert (summary.variants[0].means["judge.lisibilité"], summary.variants[0].means["judge.स्पष्टता"]) == (4, 2)
+    assert all(name.isascii() for name in api.judge_calls[0].questions)

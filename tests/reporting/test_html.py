@@ -36,7 +36,7 @@ def test_the_page_is_self_contained_inert_and_fits_every_medium(report):
         assert (requested, problems) == ([report.html.as_uri()], [])
         assert page.locator("script, img, i:text('0')").count() == 0
         assert page.locator(".reply").first.inner_text().startswith(HOSTILE)
-        assert page.locator(".statement").inner_text().startswith(f"{NAME} raises words per turn")
+        assert page.locator(".statement").inner_text().startswith(f"{NAME} differs from plain: it raises words")
         assert page.locator("figure svg").first.text_content().count("</text><b>") == 1
         sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
         assert sections == [
@@ -62,3 +62,25 @@ def test_markdown_keeps_names_as_text(report):
 
     assert "<th>&lt;/text&gt;&lt;b&gt;$x^$|[red]</th>" in rendered
     assert "<b>" not in rendered
+
+
+def test_on_a_phone_every_verdict_is_on_screen_and_a_published_report_links_back(api):
+    factors = {
+        "model": ["claude-sonnet-5", "claude-opus-5"],
+        "style": {"off": {}, "on": {"claude_md": text("Be brief.")}},
+    }
+    bench.run(experiment(agent=MESSAGES, factors=factors, prompts=6, primary="words_per_turn"))
+    site = bench.dashboard()
+    rightmost = "all => Math.max(...all.map(one => one.getBoundingClientRect().right))"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=["--disable-background-networking"])
+        page = browser.new_page(viewport={"width": 390, "height": 700})
+        page.goto(site.as_uri())
+        assert 0 < page.eval_on_selector_all("td.verdict", rightmost) <= 390
+        page.click("table a")
+
+        assert 0 < page.eval_on_selector_all("td.verdict", rightmost) <= 390
+        assert page.locator(".means thead th").nth(2).inner_text() == "model=claude-sonnet-5\nstyle=on"
+        assert (page.locator("#effects .folded table").count(), page.is_visible("#effects .folded table")) == (1, False)
+        page.click("text=Dashboard")
+        assert page.url == site.as_uri()

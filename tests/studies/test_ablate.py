@@ -27,7 +27,7 @@ def comply(request, name, rule):
 
 def trial(**keys):
     variants = {"mine": {"user_claude_md": "rules/CLAUDE.md"}, "none": {}}
-    return experiment(**{"agent": MESSAGES, "variants": variants, "prompts": 8, "primary": "words_per_turn"} | keys)
+    return experiment(**{"agent": MESSAGES, "variants": variants, "prompts": 16, "primary": "words_per_turn"} | keys)
 
 
 @pytest.fixture(autouse=True)
@@ -49,10 +49,10 @@ def test_only_a_rule_that_was_exercised_and_changed_nothing_is_dropped(api):
         ("Use plain words.", "equivalent", True),
     ]
     assert found["rules"][0]["difference"] == pytest.approx(-40, abs=1)
-    assert "Screening 5 rules takes 64 runs" in done.stderr
-    assert (found["runs"], found["confirmation"]["runs"], found["confirmation"]["recommended"]) == (80, 16, True)
+    assert "Screening 5 rules takes 128 runs" in done.stderr
+    assert (found["runs"], found["confirmation"]["runs"], found["confirmation"]["recommended"]) == (160, 32, True)
     assert Path(found["pruned_file"]).read_bytes() == FILE.replace("- Be polite.  \r\n", "").encode()
-    assert (contents("rules"), len(api.requests)) == (before, 2 * 80)
+    assert (contents("rules"), len(api.requests)) == (before, 2 * 160)
     subprocess.run(["patch", "--binary", "-p0", "-i", found["diff_file"]], check=True, capture_output=True)
     assert Path("rules/CLAUDE.md").read_bytes() == Path(found["pruned_file"]).read_bytes()
 
@@ -61,7 +61,7 @@ def test_with_no_judge_nothing_is_proposed_until_there_is_one(api):
     summary = bench.ablate(trial()).summary
 
     assert [rule.title for rule in summary.rules] == ["Length", "Manners", "Git", "Use plain words."]
-    assert (summary.runs, summary.pruned_file, summary.confirmation, api.judge_calls) == (64, None, None, [])
+    assert (summary.runs, summary.pruned_file, summary.confirmation, api.judge_calls) == (128, None, None, [])
     again = bench.ablate(trial(), judge=True).summary
     assert (again.id, [rule.drop for rule in again.rules]) == (summary.id, [False, False, False, True])
 
@@ -76,9 +76,39 @@ def test_pins_and_sections_keep_rules_on_in_every_run(api):
 def test_rules_that_stand_in_for_each_other_fail_the_confirmation(api):
     write({"rules/CLAUDE.md": "".join(f"- Stay calm, way {number}.\n" for number in range(7))})
     api.plays(lambda request: reply(request) + " more" * 30 * ("Stay calm" not in request.text), comply)
-    summary = bench.ablate(trial(**JUDGE, margins={"words_per_turn": 12}, seed=1), by="rule").summary
+    made = bench.ablate(trial(**JUDGE, margins={"words_per_turn": 12}, seed=1, prompts=8), by="rule")
+    summary = made.summary
 
     assert (summary.confirmation.verdict, summary.confirmation.recommended) == ("different", False)
+    assert {(rule.is_candidate, rule.drop, rule.advice) for rule in summary.rules} == {(True, False, "keep")}
+    assert (summary.pruned_file, list(made.folder.glob("*pruned*"))) == (None, [])
+    for said in (cli("report").stdout, made.html.read_text().replace("&#39;", "'")):
+        assert ("can't go together" in said, "--pin 'Stay calm, way 0.'" in said, "pruned." in said) == (
+            True,
+            True,
+            False,
+        )
+
+
+def test_a_few_tied_prompts_propose_a_rule_but_cant_confirm_it(api):
+    done = cli("ablate", trial(**JUDGE, prompts=6, margins={"words_per_turn": 12}), "--by", "rule")
+    summary = bench.report().summary
+
+    assert "can't confirm that any is needless. That takes 16 or more." in done.stderr
+    assert (summary.rules[1].conduct, summary.rules[1].is_candidate, summary.rules[1].drop) == ("no less", True, False)
+    assert (summary.confirmation.compliance.verdict, summary.confirmation.samples) == ("inconclusive", 1)
+    assert "takes at least 16 prompts that exercise the rules, and 6 did" in done.stdout
+
+
+def test_a_rule_that_makes_things_worse_is_not_advised_like_one_that_helps():
+    advice = [
+        bench.ablate(trial(prompts=4, goals={"words_per_turn": goal}), by="rule", new=True).summary.rules[0]
+        for goal in ("lower", "higher")
+    ]
+    assert [(rule.advice, rule.why) for rule in advice] == [
+        ("keep", "it improves words per turn"),
+        ("review", "it makes words per turn worse, so try removing or rewording it"),
+    ]
 
 
 def test_it_resumes_and_obeys_a_budget(api):
@@ -87,11 +117,11 @@ def test_it_resumes_and_obeys_a_budget(api):
         bench.ablate(trial(**JUDGE, agent=agent, budget_usd=1), by="rule")
     interim = bench.report().summary
     trial(**JUDGE, agent=agent)
-    assert cli("resume", "--max-runs", 70 - interim.runs).returncode == 3
+    assert cli("resume", "--max-runs", 140 - interim.runs).returncode == 3
     assert cli("ablate", "experiment.yaml", "--by", "rule").returncode == 0
 
     assert (interim.pruned_file, bool(interim.interim)) == (None, True)
-    assert len(api.requests) == 2 * 80
+    assert len(api.requests) == 2 * 160
     with pytest.raises(bench.InputError, match="can't be changed"):
         bench.ablate("experiment.yaml")
 
@@ -126,18 +156,19 @@ def test_bad_input_spends_nothing(api, keys, options, message):
 
 @pytest.mark.parametrize("lapse", ["violated", "unreadable"])
 def test_the_pruned_file_must_be_seen_to_keep_to_the_dropped_rules(api, lapse):
-    bench.ablate(trial(**JUDGE), by="rule", options=bench.Options(max_runs=64))
+    bench.ablate(trial(**JUDGE), by="rule", options=bench.Options(max_runs=128))
     api.plays(
         lambda request: (
-            reply(request) + "\n```\nRUDE\n```" * ("polite" not in request.text and request.prompt[-1] in "01")
+            reply(request) + "\n```\nRUDE\n```" * ("polite" not in request.text and request.prompt[-2:] in (" 0", " 1"))
         ),
-        lambda r, name, rule: lapse if lapse != "violated" or "RUDE" in r.prompt else comply(r, name, rule),
+        lambda r, name, rule: lapse if "RUDE" in r.prompt else comply(r, name, rule),
     )
     bench.resume()
     confirmation = bench.report().summary.confirmation
 
     assert (confirmation.verdict, confirmation.recommended) == ("inconclusive", False)
-    assert "Be polite." in confirmation.broken_rules + confirmation.unchecked_rules
+    assert confirmation.compliance.verdict == "inconclusive"
+    assert ("Be polite." in confirmation.broken_rules) == (lapse == "violated")
 
 
 def test_capped_runs_prove_no_rule_needless(api):
@@ -150,7 +181,7 @@ def test_a_prompt_that_always_fails_doesnt_keep_it_from_ending(api):
     api.plays(lambda request: error(400) if request.prompt == "question 0" else reply(request), comply)
     for _ in range(2):
         with pytest.raises(bench.Stopped):
-            bench.ablate(trial(**JUDGE), by="rule")
-    summary = bench.ablate(trial(**JUDGE), by="rule").summary
+            bench.ablate(trial(**JUDGE, prompts=17), by="rule")
+    summary = bench.ablate(trial(**JUDGE, prompts=17), by="rule").summary
 
     assert (summary.confirmation.recommended, summary.notes) == (True, ["It went without 10 runs that kept failing."])

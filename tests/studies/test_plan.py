@@ -70,8 +70,9 @@ CHECKED = [{"input": f"q{n}", "checks": {"contains": "x"}} for n in range(20)]
         ({"variants": {"a": {}, "b": {}}}, None, "b is the same as a"),
         ({"prompts": 1}, None, "no test can be made"),
         ({"prompts": 3}, None, "far above a large one"),
-        ({"prompts": CHECKED, "primary": "passed"}, "4%", "An effect of 0.04 is below the 0.295"),
+        ({"prompts": CHECKED, "primary": "passed"}, "4%", "An effect of 0.04 is below the 0.315"),
         ({"prompts": [*CHECKED[:2], *"abcdefgh"], "primary": "passed"}, None, "With 2 prompts, not even"),
+        ({"prompts": [{"input": text, "cluster": "a"} for text in "abcd"]}, None, "in one cluster"),
         ({"budget_usd": 0.01}, None, "budget of $0.0100"),
     ],
 )
@@ -90,4 +91,4 @@ def test_a_pilot_of_nothing_but_ties_measures_no_spread(api):
     bench.run(trial(prompts=CHECKED, primary="passed"))
     reach = bench.plan("experiment.yaml").reach
 
-    assert (reach.pilot_pairs, reach.smallest_effect) == (None, pytest.approx(0.295, abs=0.001))
+    assert (reach.pilot_pairs, reach.smallest_effect) == (None, pytest.approx(0.315, abs=0.001))

@@ -120,3 +120,16 @@ def test_a_breakdown_is_no_way_to_peek(api):
     bench.run(trial(prompts=prompts), options=bench.Options(max_runs=12))
 
     assert {one.test for one in bench.report(by=["suite"]).summary.breakdowns} == {"undecided"}
+
+
+def test_a_look_takes_whole_clusters(api):
+    prompts = [{"id": f"p{n}", "input": f"question {n}", "cluster": f"talk-{n // 2}"} for n in range(20)]
+    bench.run(trial(prompts=prompts))
+    summary = bench.report().summary
+
+    assert summary.stopping.looks == [10, 16, 20]
+    assert (summary.comparisons[0].prompts, summary.comparisons[0].units, summary.comparisons[0].verdict) == (
+        10,
+        5,
+        "lower",
+    )

@@ -7,7 +7,9 @@ from bench.analysis.parts import Part, SpendSummary
 from bench.analysis.summary import Comparison, MetricSummary
 from bench.store.records import FORMAT
 
-Conduct = Literal["same", "differs", "unsure", "not exercised", "not judged"]
+Conduct = Literal["same", "no less", "differs", "unsure", "not exercised", "not judged"]
+# "review": it made a metric worse, so remove or reword it. "wait": it may be needless, but that isn't confirmed yet.
+Advice = Literal["keep", "review", "wait", "drop"]
 
 
 class RuleEffect(Part):
@@ -28,7 +30,9 @@ class RuleEffect(Part):
     conduct: Conduct = "not judged"  # with and without it
     followed_with: Share | None = None
     followed_without: Share | None = None
-    drop: bool = False
+    is_candidate: bool = False  # screening found no need for it
+    drop: bool = False  # and the confirmation bore that out
+    advice: Advice = "keep"
     why: str
 
 
@@ -40,6 +44,7 @@ class ConfirmationSummary(Part):
     samples: int
     power: float
     comparisons: list[Comparison]
+    compliance: Comparison  # pooled over the dropped rules
     broken_rules: list[str]  # dropped ones that the agent kept to less often
     unchecked_rules: list[str]  # those that the fresh runs didn't exercise, or the judge didn't score
     verdict: Literal["equivalent", "different", "inconclusive", "unfinished"]
@@ -59,7 +64,7 @@ class AblationSummary(Part):
     metrics: dict[str, MetricSummary]
     margins: dict[str, float | None]
     rules: list[RuleEffect]
-    pruned_file: str | None = None
+    pruned_file: str | None = None  # only if it is recommended
     pruned_files: dict[str, str] = {}  # by the file that each would replace
     diff_file: str | None = None
     confirmation: ConfirmationSummary | None = None

@@ -9,6 +9,8 @@ from bench.experiment.catalogue import METRICS, About, about
 from bench.experiment.grading import judged_metrics
 from bench.experiment.model import Scoring
 
+SPEND_MARGIN = 0.1  # of the baseline's mean
+
 
 @dataclass(frozen=True)
 class Aims:
@@ -16,16 +18,26 @@ class Aims:
     margins: Mapping[str, float] = field(default_factory=dict)
     targets: Mapping[str, float] = field(default_factory=dict)  # the setpoints that bench's own counter measured
     known: Mapping[str, About] = field(default_factory=dict)
+    clusters: Mapping[str, str] = field(default_factory=dict)  # by prompt
+    roles: Mapping[str, str] = field(default_factory=dict)  # a table's own names for `passed` and `cost_usd`
 
     @classmethod
     def of(cls, scoring: Scoring) -> "Aims":
         own = {name: about(name)._replace(counted=not metric.python) for name, metric in scoring.metrics.items()}
         targets = scoring.setpoints.values if scoring.setpoints and scoring.setpoints.counter == "bench" else {}
         known = METRICS | own | judged_metrics(scoring.judge, scoring.rubrics)
-        return cls(scoring.goals, scoring.margins, targets, known)
+        return cls(scoring.goals, scoring.margins, targets, known, scoring.clusters)
 
     def about(self, metric: str) -> About:
         return self.known.get(metric) or about(metric)._replace(counted=False)
+
+    def margin_of(self, metric: str, baseline_mean: float | None) -> float | None:
+        """Return the user's margin, or the default for cost, tokens and time. None leaves it to the runs' spread."""
+        if own := self.margins.get(metric):
+            return own
+        if self.about(metric).is_spend and baseline_mean and baseline_mean > 0:
+            return SPEND_MARGIN * baseline_mean
+        return None
 
     def summary_of(self, metric: str) -> MetricSummary:
         known = self.about(metric)
@@ -44,10 +56,10 @@ class Aims:
                 return difference if goal == "lower" else -difference
 
     def weigh(self, comparison: Comparison) -> None:
-        """Fill in its outcome, and the most harm that its interval allows."""
+        """Fill in its outcome, and the most harm that its bounds allow."""
         if (harm := self.harm(comparison, comparison.difference or 0)) is None:
             return
-        ends = [self.harm(comparison, end) or 0 for end in (comparison.ci_low, comparison.ci_high) if end is not None]
+        ends = [self.harm(comparison, end) or 0 for end in comparison.bounds or ()]
         comparison.most_harm = max(ends, default=None)
         # A variant can overshoot a setpoint to about as far on the other side. A run that was cut off looks brief.
         if comparison.significant and not comparison.is_aa and abs(harm) > (comparison.margin or 0):

@@ -1,6 +1,7 @@
 """Scoring a batch's runs from what they stored."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from bench.errors import Stopped
 from bench.experiment.catalogue import PASSED, REWARD
 from bench.experiment.grading import win_metric
 from bench.experiment.model import Check
+from bench.experiment.plan import Slot
 from bench.judging.casebook import Casebook, Entry
 from bench.judging.panel import Ruling
 from bench.judging.questionnaire import NO_RUBRIC
@@ -37,6 +39,11 @@ class Scorer:
 
     def __iter__(self) -> Iterator[tuple[Run, RunScores]]:
         return ((run, self.scores(run)) for run in self.batch.runs())
+
+    def started(self, plan: Iterable[Slot] | None = None) -> Counter[tuple[str, str]]:
+        """Count the runs that have begun, by variant and prompt. The rest wait in random order, so bias nothing."""
+        keys = self.batch.finished_keys() | {one.key for one in self.batch.attempts() if one.kind == "run"}
+        return Counter((slot.variant, slot.prompt) for slot in plan or self.batch.full_plan if slot.key in keys)
 
     def refresh(self) -> None:
         """Take in the judgements that have been stored since."""

@@ -8,6 +8,7 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.parts import SpendSummary
 from bench.analysis.run_notes import RunNotes
 from bench.analysis.summary import LoadedSummary, VariantSummary
+from bench.experiment.changes import list_changes
 from bench.experiment.files import File
 from bench.experiment.instructions import survivors
 from bench.store.records import Run
@@ -107,6 +108,7 @@ class Circumstances:
                     missing=planned[name] - runs,
                     far_apart=sum(gap > FAR_APART for gap in tally.gaps(self.tallies[baseline])),
                     identical_to=twins.get(name),
+                    changes=list_changes(self.experiment.variants[baseline], variant),
                     endings=tally.endings,
                     runs_with_denials=tally.runs_with_denials,
                     denied_tools=tally.denied,

@@ -1,59 +1,106 @@
-"""A score table as arrays, and the estimate that suits each metric."""
+"""A score table as arrays: a column for each metric, with the estimator that suits it."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from bench.analysis.aims import Aims
-from bench.analysis.drift import FEWEST_SEQUENCES
-from bench.experiment.catalogue import DRIFT, WIN
-from bench.stats.comparison import ALPHA, Estimate, Scores, estimate
+from bench.experiment.catalogue import WIN, About
+from bench.stats.estimate import Estimator
+from bench.stats.estimators import PairedProportions, estimator_for
+from bench.stats.paired import NO_SCORES, Floats, Indices, Scores
 
 EVEN = 0.5
-NO_SCORES = Scores(np.empty(0, np.intp), np.empty(0))
+RunCounts = Mapping[tuple[str, str], int]  # by variant and prompt
 
 
 def is_win_rate(metric: str) -> bool:
     return metric == WIN or metric.startswith(f"{WIN}.")
 
 
+class Units:
+    """Numbers the prompts, and the units that they count as: a prompt alone, or its cluster."""
+
+    def __init__(self, prompts: Iterable[str], clusters: Mapping[str, str]) -> None:
+        self.prompts = {name: number for number, name in enumerate(prompts)}
+        keys = [(name in clusters, clusters.get(name, name)) for name in self.prompts]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        self.names = np.array([name for _, name in numbers], dtype=object)
+        self.of_prompt: Indices = np.array([numbers[key] for key in keys], np.intp)
+
+    def numbers(self, prompts: Collection[str], *, invert: bool = False) -> Indices:
+        wanted = set(prompts)
+        return np.array([number for name, number in self.prompts.items() if (name in wanted) != invert], np.intp)
+
+
+class Column:
+    """Every variant's scores on one metric."""
+
+    def __init__(self, metric: str, about: About, scores: Mapping[str, Scores], units: Units) -> None:
+        self.metric = metric
+        self.about = about
+        self.scores = scores
+        self.units = units
+
+    def of(self, variant: str) -> Scores:
+        return self.scores.get(variant, NO_SCORES)
+
+    @cached_property
+    def every_run(self) -> Scores:
+        parts = [NO_SCORES, *self.scores.values()]
+        return Scores(np.concatenate([one.prompts for one in parts]), np.concatenate([one.values for one in parts]))
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        if is_win_rate(self.metric):
+            return PairedProportions(limit=EVEN)
+        return estimator_for(self.every_run.values, counted=self.about.counted, scale=self.about.scale)
+
+    def beyond_every_run(self, step: float) -> Floats:
+        """Return for each prompt a score that lies `step` beyond its most extreme run, but within the score's range."""
+        size = len(self.units.prompts)
+        if is_win_rate(self.metric):
+            return np.full(size, float(step > 0))
+        extremes = np.full(size, np.nan)
+        (np.fmax if step > 0 else np.fmin).at(extremes, self.every_run.prompts, self.every_run.values)
+        return np.asarray(np.clip(extremes + step, *self._range()))
+
+    def _range(self) -> tuple[float, float]:
+        if isinstance(self.estimator, PairedProportions):
+            return 0, 1
+        return self.about.scale or (0 if self.every_run.values.min() >= 0 else -np.inf, np.inf)
+
+
 class Columns:
-    def __init__(self, table: pd.DataFrame, baseline: str, aims: Aims) -> None:
-        self.baseline, self.aims = baseline, aims
-        codes, self.prompts = pd.factorize(table["prompt"])
+    def __init__(self, table: pd.DataFrame, baseline: str, aims: Aims, started: RunCounts) -> None:
+        """`started` counts the runs that began. Each one that has no score on a metric is missing from it."""
+        self.baseline = baseline
+        self.aims = aims
+        self.metrics: list[str] = list(table["metric"].unique())
+        codes, names = pd.factorize(table["prompt"])
+        self.units = Units(names, aims.clusters)
+        expected: dict[str, Indices] = defaultdict(lambda: np.zeros(len(names), np.intp))
+        for (variant, prompt), runs in started.items():
+            if prompt in self.units.prompts:
+                expected[variant][self.units.prompts[prompt]] = runs
+
         values = table["value"].to_numpy()
-        groups = table.groupby(["variant", "metric"], sort=False).indices if len(table) else {}
-        self._scores: dict[object, Scores] = {pair: Scores(codes[rows], values[rows]) for pair, rows in groups.items()}
-        self.metrics = list(table["metric"].unique())
+        self._scores: dict[str, dict[str, Scores]] = defaultdict(dict)
+        groups: dict[Any, Any] = table.groupby(["variant", "metric"], sort=False).indices if len(table) else {}
+        for (variant, metric), rows in groups.items():
+            lacking = np.maximum(expected[variant] - np.bincount(codes[rows], minlength=len(names)), 0)
+            self._scores[metric][variant] = Scores(codes[rows], values[rows], np.repeat(np.arange(len(names)), lacking))
         for metric in filter(is_win_rate, self.metrics):  # against itself, the baseline would win half
             contested = codes[table["metric"] == metric]
-            self._scores.setdefault((baseline, metric), Scores(contested, np.full(len(contested), EVEN)))
+            prompts = np.concatenate([contested, np.setdiff1d(np.arange(len(names)), contested)])
+            self._scores[metric].setdefault(baseline, Scores(prompts, np.full(len(prompts), EVEN)))
+        self._columns: dict[str, Column] = {}
 
-    def of(self, variant: str, metric: str) -> Scores:
-        return self._scores.get((variant, metric), NO_SCORES)
-
-    def codes(self, prompts: Collection[str], *, invert: bool = False) -> NDArray[np.intp]:
-        return np.flatnonzero(self.prompts.isin(list(prompts)) != invert)
-
-    def estimate(
-        self, variant: str, metric: str, only: NDArray[np.intp] | None = None, alpha: float = ALPHA
-    ) -> Estimate:
-        before, after = self.of(self.baseline, metric), self.of(variant, metric)
-        after = after if only is None else after.only(only)
-        if is_win_rate(metric):
-            # A pair is lost or won whole. The baseline's half has no spread to pool, and a rate lies within 0 and 1.
-            found = estimate(before, after, step=1, alpha=alpha)
-            interval = found.interval and (max(found.interval[0], -EVEN), min(found.interval[1], EVEN))
-            sd = float(after.values.std(ddof=1)) if len(after.values) > 1 else 0
-            return replace(found, interval=interval, pooled_sd=sd)
-        return self.contrast(before, after, metric, alpha=alpha)
-
-    def contrast(
-        self, before: Scores, after: Scores, metric: str, step: float | None = None, alpha: float = ALPHA
-    ) -> Estimate:
-        found = estimate(before, after, counted=self.aims.about(metric).counted, step=step, alpha=alpha)
-        is_descriptive = metric.startswith(DRIFT) and 0 < len(found.prompts) < FEWEST_SEQUENCES
-        return found.untested("descriptive") if is_descriptive else found
+    def __getitem__(self, metric: str) -> Column:
+        if metric not in self._columns:
+            self._columns[metric] = Column(metric, self.aims.about(metric), self._scores[metric], self.units)
+        return self._columns[metric]

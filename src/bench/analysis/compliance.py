@@ -1,20 +1,26 @@
 """Each rule's compliance in the runs that had it loaded, and in those that didn't."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from bench.analysis.aims import Aims
+from bench.analysis.columns import Column, Units
+from bench.analysis.contrast import Contrast
+from bench.analysis.family import compare_family
 from bench.analysis.judge_summary import RuleRecord, Share
+from bench.experiment.catalogue import About
 from bench.experiment.rules import Rule
 from bench.judging.panel import Ruling
 from bench.judging.questions import RULES, UNDECIDED
-from bench.stats.comparison import Estimate, Scores, estimate
-from bench.stats.verdict import decide
+from bench.stats.paired import Scores, pair
 
+COMPLIANCE = "judge.compliance"
+ABOUT_COMPLIANCE = About("share of rules followed", "higher", scale=(0, 1))
+AIMS = Aims(known={COMPLIANCE: ABOUT_COMPLIANCE})
 MOSTLY = 0.8
 
 
@@ -25,10 +31,6 @@ class Marks:
     prompts: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
 
-    @classmethod
-    def joined(cls, some: Iterable["Marks"]) -> "Marks":
-        return reduce(lambda a, b: cls(a.prompts + b.prompts, a.values + b.values), some)
-
     def applicable(self) -> Scores:
         applies = np.array(self.values) != UNDECIDED
         return Scores(np.array(self.prompts, np.intp)[applies], np.array(self.values)[applies])
@@ -36,36 +38,62 @@ class Marks:
     def violations(self) -> Scores:
         return Scores(np.array(self.prompts, np.intp), (np.array(self.values) == 0).astype(float))
 
-    def followed(self) -> Share | None:
-        means = self.applicable().prompt_means()
-        return Share.among(float(means.mean()), len(means)) if len(means) else None
-
 
 class Compliance:
-    def __init__(self) -> None:
+    def __init__(self, units: Units) -> None:
+        self.units = units
         self.marks: dict[tuple[str, bool], Marks] = defaultdict(Marks)  # by rule, and whether it was loaded
         self._loaded: dict[str, set[str]] = defaultdict(set)  # by variant
         self._disputed: set[str] = set()
         self._violations: dict[str, str] = {}
-        self._prompts: dict[str, int] = {}
 
     def add(self, variant: str, prompt: str, rulings: Iterable[Ruling], loaded: Collection[str]) -> None:
         self._loaded[variant].update(loaded)
         for ruling in rulings:
             if ruling.item.kind is RULES and (score := ruling.score) is not None:
                 marks = self.marks[key := ruling.item.name, key in loaded]
-                marks.prompts.append(self._prompts.setdefault(prompt, len(self._prompts)))
+                marks.prompts.append(self.units.prompts[prompt])
                 marks.values.append(score)
                 self._disputed |= {key} if score == UNDECIDED and ruling.dissent else set()
                 if score == 0 and key in loaded and not (opinion := ruling.agreeing[0]).is_misquoted:
                     self._violations[key] = self._violations.get(key) or opinion.evidence
 
+    def followed(self, keys: Iterable[str], is_loaded: bool) -> Share | None:
+        """Return how often these rules were followed, of the runs in which they applied."""
+        parts = [self.marks[key, is_loaded].applicable() for key in keys]
+        runs = Scores(np.concatenate([one.prompts for one in parts]), np.concatenate([one.values for one in parts]))
+        means = pair([runs], [runs], self.units.of_prompt).after
+        return Share.among(float(means.mean()), len(means)) if len(means) else None
+
+    def effect_on_following(self, key: str) -> Contrast:
+        """Contrast the runs with the rule and those without it, among those in which it applied."""
+        return _contrast(self.marks[key, False].applicable(), self.marks[key, True].applicable(), self.units)
+
+    def effect_on_breaking(self, key: str) -> Contrast:
+        """Likewise among all runs, since a rule can also change whether it applies."""
+        return _contrast(self.marks[key, False].violations(), self.marks[key, True].violations(), self.units)
+
+    def pooled_effect_of_dropping(self, keys: Sequence[str]) -> Contrast:
+        """Pair each rule on each prompt, and then average a prompt's rules, since they may lapse together."""
+        size = len(self.units.prompts)
+        cells = [f"{index} {prompt}" for index in range(len(keys)) for prompt in self.units.prompts]
+        units = Units(cells, {cell: str(self.units.of_prompt[number % size]) for number, cell in enumerate(cells)})
+
+        def side(is_loaded: bool) -> Scores:
+            parts = [self.marks[key, is_loaded].applicable() for key in keys]
+            numbers = [index * size + one.prompts for index, one in enumerate(parts)]
+            return Scores(np.concatenate(numbers), np.concatenate([one.values for one in parts]))
+
+        return _contrast(side(True), side(False), units)
+
     def records(self, rules: Collection[Rule]) -> list[RuleRecord]:
         judged = {key for key, _ in self.marks}
         rules = [rule for rule in rules if rule.key in judged]
         records = []
-        for rule, finding in zip(rules, decide([(self._effect(rule), None) for rule in rules]), strict=True):
-            with_rule, without_rule = (self.marks[rule.key, side].followed() for side in (True, False))
+        findings = compare_family([self.effect_on_following(rule.key) for rule in rules], AIMS)
+        for rule, finding in zip(rules, findings, strict=True):
+            with_rule = self.followed([rule.key], is_loaded=True)
+            without_rule = self.followed([rule.key], is_loaded=False)
             loaded_by = [name for name, keys in self._loaded.items() if rule.key in keys]
             beside = set().union(*(self._loaded[name] for name in loaded_by))
             # A variant with rules of its own may have this one in other words.
@@ -86,8 +114,10 @@ class Compliance:
             )
         return records
 
-    def _effect(self, rule: Rule) -> Estimate:
-        return estimate(*(self.marks[rule.key, side].applicable() for side in (False, True)), counted=True)
+
+def _contrast(before: Scores, after: Scores, units: Units) -> Contrast:
+    column = Column(COMPLIANCE, ABOUT_COMPLIANCE, {"before": before, "after": after}, units)
+    return Contrast("", column, [before], [after])
 
 
 def _verdict(difference: str, with_rule: Share | None, without_rule: Share | None) -> Any:

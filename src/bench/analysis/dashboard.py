@@ -13,7 +13,7 @@ MOST_TOP_VARIANTS = 10
 PUBLIC: dict[str, Any] = {
     **dict.fromkeys(("name", "id", "simulated", "baseline", "primary", "interim", "exploratory", "prompts"), True),
     **dict.fromkeys(("metrics", "comparisons", "baseline_spread", "ranking", "groups", "effects", "stopping"), True),
-    **dict.fromkeys(("unscored", "pass_rates", "drift", "spend"), True),
+    **dict.fromkeys(("units", "leading", "unscored", "pass_rates", "drift", "spend"), True),
     "variants": {
         "__all__": {"name", "group", "levels", "runs", "capped", "missing", "far_apart", "means", "identical_to"}
     },
@@ -32,8 +32,13 @@ class Entry(Part):
     summary: Summary | None  # None for an ablation, which is all configuration text
 
     @property
-    def ranked(self) -> list[Comparison]:
-        return self.summary.ranked if self.summary else []
+    def results(self) -> list[Comparison]:
+        """The comparisons on the first leading metric."""
+        if self.summary is None:
+            return []
+        return self.summary.ranked or [
+            c for c in self.summary.headline if c.metric == self.summary.leading[0] and c.prompts
+        ]
 
 
 class Series(Part):
@@ -45,13 +50,18 @@ class Series(Part):
 
     @property
     def latest(self) -> Summary | None:
-        return next((entry.summary for entry in reversed(self.batches) if entry.ranked), None)
+        """The latest batch whose verdicts are final, or if there is none, the latest with any."""
+        summaries = [entry.summary for entry in reversed(self.batches) if entry.summary and entry.results]
+        return min(summaries, key=lambda one: (bool(one.interim), bool(one.exploratory)), default=None)
 
     def trend(self) -> list[Entry]:
-        """The batches that asked the same question as the latest."""
-        question = self.latest and (self.latest.primary, self.latest.baseline)
-        asked = (entry for entry in self.batches if entry.ranked)
-        return [one for one in asked if one.summary and (one.summary.primary, one.summary.baseline) == question]
+        """List the finished batches that asked the same question as the latest."""
+
+        def question(summary: Summary | None) -> object:
+            return summary and (summary.leading[:1], summary.baseline, bool(summary.interim))
+
+        latest = question(self.latest)
+        return [entry for entry in self.batches if entry.results and question(entry.summary) == latest]
 
 
 class Top(Part):
@@ -87,8 +97,7 @@ class Dashboard(Part):
             )
             for series in real
             if (one := series.latest)
-            for c in one.ranked
-            if c.significant and not (c.is_aa or c.verdict_without_capped or one.interim or one.exploratory)
+            for c in _clear_effects(one)
         ]
         order = {"better": 0, None: 1, "worse": 2}
         tops.sort(key=lambda top: (order[top.comparison.outcome], -abs(top.comparison.cohens_d or 0)))
@@ -98,11 +107,24 @@ class Dashboard(Part):
             batches=sum(len(series.batches) for series in experiments),
             runs=sum(entry.runs for series in real for entry in series.batches),
             usd=sum(entry.usd for series in real for entry in series.batches),
-            variants_tested=sum(len(series.latest.ranking) for series in real if series.latest),
+            variants_tested=sum(
+                len({c.variant for c in series.latest.headline if c.prompts}) for series in real if series.latest
+            ),
             variants_significant=len(tops),
             top_variants=tops[:MOST_TOP_VARIANTS],
             experiments=list(experiments),
         )
+
+
+def _clear_effects(summary: Summary) -> list[Comparison]:
+    """Pick one significant effect for each variant that has any, on a leading metric if it can."""
+    if summary.interim or summary.exploratory:
+        return []
+    by_variant: dict[str, Comparison] = {}
+    for c in (*summary.headline, *summary.comparisons):
+        if c.significant and not (c.exploratory or c.is_aa or c.verdict_without_capped):
+            by_variant.setdefault(c.variant, c)
+    return list(by_variant.values())
 
 
 def without_text(summary: Summary) -> Summary:

@@ -1,5 +1,6 @@
 """What a batch will cost and what it could detect: from a pilot where there is one, and else from assumptions."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,13 +11,17 @@ import numpy as np
 from bench.agents.prices import cost_of
 from bench.analysis.aims import Aims
 from bench.analysis.batch_scores import Scorer
-from bench.analysis.columns import Columns, is_win_rate
+from bench.analysis.columns import EVEN, Columns, is_win_rate
+from bench.analysis.contrast import Contrast
 from bench.analysis.table import score_table
+from bench.experiment.catalogue import PASS_OR_FAIL
 from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import Experiment, Prompt, Variant
 from bench.judging.judge import calls_for
 from bench.judging.panel import settle
 from bench.judging.questionnaire import Questionnaire
+from bench.stats.estimate import Estimator
+from bench.stats.estimators import PairedProportions, PairedT
 from bench.stats.power import Variation
 from bench.store.batch import Batch
 from bench.store.records import Tokens
@@ -61,7 +66,7 @@ class Pilot:
                 (run.variant, run.cost_usd and run.cost_usd / turns, values.values["seconds"] / turns)
             )
         self.runs, self.variants = len(scores), list(dict.fromkeys(one.variant for one in scores))
-        self.columns = Columns(score_table(scores), batch.scoring.baseline, self.aims)
+        self.columns = Columns(score_table(scores), batch.scoring.baseline, self.aims, {})
         self.judges: dict[str | None, Spend] = defaultdict(Spend)
         for attempt in (one for one in batch.attempts() if one.kind == "judge" and one.state == "done"):
             self.judges[attempt.judge].add(attempt.cost_usd)
@@ -76,18 +81,20 @@ class Pilot:
 
     def variation(self, metric: str) -> tuple[Variation, int] | None:
         """With the number of pairs that it was measured on; 0 if only the runs' own spread is known."""
-        found = []
-        scores = [self.columns.of(name, metric) for name in self.variants]
-        noises = [noise for column in scores if len(column.values) and (noise := column.noise()) is not None]
-        for name in (name for name in self.variants if name != self.columns.baseline):
-            # Ties show only that differences are rare, not how they would spread if a variant had an effect.
-            if np.count_nonzero((one := self.columns.estimate(name, metric)).differences) >= FEWEST_TO_MEASURE:
-                found.append((one, len(self.columns.of(name, metric).only(one.prompts).values) / len(one.prompts)))
-        if any(one.pooled_sd and one.spread for one, _ in found):
-            sd, spread = (np.sqrt(fmean(getattr(one, key) ** 2 for one, _ in found)) for key in ("pooled_sd", "spread"))
+        column = self.columns[metric]
+        scores = [column.of(name) for name in self.variants]
+        noises = [noise for one in scores if len(one.values) and (noise := one.noise()) is not None]
+        estimates = [
+            Contrast.between(name, column, [self.columns.baseline], [name]).estimate() for name in self.variants
+        ]
+        # Ties show only that differences are rare, not how they would spread if a variant had an effect.
+        found = [one for one in estimates if np.count_nonzero(one.pairs.differences) >= FEWEST_TO_MEASURE]
+        if any(one.pooled_sd and one.spread for one in found):
+            sd = math.sqrt(fmean(one.pooled_sd**2 for one in found))
+            spread = math.sqrt(fmean(one.spread**2 for one in found))
             noise = fmean(noises) / (1 + is_win_rate(metric)) if noises else None
-            variation = Variation.measured(float(sd), float(spread), fmean(samples for _, samples in found), noise)
-            return variation, min(len(one.prompts) for one, _ in found)
+            variation = Variation.measured(sd, spread, fmean(one.pairs.samples for one in found), noise)
+            return variation, min(len(one.pairs.units) for one in found)
         varied = [one for one in scores if np.count_nonzero(one.values != np.median(one.values)) >= FEWEST_TO_MEASURE]
         variances = [one.values.var(ddof=1) for one in varied]
         return (Variation.usual(float(np.sqrt(fmean(variances)))), 0) if any(variances) else None
@@ -99,6 +106,17 @@ def usual_variation(metric: str, aims: Aims) -> Variation | None:
     if scale := aims.about(metric).scale:
         return Variation.usual((scale[1] - scale[0]) / (2 if scale == (0, 1) else 4))
     return Variation.usual(USUAL_SD[metric]) if metric in USUAL_SD else None
+
+
+def usual_estimator(metric: str, aims: Aims) -> Estimator:
+    """Guess the estimator that the report will use, before there is a score to choose it by."""
+    if is_win_rate(metric):
+        return PairedProportions(limit=EVEN)
+    if metric in PASS_OR_FAIL or metric.startswith("check."):
+        return PairedProportions()
+    about = aims.about(metric)
+    is_in_whole_steps = about.counted and about.scale != (0, 1)
+    return PairedT(float(is_in_whole_steps), about.scale[1] - about.scale[0] if about.scale else math.inf)
 
 
 def _calls(variant: Variant, prompt: Prompt) -> int:

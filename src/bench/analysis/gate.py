@@ -32,7 +32,9 @@ def gate(summary: Summary, *, needs_proof: bool = False) -> Gate:
     )
     if missing := missing or summary.unscored:
         return Gate(3, f"No verdict: {metric.label} is missing for {count(missing, 'run')}.")
-    if untested := [c.variant for c in leading if c.p_value is None or c.prompts < min(2, summary.prompts)]:
+    if withheld := [c.variant for c in leading if c.verdict_without_missing]:
+        return Gate(3, f"No verdict: missing runs could overturn the result of {listing(withheld)}.")
+    if untested := [c.variant for c in leading if c.p_value is None or c.units < min(2, summary.units)]:
         return Gate(3, f"No verdict: {listing(untested)} has too few runs to be compared on {metric.label}.")
     if worse := [c.variant for c in leading if "worse" in (c.outcome, c.outcome_without_capped)]:
         return Gate(

@@ -19,7 +19,7 @@ def look_at(casebook: Casebook, primary: str | None) -> Look:
 
 
 def definition(metric: str | None, questionnaire: Questionnaire) -> str:
-    """Redefining the primary metric is changing it."""
+    """Fingerprint a metric. Redefining the primary one, or regrouping its prompts, is changing it."""
     scoring = questionnaire.scoring
     meaning: object = None
     if metric and (own := scoring.metrics.get(metric.removeprefix(DRIFT))):
@@ -37,12 +37,13 @@ def definition(metric: str | None, questionnaire: Questionnaire) -> str:
         meaning = sorted(
             (prompt, check.fingerprint) for prompt, check in checks if metric in (PASSED, f"check.{check.name}")
         )
-    return fingerprint(metric, meaning)
+    clusters = sorted(sorted(unit) for unit in scoring.units(scoring.clusters) if len(unit) > 1)
+    return fingerprint(metric, meaning, clusters) if clusters else fingerprint(metric, meaning)
 
 
 def changed_since_first_look(batch: Batch, now: Look) -> str | None:
     firsts = [next(iter(batch.looks), now), next(iter(batch.decisions), now)]
-    changes = {"plan": "the batch's size", "primary": "the primary metric", "baseline": "the baseline"}
+    changes = {"plan": "the batch's size", "primary": "the primary metric or the clusters", "baseline": "the baseline"}
     changed = [
         what for key, what in changes.items() if any(getattr(one, key, now.plan) != getattr(now, key) for one in firsts)
     ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bench.analysis import reliability
 from bench.analysis.batch_scores import Scorer
+from bench.analysis.columns import Units
 from bench.analysis.compliance import Compliance
 from bench.analysis.judge_summary import STEADY, CriterionRecord, JudgeSummary, PanelRecord, Share, WinRecord
 from bench.analysis.parts import SpendSummary
@@ -38,7 +39,7 @@ class Opinions:
         self.states: Counter[str] = Counter()
         self.lacking: Counter[str] = Counter()  # by metric, the runs for which a reply was unusable
         self.blanked: dict[str, list[str]] = defaultdict(list)  # by variant, the prompt of each such run
-        self.compliance = Compliance()
+        self.compliance = Compliance(Units(scorer.batch.experiment.prompts, scorer.batch.scoring.clusters))
         self._counts: Counter[str] = Counter()
         self._cuts: dict[Cut, Counter[str]] = defaultdict(Counter)  # runs, by variant
         self._shown = _cuts_by_run(scorer.batch)

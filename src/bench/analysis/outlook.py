@@ -1,21 +1,24 @@
 """Whether an experiment can answer its question. This is what `bench plan --json` prints."""
 
+import math
 import re
 from collections.abc import Iterator
 
 from bench.analysis.aims import Aims
 from bench.analysis.drift import FEWEST_SEQUENCES
-from bench.analysis.forecast import Outlay, Pilot, usual_variation
+from bench.analysis.forecast import Outlay, Pilot, usual_estimator, usual_variation
 from bench.analysis.looks import prompts_giving
 from bench.analysis.parts import Part
 from bench.errors import InputError
 from bench.experiment.catalogue import DRIFT, PASSED
 from bench.experiment.model import Experiment
 from bench.running.survey import Idle, Trial
-from bench.stats.comparison import ALPHA, FEWEST_RUNS_ON_ONE_PROMPT
-from bench.stats.power import POWER, Variation, equivalence_power, prompts_to_detect, smallest_effect
+from bench.stats.estimate import MIN_RUNS_ON_ONE_PROMPT
+from bench.stats.estimators import PairedT
+from bench.stats.paired import ALPHA
+from bench.stats.power import Sizing, Variation
 from bench.stats.sequential import Sequential
-from bench.words import count, dollars, listing, number
+from bench.words import count, count_units, dollars, listing, number
 
 SAMPLES_TO_TRY = (1, 2, 3, 5)
 
@@ -43,11 +46,15 @@ class Reach(Part):
     metric: str | None
     label: str
     prompts: int  # that give the metric
+    units: int  # fewer than those, if some form clusters
+    is_rate: bool
     sd: float | None  # None if it is unknown, so that the figures are in standard deviations
     pilot_pairs: int | None  # that its spread was measured on; 0 if only its deviation was, None if nothing was
-    smallest_effect: float | None
+    smallest_effect: float | None  # None if not even the largest possible effect would show
     effect: float | None  # that matters
     sizes: list[Size]  # that would detect it
+    margin: float | None
+    units_for_equivalence: int | None  # within that margin
 
 
 class Outlook(Part):
@@ -72,37 +79,50 @@ class Outlook(Part):
     cautions: list[str] = []
 
 
-def reach_of(experiment: Experiment, pilot: Pilot | None, wanted: str | None) -> tuple[Reach, Variation]:
+def reach_of(experiment: Experiment, pilot: Pilot | None, wanted: str | None) -> Reach:
     """`wanted` is the effect that matters: a number in the primary metric's units, a percentage, or like `0.5sd`."""
-    metric, aims = experiment.scoring.primary, Aims.of(experiment.scoring)
+    scoring = experiment.scoring
+    metric = scoring.primary
+    aims = Aims.of(scoring)
+    scale = aims.about(metric).scale if metric else None
     measured = pilot.variation(metric) if pilot and metric else None
     known = measured[0] if measured else usual_variation(metric, aims) if metric else None
-    variation, prompts, others = (
-        known or Variation.usual(),
-        len(prompts_giving(metric, experiment)),
-        len(experiment.variants) - 1,
-    )
+    variation = known or Variation.usual()
+    estimator = usual_estimator(metric, aims) if metric and known else PairedT()
+    if pilot and metric and measured:
+        estimator = pilot.columns[metric].estimator
+
+    prompts = prompts_giving(metric, experiment)
+    units = len(scoring.units(prompts))
+    others = len(experiment.variants) - 1
     alpha = ALPHA / max(others * (1 if metric else len(aims.known)), 1)  # Holm's first threshold
     if experiment.stopping == "sequential":
-        alpha = Sequential(max(prompts, 1), others).thresholds[-1]
-    effect = (
-        _effect(wanted, known, aims.about(metric or "").scale) if wanted else known and aims.margins.get(metric or "")
-    )
+        alpha = Sequential(max(units, 1), others).thresholds[-1]
+
+    def sizing(samples: int) -> Sizing:
+        return Sizing(estimator, variation.spread(samples), samples)
+
+    margin = aims.margins.get(metric or "") if known else None
+    effect = _effect(wanted, known, scale) if wanted else margin
     sizes = []
-    for samples in sorted({*SAMPLES_TO_TRY, experiment.samples}) if effect else ():
-        needed = max(prompts_to_detect((effect or 1) / variation.spread(samples), alpha), 2)
-        sizes.append(Size(samples=samples, prompts=needed, runs=needed * samples * max(others + 1, 2)))
-    reach = Reach(
+    for samples in sorted({*SAMPLES_TO_TRY, experiment.samples}):
+        if effect and (units_needed := sizing(samples).units_to_detect(effect, alpha)):
+            needed = math.ceil(units_needed * len(prompts) / units) if units else units_needed
+            sizes.append(Size(samples=samples, prompts=needed, runs=needed * samples * max(others + 1, 2)))
+    return Reach(
         metric=metric,
         label=aims.about(metric).label if metric else "any one metric",
-        prompts=prompts,
+        prompts=len(prompts),
+        units=units,
+        is_rate=scale == (0, 1),
         sd=known.sd if known else None,
         pilot_pairs=measured[1] if measured else None,
-        smallest_effect=smallest_effect(prompts, alpha) * variation.spread(experiment.samples) if prompts > 1 else None,
+        smallest_effect=sizing(experiment.samples).smallest_effect(units, alpha) if units > 1 else None,
         effect=effect,
         sizes=sizes,
+        margin=margin,
+        units_for_equivalence=sizing(experiment.samples).units_for_equivalence(margin) if margin else None,
     )
-    return reach, variation
 
 
 def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -> float:
@@ -123,20 +143,19 @@ def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -
     return effect
 
 
-def assess(outlook: Outlook, experiment: Experiment, variation: Variation, *, effect_was_given: bool) -> None:
+def assess(outlook: Outlook, experiment: Experiment, *, effect_was_given: bool) -> None:
     outlook.problems = list(_problems(outlook, experiment, effect_was_given=effect_was_given))
     for idle in outlook.idle:
         (outlook.problems if idle.is_total else outlook.cautions).append(idle.text)
     _assess_solutions(outlook)
     outlook.can_answer = not outlook.problems
-    reach, margin = outlook.reach, experiment.scoring.margins.get(outlook.reach.metric or "")
+    reach = outlook.reach
     if not reach.metric:
         outlook.cautions.append("No `primary` is named, so every comparison shares one correction, which costs power.")
-    spread = variation.spread(experiment.samples)
-    if margin and reach.sd and reach.prompts > 1 and equivalence_power(margin, spread, reach.prompts) < POWER:
+    if reach.margin and 1 < reach.units < (reach.units_for_equivalence or math.inf):
         outlook.cautions.append(
-            f"It is too small to show that a variant makes no difference, to within your margin of {number(margin)}. "
-            "Expect a small or absent effect to come out as inconclusive."
+            "It is too small to show that a variant makes no difference, to within your margin of "
+            f"{number(reach.margin)}. Expect a small or absent effect to come out as inconclusive."
         )
     if reach.metric == PASSED and (reach.smallest_effect or 1) > 0.1:
         outlook.cautions.append("Instruction files usually move a pass rate by a few points, too little to show here.")
@@ -162,25 +181,26 @@ def _assess_solutions(outlook: Outlook) -> None:
 
 def _problems(outlook: Outlook, experiment: Experiment, *, effect_was_given: bool) -> Iterator[str]:
     reach, twins = outlook.reach, experiment.twins()
+    size = count_units(reach.prompts, reach.units)
     if len(experiment.variants) < 2:
         yield "It has only one variant, so there is nothing to compare."
     elif len(twins) == len(experiment.variants) - 1:
         yield f"{listing(twins)} is the same as {next(iter(twins.values()))}, so any difference would be noise."
     if reach.prompts < 2:
-        enough = experiment.samples >= FEWEST_RUNS_ON_ONE_PROMPT
+        enough = experiment.samples >= MIN_RUNS_ON_ONE_PROMPT
         yield f"One prompt gives {reach.label}, so " + (
             "the answer holds for that prompt only." if enough else "no test can be made."
         )
+    elif reach.units < 2:
+        yield "All its prompts are in one cluster, so no test can be made."
     elif reach.metric and reach.metric.startswith(DRIFT) and reach.prompts < FEWEST_SEQUENCES:
         yield f"Drift is only descriptive with {count(reach.prompts, 'sequence')}. A test needs {FEWEST_SEQUENCES}."
-    elif smallest := reach.smallest_effect:
-        scale = Aims.of(experiment.scoring).about(reach.metric or "").scale
-        if scale and smallest > scale[1] - scale[0]:
-            yield f"With {count(reach.prompts, 'prompt')}, not even the largest possible effect would reliably show."
-        elif effect_was_given and reach.effect and smallest > reach.effect:
-            yield f"An effect of {number(reach.effect)} is below the {number(smallest)} that it can detect."
-        elif smallest > 1.5 * (reach.sd or 1):
-            yield f"With {count(reach.prompts, 'prompt')}, only an effect far above a large one would show."
+    elif reach.smallest_effect is None:
+        yield f"With {size}, not even the largest possible effect would reliably show."
+    elif effect_was_given and reach.effect and reach.smallest_effect > reach.effect:
+        yield f"An effect of {number(reach.effect)} is below the {number(reach.smallest_effect)} that it can detect."
+    elif reach.smallest_effect > 1.5 * (reach.sd or 1):
+        yield f"With {size}, only an effect far above a large one would show."
     cost, budget = outlook.run_outlay.usd or 0, experiment.pacing.budget_usd
     if budget and cost > budget:
         yield f"The runs would cost about {dollars(cost)}, so the budget of {dollars(budget)} would stop it early."

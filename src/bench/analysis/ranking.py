@@ -1,20 +1,20 @@
 """The variants in order of impact, and their groups."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from bench.analysis.columns import Columns
-from bench.analysis.doubts import Doubts
-from bench.analysis.slices import between
+from bench.analysis.contrast import Contrast
+from bench.analysis.family import compare_family
+from bench.analysis.sensitivity import Exclusions
 from bench.analysis.summary import Comparison, Group, Spread, Summary
-from bench.stats.verdict import decide
 
 
-def add_ranking(summary: Summary, columns: Columns, doubts: Doubts) -> None:
+def add_ranking(summary: Summary, columns: Columns, exclusions: Exclusions) -> None:
     for metric in summary.metrics:
-        if len(values := columns.of(summary.baseline, metric).values):
+        if len(values := columns[metric].of(summary.baseline).values):
             summary.baseline_spread[metric] = Spread(
                 runs=len(values),
                 mean=values.mean(),
@@ -35,29 +35,24 @@ def add_ranking(summary: Summary, columns: Columns, doubts: Doubts) -> None:
     for comparison in compared:
         if group := group_of[comparison.variant]:
             members[group].append(comparison)
-    summary.groups = list(_groups(summary, members, columns, Doubts()))
-    without_doubted = _groups(summary, members, columns, doubts) if doubts else summary.groups
-    for found, without in zip(summary.groups, without_doubted, strict=True):
-        doubts.weigh(found, without, [summary.baseline, *found.variants], columns.aims)
+    summary.groups = _groups(summary, members, columns, exclusions)
 
 
 def _groups(
-    summary: Summary, members: dict[str, list[Comparison]], columns: Columns, doubts: Doubts
-) -> Iterator[Group]:
-    """Each is the mean of its variants less the baseline, prompt by prompt."""
-    metric, baseline, estimates = summary.primary or "", summary.baseline, []
-    for some in members.values():
-        names = [comparison.variant for comparison in some]
-        found = between(columns, metric, [baseline], names, doubts.prompts(metric, [baseline, *names]))
-        estimates.append(found.untested("descriptive") if summary.stopping else found)  # no look was about a group
-    findings = decide([(found, columns.aims.margins.get(metric)) for found in estimates])
-    for (name, some), found, finding in zip(members.items(), estimates, findings, strict=True):
-        yield Group.of(
-            found,
-            finding,
-            variant=name,
-            metric=metric,
-            exploratory=bool(summary.exploratory),
-            variants=[comparison.variant for comparison in some],
-            significant_variants=[c.variant for c in some if c.significant and not c.is_aa],
+    summary: Summary, members: dict[str, list[Comparison]], columns: Columns, exclusions: Exclusions
+) -> list[Group]:
+    """Compare the mean of each group's variants with the baseline, prompt by prompt."""
+    contrasts = [
+        Contrast.between(name, columns[some[0].metric], [summary.baseline], [one.variant for one in some])
+        for name, some in members.items()
+    ]
+    if summary.stopping:  # no look was about a group
+        contrasts = [replace(one, adjust=lambda found: found.untested("descriptive")) for one in contrasts]
+    return [
+        Group(
+            **dict(comparison) | {"exploratory": bool(summary.exploratory)},
+            variants=[one.variant for one in some],
+            significant_variants=[one.variant for one in some if one.significant and not one.is_aa],
         )
+        for comparison, some in zip(compare_family(contrasts, columns.aims, exclusions), members.values(), strict=True)
+    ]

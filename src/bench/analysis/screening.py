@@ -1,31 +1,35 @@
 """Each rule's effect in an ablation batch, which rules can go, and whether the pruned file held up."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bench.analysis.ablation_summary import AblationSummary, Conduct, ConfirmationSummary, RuleEffect
+from bench.analysis import conduct
+from bench.analysis.ablation_summary import AblationSummary, Advice, Conduct, ConfirmationSummary, RuleEffect
 from bench.analysis.aims import Aims
 from bench.analysis.batch_scores import Scorer
-from bench.analysis.compliance import Compliance, Marks
+from bench.analysis.columns import Column, Units
+from bench.analysis.compliance import AIMS, Compliance
+from bench.analysis.contrast import Contrast
+from bench.analysis.family import compare_family
 from bench.analysis.parts import SpendSummary
+from bench.analysis.rule_contrasts import Screened, screen
 from bench.analysis.run_notes import RunNotes
 from bench.analysis.summary import Comparison
 from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import PRUNED, WHOLE, Confirmation, Unit
+from bench.experiment.plan import plan
 from bench.judging.casebook import state_of
-from bench.stats.comparison import Estimate, Scores, estimate
+from bench.stats.paired import Scores
 from bench.stats.power import samples_to_confirm
-from bench.stats.screening import Screened, screen
-from bench.stats.verdict import decide
 from bench.words import count, listing, short_path
 
-DEFAULT_MARGIN = 0.5  # standard deviations; the usual 0.2 is out of any screening's reach
-CONDUCT_MARGIN = 0.2  # in the share of runs that follow a rule
 MOST_CAPPED = 0.1  # of the runs
-FEWEST_EXERCISES = 3  # prompts
 WHY: dict[str, str] = {
     "pinned": "you pinned it",
     "structural": "it holds an import or half a pair of tags",
@@ -34,34 +38,44 @@ WHY: dict[str, str] = {
     "differs": "the agent behaved differently without it",
     "unsure": "the runs don't show that the agent behaved the same without it",
 }
+WHY_CANDIDATE = {
+    None: "it may be needless, but nothing is confirmed yet",
+    "unfinished": "it may be needless, but nothing is confirmed yet",
+    "equivalent": "nothing changed without it, and fresh runs confirmed that",
+    "different": "it looked needless alone, but the agent behaved differently without all such parts",
+    "inconclusive": "it looked needless, but fresh runs didn't confirm that",
+}
 
 
 class Screening:
     def __init__(self, scorer: Scorer) -> None:
-        self.batch, self.experiment = scorer.batch, scorer.batch.experiment
+        self.batch = scorer.batch
+        self.experiment = scorer.batch.experiment
         assert self.experiment.ablation
-        self.ablation, self.aims = self.experiment.ablation, Aims.of(self.experiment.scoring)
+        self.ablation = self.experiment.ablation
+        self.aims = Aims.of(self.experiment.scoring)
+        self.units = Units(self.experiment.prompts, self.aims.clusters)
         self.runs: Counter[str] = Counter()
         self.states: Counter[tuple[str, str]] = Counter()
         self.capped: Counter[str] = Counter()
         self.run_notes = RunNotes()
-        self.compliance = {"screening": Compliance(), "confirmation": Compliance()}
-        self._values: dict[tuple[str, str], list[tuple[str, int, float]]] = defaultdict(list)  # by stage and metric
-        codes = {prompt: number for number, prompt in enumerate(self.experiment.prompts)}
+        self.compliance = {"screening": Compliance(self.units), "confirmation": Compliance(self.units)}
+        self._values: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
         for run, scores in scorer:
             stage = _stage_of(run.variant)
+            rulings = scorer.rulings(run)
             self.runs[stage] += 1
             self.run_notes.add(run, (result for _, result in scorer.checked(run)), stage)
-            self.states[stage, state_of(rulings := scorer.rulings(run))] += 1
+            self.states[stage, state_of(rulings)] += 1
             self.capped[stage] += run.ending != "completed"
             self.compliance[stage].add("", run.prompt, rulings, self._keys_on(run.variant))
-            for metric in (metric for metric in self.ablation.metrics if metric in scores.values):
-                self._values[stage, metric].append((run.variant, codes[run.prompt], scores.values[metric]))
+            for metric in scores.values.keys() & self.ablation.metrics:
+                self._values[metric][run.variant, run.prompt].append(scores.values[metric])
+        with_given_up = self.experiment.model_copy(
+            update={"ablation": self.ablation.model_copy(update={"given_up": []})}
+        )
+        self._started = scorer.started(plan(with_given_up) if self.ablation.given_up else None)
         self.screened = {metric: self._screen(metric) for metric in self.ablation.metrics}
-        self.margins = {
-            metric: self.aims.margins.get(metric) or DEFAULT_MARGIN * found.sd or None
-            for metric, found in self.screened.items()
-        }
         self.planned = Counter(_stage_of(slot.variant) for slot in self.batch.plan)
 
     def _off(self, variant: str) -> list[int]:
@@ -71,41 +85,39 @@ class Screening:
         off = set(self._off(variant))
         return {key for index, unit in enumerate(self.ablation.units) if index not in off for key in unit.keys}
 
-    def _scores(self, stage: str, metric: str, variant: str | None = None) -> Scores:
-        rows = [row for row in self._values[stage, metric] if variant in (None, row[0])]
-        return Scores(np.array([row[1] for row in rows], np.intp), np.array([row[2] for row in rows], float))
+    def _scores(self, metric: str, cells: list[tuple[str, str]]) -> Scores:
+        """Gather the runs of these variants on these prompts."""
+        values = [self._values[metric].get(cell, []) for cell in cells]
+        prompts = np.array([self.units.prompts[prompt] for _, prompt in cells], np.intp)
+        scored = np.array([len(some) for some in values], np.intp)
+        started = np.array([self._started[cell] for cell in cells], np.intp)
+        flat = np.array([value for some in values for value in some], float)
+        return Scores(np.repeat(prompts, scored), flat, np.repeat(prompts, np.maximum(started - scored, 0)))
 
     def _screen(self, metric: str) -> Screened:
-        units = self.ablation.screened
-        switches = [np.isin(units, self._off(row[0]), invert=True) for row in self._values["screening", metric]]
-        matrix = np.array(switches, bool).reshape(-1, len(units))
-        return screen(self._scores("screening", metric), matrix, counted=self.aims.about(metric).counted)
+        cells = [cell for cell in self._started if _stage_of(cell[0]) == "screening"]  # one run each
+        parts = self.ablation.screened
+        switches = np.array([np.isin(parts, self._off(row), invert=True) for row, _ in cells], bool)
+        switches = switches.reshape(-1, len(parts))
+        is_scored = np.array([cell in self._values[metric] for cell in cells], bool)
+        column = Column(metric, self.aims.about(metric), {"screening": self._scores(metric, cells)}, self.units)
+        return screen(column, switches[is_scored], switches[~is_scored], self.aims)
 
-    def _compared(self, estimates: dict[tuple[int, str], Estimate], margins: Any) -> dict[tuple[int, str], Comparison]:
-        findings = decide([(found, margins[metric]) for (_, metric), found in estimates.items()])
-        return {
-            key: Comparison.of(found, finding, variant="", metric=key[1])
-            for (key, found), finding in zip(estimates.items(), findings, strict=True)
-        }
-
+    @cached_property
     def rules(self) -> list[RuleEffect]:
         """The first metric's comparisons are one family, and all the rest another."""
         first, *others = self.ablation.metrics
-        comparisons: dict[tuple[int, str], Comparison] = {}
+        by_part: dict[int, list[Comparison]] = defaultdict(list)
         for family in ([first], others):
-            estimates = {
-                (index, metric): found
-                for metric in family
-                for index, found in zip(self.ablation.screened, self.screened[metric].estimates, strict=True)
-            }
-            comparisons |= self._compared(estimates, self.margins)
-        return [
-            self._rule(unit, [comparisons[index, metric] for metric in self.ablation.metrics if not unit.held])
-            for index, unit in enumerate(self.ablation.units)
-        ]
+            contrasts = [contrast for metric in family for contrast in self.screened[metric].contrasts]
+            comparisons = compare_family(contrasts, self.aims)
+            for index, comparison in zip(self.ablation.screened * len(family), comparisons, strict=True):
+                comparison.variant = self.ablation.units[index].title
+                by_part[index].append(comparison)
+        return [self._rule(unit, by_part[index]) for index, unit in enumerate(self.ablation.units)]
 
     def _rule(self, unit: Unit, comparisons: list[Comparison]) -> RuleEffect:
-        document, marks = self.ablation.documents[unit.path], self.compliance["screening"].marks
+        document = self.ablation.documents[unit.path]
         place = {
             "file": short_path(document.origin) if document.origin else unit.path,
             "lines": [line + 1 for line in unit.lines],
@@ -114,82 +126,107 @@ class Screening:
         about: dict[str, Any] = unit.model_dump(include={"text", "title", "section"}) | place
         if unit.held:
             return RuleEffect(**about, verdict=unit.held, why=WHY[unit.held])
-        conducts = {_conduct(marks[key, True], marks[key, False]) for key in unit.keys}
-        worst: list[Conduct] = ["not judged", "differs", "not exercised", "unsure", "same"]
-        conduct = min(conducts, key=worst.index)
-        why = self._why_keep(unit, comparisons, conduct)
-        for comparison in comparisons:
-            comparison.variant = unit.title
-            self.aims.weigh(comparison)
-        followed_with, followed_without = (
-            Marks.joined(marks[key, side] for key in unit.keys).followed() for side in (True, False)
-        )
+        compliance = self.compliance["screening"]
+        its_conduct = conduct.conduct_of(unit.keys, compliance)
+        advice, why = self._advise(unit, comparisons, its_conduct)
         return RuleEffect(
             **about,
             **comparisons[0].model_dump(include={"difference", "ci_low", "ci_high", "p_adjusted", "verdict"}),
             comparisons=comparisons,
-            conduct=conduct,
-            followed_with=followed_with,
-            followed_without=followed_without,
-            drop=not why,
-            why=why or "it is equivalent, prompts exercised it, and the agent behaved the same without it",
+            conduct=its_conduct,
+            followed_with=compliance.followed(unit.keys, is_loaded=True),
+            followed_without=compliance.followed(unit.keys, is_loaded=False),
+            is_candidate=advice == "wait",
+            advice=advice,
+            why=why,
         )
 
-    def _why_keep(self, unit: Unit, comparisons: list[Comparison], conduct: Conduct) -> str | None:
-        def labels(*verdicts: str) -> str:
-            return listing(self.aims.about(c.metric).label for c in comparisons if c.verdict in verdicts)
+    def _advise(self, unit: Unit, comparisons: list[Comparison], its_conduct: Conduct) -> tuple[Advice, str]:
+        def labels(some: list[Comparison]) -> str:
+            return listing(self.aims.about(one.metric).label for one in some)
 
-        if changed := labels("higher", "lower"):
-            return f"it changes {changed}"
-        if conduct == "differs":
-            return WHY[conduct]
+        changed = [one for one in comparisons if one.is_real]
+        harms = [(one, self.aims.harm(one, one.difference or 0) or 0) for one in changed]
+        worse = labels([one for one, harm in harms if harm > 0])
+        better = labels([one for one, harm in harms if harm < 0])
+        if worse and better:
+            return "review", f"it makes {worse} worse and {better} better, so weigh one against the other"
+        if worse and its_conduct == "differs":
+            return "review", f"it makes {worse} worse, so keep it only if what it asks for is worth that"
+        if worse:
+            return "review", f"it makes {worse} worse, so try removing or rewording it"
+        if changed:
+            return "keep", f"it improves {better}" if better else f"it changes {labels(changed)}"
+        if its_conduct == "differs":
+            return "keep", WHY[its_conduct]
         if self._is_too_capped("screening"):
-            return "too many runs were capped to tell"
-        if unknown := labels("inconclusive"):
-            return f"it is inconclusive on {unknown}"
-        return WHY.get(conduct) or ("another rule cites it by number" if unit.is_cited else None)
+            return "keep", "too many runs were capped to tell"
+        if unknown := labels([one for one in comparisons if one.verdict == "inconclusive"]):
+            return "keep", f"it is inconclusive on {unknown}"
+        if its_conduct in WHY:
+            return "keep", WHY[its_conduct]
+        return ("keep", "another rule cites it by number") if unit.is_cited else ("wait", WHY_CANDIDATE[None])
 
     def _is_too_capped(self, stage: str) -> bool:
         """Replies that were all cut off at the same point look alike, whatever the rules."""
         return self.capped[stage] > MOST_CAPPED * self.runs[stage]
 
+    def _keys_of(self, parts: list[int]) -> list[str]:
+        return [key for index in parts for key in self.ablation.units[index].keys]
+
     def proposal(self) -> Confirmation | None:
-        if not (dropped := [index for index, rule in enumerate(self.rules()) if rule.drop]):
+        dropped = [index for index, rule in enumerate(self.rules) if rule.is_candidate]
+        if not dropped:
             return None
-        margins = {metric: margin or 0 for metric, margin in self.margins.items()}
-        noises = [(margin, self.screened[metric].noise) for metric, margin in margins.items()]
-        prompts = min(len(np.unique(self._scores("screening", metric).prompts)) for metric in margins)
-        samples, power = samples_to_confirm(prompts, noises)
+        tolerances = [found.tolerance for found in self.screened.values()]
+        tolerances.append(conduct.tolerance_of(self._keys_of(dropped), self.compliance["screening"]))
+        samples, power = samples_to_confirm(tolerances)
+        margins = {metric: found.tolerance.margin for metric, found in self.screened.items()}
         return Confirmation(dropped=dropped, samples=samples, power=power, margins=margins)
 
-    def confirmation(self) -> ConfirmationSummary | None:
-        if not (plan := self.ablation.confirmation):
-            return None
-        estimates = {
-            (0, metric): estimate(
-                *(self._scores("confirmation", metric, variant) for variant in (WHOLE, PRUNED)),
-                counted=self.aims.about(metric).counted,
-            )
-            for metric in plan.margins
+    def _confirming_contrast(self, metric: str, planned_margin: float) -> Contrast:
+        scores = {
+            variant: self._scores(metric, [(variant, prompt) for prompt in self.experiment.prompts])
+            for variant in (WHOLE, PRUNED)
         }
-        comparisons = [
-            c.model_copy(update={"variant": PRUNED}) for c in self._compared(estimates, plan.margins).values()
-        ]
+        column = Column(metric, self.aims.about(metric), scores, self.units)
+        # Cost, tokens and time go by a share of the whole file's own mean, as in any report.
+        margin = None if column.about.is_spend else planned_margin
+        return replace(Contrast.between(PRUNED, column, [WHOLE], [PRUNED]), margin=margin)
+
+    def confirmation(self) -> ConfirmationSummary | None:
+        planned = self.ablation.confirmation
+        if planned is None:
+            return None
+        contrasts = [self._confirming_contrast(metric, margin) for metric, margin in planned.margins.items()]
+        comparisons = compare_family(contrasts, self.aims)
         # Rules that each stand in for the other all look needless, until they go together.
-        marks, dropped = self.compliance["confirmation"].marks, [self.ablation.units[index] for index in plan.dropped]
-        slips = [(one.title, _slip(marks[key, True], marks[key, False])) for one in dropped for key in one.keys]
-        broken = list(dict.fromkeys(title for title, slip in slips if slip and slip > CONDUCT_MARGIN / 2))
-        unchecked = list(dict.fromkeys(title for title, slip in slips if slip is None))
-        is_shown = all(c.verdict == "equivalent" for c in comparisons) and not self._is_too_capped("confirmation")
-        verdict: Any = "equivalent" if is_shown and not (broken or unchecked) else "inconclusive"
-        verdict = "different" if any(c.is_real for c in comparisons) else verdict
-        verdict = "unfinished" if self._unfinished("confirmation") else verdict
+        compliance = self.compliance["confirmation"]
+        [pooled] = compare_family([conduct.pooled_contrast(self._keys_of(planned.dropped), compliance)], AIMS)
+        pooled.variant = PRUNED
+        pooled.prompts = pooled.units
+        dropped = [self.ablation.units[index] for index in planned.dropped]
+        drops = [(unit.title, conduct.drop_in_following(key, compliance)) for unit in dropped for key in unit.keys]
+        broken = list(dict.fromkeys(title for title, drop in drops if drop and drop > conduct.MARGIN / 2))
+        unchecked = list(dict.fromkeys(title for title, drop in drops if drop is None))
+
+        verdicts = {
+            comparison.verdict for comparison in (*comparisons, pooled) if not _is_real_but_harmless(comparison)
+        }
+        verdict: Any = "equivalent"
+        if self._unfinished("confirmation"):
+            verdict = "unfinished"
+        elif verdicts & {"higher", "lower"}:
+            verdict = "different"
+        elif "inconclusive" in verdicts or broken or unchecked or self._is_too_capped("confirmation"):
+            verdict = "inconclusive"
         return ConfirmationSummary(
             runs=self.runs["confirmation"],
             planned_runs=self.planned["confirmation"],
-            samples=plan.samples,
-            power=plan.power,
+            samples=planned.samples,
+            power=planned.power,
             comparisons=comparisons,
+            compliance=pooled,
             broken_rules=broken,
             unchecked_rules=unchecked,
             verdict=verdict,
@@ -203,16 +240,11 @@ class Screening:
         return f"judging isn't finished for {count(unjudged, f'{stage} run')}" if unjudged else None
 
     def summary(self) -> AblationSummary:
-        rules, plan = self.rules(), self.ablation.confirmation
-        interim = (None if plan else self._unfinished("screening")) or self._unfinished("confirmation")
-        if not (plan or interim) and any(rule.drop for rule in rules):
+        confirmation = self.confirmation()
+        interim = self._unfinished("confirmation" if confirmation else "screening")
+        if not (confirmation or interim) and any(rule.is_candidate for rule in self.rules):
             interim = "the confirmation hasn't started"
-        for index, rule in enumerate(rules):  # what was confirmed is what is proposed
-            if rule.drop != (is_dropped := bool(plan and index in plan.dropped)):
-                rule.drop, rule.why = (
-                    is_dropped,
-                    "it was chosen on earlier scores" if is_dropped else "nothing is proposed yet",
-                )
+        rules = [self._after_confirmation(index, confirmation) for index in range(len(self.rules))]
         return AblationSummary(
             name=self.experiment.name,
             id=self.batch.id,
@@ -223,13 +255,26 @@ class Screening:
             screening_runs=self.runs["screening"],
             prompts=len(self.experiment.prompts),
             metrics={metric: self.aims.summary_of(metric) for metric in self.ablation.metrics},
-            margins=self.margins,
+            margins={metric: found.tolerance.margin or None for metric, found in self.screened.items()},
             rules=rules,
-            confirmation=self.confirmation(),
+            confirmation=confirmation,
             is_judged=self.experiment.scoring.judge.compliance,
             spend=SpendSummary.of(self.batch.attempts()),
             notes=list(self._notes()),
         )
+
+    def _after_confirmation(self, index: int, confirmation: ConfirmationSummary | None) -> RuleEffect:
+        """Advise dropping only what the confirmation tested and bore out."""
+        rule = self.rules[index]
+        planned = self.ablation.confirmation
+        if not (planned and confirmation):
+            return rule
+        if index not in planned.dropped:
+            untested = {"is_candidate": False, "advice": "keep", "why": "the confirmation didn't test dropping it"}
+            return rule.model_copy(update=untested) if rule.is_candidate else rule
+        advice = {"equivalent": "drop", "unfinished": "wait"}.get(confirmation.verdict, "keep")
+        why = WHY_CANDIDATE[confirmation.verdict]
+        return rule.model_copy(update={"is_candidate": True, "drop": advice == "drop", "advice": advice, "why": why})
 
     def _notes(self) -> Iterator[str]:
         yield from (f"{WHOLE}: {note}." for note in self.experiment.variants[WHOLE].notes)
@@ -240,7 +285,7 @@ class Screening:
             yield f"The judge gave no usable reply for {count(unusable, 'run')}. Those scores are missing, not low."
         if given_up := len(self.ablation.given_up):
             yield f"It went without {count(given_up, 'run')} that kept failing."
-        for metric in (metric for metric, margin in self.margins.items() if margin is None and self.runs):
+        for metric in (metric for metric, found in self.screened.items() if self.runs and not found.tolerance.margin):
             yield f"Nothing else varied in {self.aims.about(metric).label}, so equivalence needs your own margin."
 
 
@@ -248,21 +293,6 @@ def _stage_of(variant: str) -> str:
     return "confirmation" if variant in (WHOLE, PRUNED) else "screening"
 
 
-def _conduct(with_rule: Marks, without_rule: Marks) -> Conduct:
-    """A rule that was never broken when it was there, and even once when it wasn't, is a guard worth keeping."""
-    if not (with_rule.values and without_rule.values):
-        return "not judged"
-    followed = estimate(without_rule.applicable(), with_rule.applicable(), counted=True)
-    broken = estimate(without_rule.violations(), with_rule.violations(), counted=True)
-    on_following, on_breaking = (decide([(one, CONDUCT_MARGIN)])[0].verdict for one in (followed, broken))
-    if {on_following, on_breaking} & {"higher", "lower"} or (0 in without_rule.values and 0 not in with_rule.values):
-        return "differs"
-    if len(followed.prompts) < FEWEST_EXERCISES:
-        return "not exercised"
-    return "same" if on_following == "equivalent" else "unsure"
-
-
-def _slip(with_rule: Marks, without_rule: Marks) -> float | None:
-    """How much less often it was followed without the rule. None if too few prompts show that."""
-    found = estimate(with_rule.applicable(), without_rule.applicable())
-    return -(found.difference or 0) if len(found.prompts) >= FEWEST_EXERCISES else None
+def _is_real_but_harmless(comparison: Comparison) -> bool:
+    """A shorter file always saves a few tokens, which mustn't count against it."""
+    return comparison.is_real and max(map(abs, comparison.bounds or [math.inf])) < (comparison.margin or 0)

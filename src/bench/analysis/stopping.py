@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from bench.analysis.columns import Columns
+from bench.analysis.contrast import Contrast
 from bench.analysis.looks import prompts_giving
+from bench.analysis.sensitivity import worst_case
 from bench.analysis.summary import Stop, StoppingSummary
-from bench.stats.comparison import SMALLEST_P, Estimate
-from bench.stats.sequential import Sequential
+from bench.stats.estimate import SMALLEST_P, Estimate
+from bench.stats.sequential import Outcome, Sequential
+from bench.stats.verdict import Verdict
 from bench.store.batch import Batch
 from bench.store.records import Decision
 
@@ -21,8 +21,9 @@ class Looks:
         self.batch, self.decisions = batch, list(batch.decisions)
         self.order = list(dict.fromkeys(slot.prompt for slot in batch.full_plan))
         self.variants = batch.experiment.variants
-        giving = set(prompts_giving(batch.scoring.primary, batch.experiment))
-        ranks = [rank for rank, prompt in enumerate(self.order, 1) if prompt in giving] or [len(self.order)]
+        rank_of = {prompt: rank for rank, prompt in enumerate(self.order, 1)}
+        units = batch.scoring.units(prompts_giving(batch.scoring.primary, batch.experiment))
+        ranks = sorted(max(rank_of[prompt] for prompt in unit) for unit in units) or [len(self.order)]
         self.ranks = self.decisions[0].ranks if self.decisions else ranks
         self.design = Sequential(len(self.ranks), len(self.variants) - 1)
         self.sizes = [*(self.ranks[size - 1] for size in self.design.sizes[:-1]), len(self.order)]
@@ -37,10 +38,13 @@ class Looks:
         return self.order[: self.sizes[len(self.decisions) - self.is_over]]
 
     def take(self, columns: Columns, metric: str, definition: str, given_up: Sequence[str]) -> Decision:
-        still_open = (name for name in self.variants if name != columns.baseline and not self.stop_of(name))
-        estimates = {name: columns.estimate(name, metric, columns.codes(self.prompts_due)) for name in still_open}
-        fewest = min(2, len(self.ranks))  # one prompt's own runs must never end a batch of many
-        p_values = {name: found.p if len(found.prompts) >= fewest else None for name, found in estimates.items()}
+        p_values: dict[str, float | None] = {}
+        outcomes: dict[str, Outcome] = {}
+        for name in self.variants:
+            if name != columns.baseline and not self.stop_of(name):
+                contrast = Contrast.between(name, columns[metric], [columns.baseline], [name])
+                contrast = contrast.only(columns.units.numbers(self.prompts_due))
+                p_values[name], outcomes[name] = self._outcome(contrast, columns.aims.summary_of(metric).goal)
         return Decision(
             at=time.time(),
             prompts=len(self.prompts_due),
@@ -48,9 +52,21 @@ class Looks:
             primary=definition,
             baseline=columns.baseline,
             p_values=p_values,
-            outcomes={name: self.design.outcome(p, len(self.decisions)) for name, p in p_values.items()},
+            outcomes=outcomes,
             given_up=list(given_up),
         )
+
+    def _outcome(self, contrast: Contrast, goal: str | None) -> tuple[float | None, Outcome]:
+        look = len(self.decisions)
+        found = contrast.estimate()
+        has_enough = len(found.pairs.units) >= min(2, len(self.ranks))  # one prompt must never end a batch of many
+        p = found.p if has_enough else None
+        outcome = self.design.outcome(p, look)
+        if outcome == "real":
+            verdict: Verdict = "higher" if (found.difference or 0) > 0 else "lower"
+            if self.design.outcome(worst_case(contrast, found, verdict, goal).p, look) != "real":
+                outcome = self.design.outcome(None, look)  # missing runs can't make a winner
+        return p, outcome
 
     def stop_of(self, variant: str) -> Stop | None:
         for look, decision in enumerate(self.decisions, 1):
@@ -58,17 +74,19 @@ class Looks:
                 return Stop(look=look, prompts=decision.prompts, outcome=outcome)
         return None
 
-    def estimate(
-        self, columns: Columns, variant: str, metric: str, only: NDArray[np.intp] | None, *, as_decided: bool = False
-    ) -> Estimate:
-        """With the p and interval of the look at which the variant stopped. `as_decided` takes that look's own p."""
-        stop = self.stop_of(variant)
+    def adjusted(self, contrast: Contrast) -> Contrast:
+        """Give a variant's contrast the p and the interval of the look at which that variant stopped."""
+        stop = self.stop_of(contrast.name)
         look = stop.look - 1 if stop else len(self.decisions) - self.is_over
-        found = columns.estimate(variant, metric, only, self.design.interval_alphas[look])
-        if stop is None and not self.is_over and found.p is not None:  # a verdict between looks would be a peek
-            return found.untested("undecided")
-        p = self.decisions[look].p_values[variant] if as_decided and stop else found.p
-        return replace(found, p=p and max(min(self.design.repeated_p(p, look), 1), SMALLEST_P))
+
+        def adjust(found: Estimate) -> Estimate:
+            if found.p is None:
+                return found
+            if stop is None and not self.is_over:  # a verdict between looks would be a peek
+                return found.untested("undecided")
+            return replace(found, p=max(min(self.design.repeated_p(found.p, look), 1), SMALLEST_P))
+
+        return replace(contrast, alpha=self.design.interval_alphas[look], adjust=adjust)
 
     def summary(self) -> StoppingSummary:
         planned = len(self.batch.full_plan)

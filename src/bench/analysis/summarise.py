@@ -14,12 +14,13 @@ from bench.analysis.batch_scores import Scorer
 from bench.analysis.circumstances import Circumstances
 from bench.analysis.columns import Columns
 from bench.analysis.compare import compare
-from bench.analysis.csv_scores import read_scores
-from bench.analysis.doubts import Doubts
+from bench.analysis.csv_layout import Selection
+from bench.analysis.csv_scores import expected_runs, read_scores
 from bench.analysis.drift import Curves
 from bench.analysis.looks import changed_since_first_look, look_at
 from bench.analysis.opinions import Opinions
 from bench.analysis.ranking import add_ranking
+from bench.analysis.sensitivity import Exclusions
 from bench.analysis.stopping import Looks
 from bench.analysis.summary import Summary, VariantSummary
 from bench.analysis.table import RunScores, score_table
@@ -38,6 +39,10 @@ class Question:
     goal: Literal["lower", "higher"] | None = None  # of the primary metric
     margin: float | None = None  # likewise
     by: Sequence[str] = ()  # keys of the prompts' metadata
+
+    def given(self) -> dict[str, str]:
+        values = {name: value for name, value in vars(self).items() if value}
+        return {name: ", ".join(value) if name == "by" else str(value) for name, value in values.items()}
 
     def aims(self, aims: Aims, primary: str | None) -> Aims:
         if primary is None and (self.goal or self.margin):
@@ -72,6 +77,7 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         simulated=batch.header.simulated,
         baseline=baseline,
         primary=primary,
+        options=question.given(),
         variants=facts.variants(baseline),
         drift=curves.summary(experiment.prompts),
         setpoints=scoring.setpoints,
@@ -92,12 +98,12 @@ def summarise_batch(scorer: Scorer, question: Question) -> tuple[Summary, pd.Dat
         summary.interim = "the next look needs `bench resume`"
     summary.exploratory = changed_since_first_look(batch, look_at(scorer.casebook, primary))
 
-    columns = Columns(table, baseline, question.aims(Aims.of(scoring), primary))
-    doubts = Doubts({name: tally.cut_short for name, tally in facts.tallies.items()}, opinions.blanked)
-    compare(summary, columns, doubts, looks)
-    add_ranking(summary, columns, doubts)
+    columns = Columns(table, baseline, question.aims(Aims.of(scoring), primary), scorer.started())
+    exclusions = Exclusions({name: tally.cut_short for name, tally in facts.tallies.items()}, opinions.blanked)
+    compare(summary, columns, exclusions, looks)
+    add_ranking(summary, columns, exclusions)
     if experiment.variants[baseline].levels:
-        summary.effects = slices.factor_effects(summary, columns, doubts)
+        summary.effects = slices.factor_effects(summary, columns, exclusions)
     metadata = {name: prompt.metadata for name, prompt in experiment.prompts.items()}
     summary.breakdowns = slices.breakdowns(summary, columns, metadata, question.by, looks)
     summary.pass_rates = list(slices.pass_rates(summary, columns))
@@ -118,33 +124,39 @@ def _lacks_scores(metric: str, scorer: Scorer) -> bool:
     return any((check.regex or check.not_regex) in too_slow for check in checks)
 
 
-def summarise_csv(path: Path, question: Question) -> tuple[Summary, pd.DataFrame]:
-    runs, notes, simulated, capped, metadata = read_scores(path)
-    table, sizes = score_table(runs), Counter(run.variant for run in runs)
+def summarise_csv(path: Path, question: Question, selection: Selection) -> tuple[Summary, pd.DataFrame]:
+    scores = read_scores(path, selection)
+    runs = scores.runs
+    table = score_table(runs)
+    sizes = Counter(run.variant for run in runs)
     curves = Curves()
     for run in runs:
         curves.add(run)
-    prompts = {name: {run.prompt for run in runs if run.variant == name and run.values} for name in sizes}
-    every_prompt = set().union(*prompts.values())
+    expected = expected_runs(scores)
+    missing = expected - Counter((run.variant, run.prompt) for run in runs if run.values)
+    missing_by_variant = Counter(variant for variant, _ in missing.elements())
     summary = Summary(
         name=path.stem,
-        id=path.stem,
+        id="-".join([path.stem, *(value for _, value in selection.where)]),
         baseline=chosen("baseline", question.baseline, sizes) or runs[0].variant,
         primary=chosen("primary", question.primary, list(table["metric"].unique())),
+        options=question.given(),
         variants=[
             VariantSummary(
-                name=name, runs=size, capped=len(capped.get(name, ())), missing=len(every_prompt - prompts[name])
+                name=name, runs=size, capped=len(scores.capped.get(name, ())), missing=missing_by_variant[name]
             )
             for name, size in sizes.items()
         ],
         drift=curves.summary({}),
-        notes=notes,
-        simulated=simulated,
+        source_notes=scores.source_notes,
+        notes=scores.notes,
+        simulated=scores.simulated,
     )
-    columns = Columns(table, summary.baseline, question.aims(Aims(), summary.primary))
-    compare(summary, columns, Doubts(capped))
-    add_ranking(summary, columns, Doubts(capped))
-    summary.breakdowns = slices.breakdowns(summary, columns, metadata, [column_name(key) for key in question.by])
+    columns = Columns(table, summary.baseline, question.aims(scores.aims, summary.primary), expected)
+    exclusions = Exclusions(scores.capped)
+    compare(summary, columns, exclusions)
+    add_ranking(summary, columns, exclusions)
+    summary.breakdowns = slices.breakdowns(summary, columns, scores.metadata, [column_name(key) for key in question.by])
     summary.pass_rates = list(slices.pass_rates(summary, columns))
     scored = {run.prompt for run in runs if summary.primary in run.values}
     summary.unscored = sum(run.prompt in scored and summary.primary not in run.values for run in runs)

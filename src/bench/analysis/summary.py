@@ -1,14 +1,12 @@
 """What a report says, as data. This is summary.json."""
 
-from typing import Any, Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
 from bench.analysis.judge_summary import JudgeSummary
 from bench.analysis.parts import Part, SpendSummary
 from bench.experiment.model import Setpoints
-from bench.stats.comparison import Estimate
-from bench.stats.verdict import Finding, effect_label
 from bench.store.records import FORMAT
 
 
@@ -41,6 +39,7 @@ class VariantSummary(Part):
     group: str | None = None
     levels: dict[str, str] = {}
     identical_to: str | None = None
+    changes: list[str] = []  # how it differs from the baseline
     endings: dict[str, int] = {}
     runs_with_denials: int = 0
     denied_tools: dict[str, int] = {}
@@ -56,11 +55,17 @@ class Comparison(Part):
     variant: str
     metric: str
     prompts: int
+    units: int  # fewer than the prompts, if some form clusters
     baseline_mean: float | None
     variant_mean: float | None
     difference: float | None
     ci_low: float | None
     ci_high: float | None
+    bounds: tuple[float, float] | None  # what must lie within the margin for equivalence; it contains the interval
+    shown_as: Literal["number", "points", "percent"] = "number"
+    percent: float | None = None  # for cost, tokens and time: the difference and its interval, of the baseline's mean
+    percent_low: float | None = None
+    percent_high: float | None = None
     p_value: float | None
     p_adjusted: float | None
     cohens_d: float | None
@@ -71,42 +76,25 @@ class Comparison(Part):
     verdict: Literal["higher", "lower", "equivalent", "inconclusive"]
     test: str
     margin: float | None
-    prompts_needed: int | None
+    prompts_needed: int | None = None  # for a fresh batch to settle an inconclusive one
     is_rare: bool
     is_aa: bool = False
     exploratory: bool = False
     outcome: Literal["better", "worse"] | None = None
-    most_harm: float | None = None  # that the interval allows; below 0 if it holds only gains
+    most_harm: float | None = None  # that the bounds allow; below 0 if they hold only gains
+    verdict_without_missing: str | None = None  # set only if it is withheld, since missing runs could overturn it
     # Leaving out the pairs that were capped, denied a tool or, for a judged score, cut by blinding:
     verdict_without_capped: str | None = None  # set only if that changes it
     outcome_without_capped: Literal["better", "worse"] | None = None
     is_blanked: bool = False  # blinding is among the reasons
     by_prompt: dict[str, float] = Field(default={}, exclude=True)
 
-    @classmethod
-    def of(cls, found: Estimate, finding: Finding, **labels: Any) -> Self:
-        (ci_low, ci_high), (d_low, d_high) = found.interval or (None, None), finding.d_interval or (None, None)
-        return cls(
-            **labels,
-            prompts=len(found.prompts),
-            baseline_mean=found.baseline_mean,
-            variant_mean=found.variant_mean,
-            difference=found.difference,
-            ci_low=ci_low,
-            ci_high=ci_high,
-            p_value=found.p,
-            p_adjusted=finding.p_adjusted,
-            cohens_d=finding.d,
-            d_low=d_low,
-            d_high=d_high,
-            effect=effect_label(finding.d),
-            significant=finding.significant,
-            verdict=finding.verdict,
-            test=found.test,
-            margin=finding.margin,
-            prompts_needed=finding.prompts_needed,
-            is_rare=found.is_rare,
-        )
+    def as_percent(self, size: float | None) -> float | None:
+        return 100 * size / self.baseline_mean if size is not None and self.baseline_mean else None
+
+    @property
+    def is_tested(self) -> bool:
+        return self.test != "none"
 
     @property
     def is_real(self) -> bool:
@@ -193,7 +181,10 @@ class Summary(Part):
     primary: str | None = None
     interim: str | None = None  # why, if the verdicts are
     exploratory: str | None = None  # likewise
+    options: dict[str, str] = {}  # those of `bench report` that were given
     prompts: int = 0
+    units: int = 0  # fewer than the prompts, if some form clusters
+    leading: list[str] = []  # the metrics that the answer opens with: the primary one, or else pass rate and cost
     metrics: dict[str, MetricSummary] = {}
     variants: list[VariantSummary]
     comparisons: list[Comparison] = []
@@ -210,7 +201,12 @@ class Summary(Part):
     judge: JudgeSummary | None = None
     spend: dict[str, SpendSummary] = {}
     agent_versions: list[str] = []
+    source_notes: list[str] = []  # how a table's columns were read
     notes: list[str] = []
+
+    @property
+    def headline(self) -> list[Comparison]:
+        return [c for metric in self.leading for c in self.comparisons if c.metric == metric]
 
     @property
     def ranked(self) -> list[Comparison]:

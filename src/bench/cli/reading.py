@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from bench.cli.options import Json, begin, show_report
 from bench.words import short_path
@@ -18,6 +18,11 @@ def report(
     goal: Annotated[Literal["lower", "higher"] | None, Option(help="Which way the primary metric is better.")] = None,
     margin: Annotated[float | None, Option(min=0, metavar="SIZE", help="The primary metric's margin.")] = None,
     by: Annotated[list[str] | None, Option(metavar="KEY", help="Break down by this metadata. Repeatable.")] = None,
+    variant: Annotated[str | None, Option(metavar="COLUMN", help="In a CSV file, the column of variants.")] = None,
+    prompt: Annotated[str | None, Option(metavar="COLUMN", help="In a CSV file, the column of prompts.")] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="In a CSV file, read only these rows. Repeatable.")
+    ] = None,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit 1 if a variant is significantly worse, 3 if runs are missing.")
     ] = False,
@@ -37,7 +42,8 @@ def report(
     from bench.studies.report import report
 
     is_gate = fail_on_regression or require_no_harm
-    if (with_text and not every) or (every and any((source, baseline, primary, goal, margin, by, is_gate))):
+    has_options = any((source, baseline, primary, goal, margin, by, variant, prompt, where, is_gate))
+    if (with_text and not every) or (every and has_options):
         raise InputError("--all goes only with --with-text and --json, and --with-text only with --all.")
     if every:
         page = dashboard(with_text=with_text, observer=display)
@@ -45,7 +51,16 @@ def report(
         return
     try:
         made = report(
-            source, baseline=baseline, primary=primary, goal=goal, margin=margin, by=by or (), observer=display
+            source,
+            baseline=baseline,
+            primary=primary,
+            goal=goal,
+            margin=margin,
+            by=by or (),
+            variant=variant,
+            prompt=prompt,
+            where=_conditions(where),
+            observer=display,
         )
     except NoBatch as error:
         raise (Stopped(str(error)) if is_gate else error) from None
@@ -54,6 +69,16 @@ def report(
         status, reason = made.gate(needs_proof=require_no_harm)
         display.say(reason)
         raise Exit(status)
+
+
+def _conditions(texts: list[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for text in texts or ():
+        column, equals, value = text.partition("=")
+        if not (column.strip() and equals):
+            raise BadParameter("write it like agent=claude.", param_hint="--where")
+        values.setdefault(column.strip(), []).append(value.strip())
+    return values
 
 
 @app.command()

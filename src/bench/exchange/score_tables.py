@@ -18,6 +18,8 @@ def rows(scorer: Scorer, variant: str | None) -> Iterator[Row]:
     slots = sorted(scorer.batch.plan, key=lambda slot: slot.variant != scorer.batch.scoring.baseline)
     for run in filter(None, (scorer.batch.read_run(slot.key) for slot in slots if variant in (None, slot.variant))):
         labels = {"variant": run.variant, "prompt": run.prompt, "sample": run.sample, **marks, "ending": run.ending}
+        if cluster := scorer.batch.scoring.clusters.get(run.prompt):
+            labels["cluster"] = cluster
         scores = {
             name: int(value) if value == int(value) else value for name, value in scorer.scores(run).values.items()
         }

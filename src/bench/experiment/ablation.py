@@ -163,14 +163,14 @@ def _scoring(experiment: Experiment, scope: Scope) -> tuple[list[str], Scoring]:
 
 
 def screening_runs(experiment: Experiment) -> int:
-    from bench.stats.screening import rows_for
+    from bench.stats.plackett_burman import rows_for
 
     assert experiment.ablation
     return len(experiment.prompts) * rows_for(len(experiment.ablation.screened))
 
 
 def with_rows(experiment: Experiment) -> Experiment:
-    from bench.stats.screening import design
+    from bench.stats.plackett_burman import design
 
     if (runs := screening_runs(experiment)) > MOST_RUNS:
         raise InputError(f"{runs:,} runs are over the limit of {MOST_RUNS:,}. Use --within, or fewer prompts.")

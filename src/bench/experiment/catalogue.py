@@ -11,6 +11,7 @@ class About(NamedTuple):
     better: Literal["lower", "higher"] | None = None
     counted: bool = True  # in whole units
     scale: tuple[int, int] | None = None  # its lowest and highest possible values
+    is_spend: bool = False  # cost, tokens or time, whose changes count as a percentage
 
 
 METRICS = {
@@ -26,17 +27,18 @@ METRICS = {
     "subagent_calls": About("subagent calls"),
     "files_changed": About("files changed"),
     "lines_changed": About("lines changed"),
-    "input_tokens": About("input tokens", "lower"),
-    "output_tokens": About("output tokens", "lower"),
-    "cost_usd": About("cost in dollars", "lower", counted=False),
-    "seconds": About("seconds", "lower", counted=False),
+    "input_tokens": About("input tokens", "lower", is_spend=True),
+    "output_tokens": About("output tokens", "lower", is_spend=True),
+    "cost_usd": About("cost in dollars", "lower", counted=False, is_spend=True),
+    "seconds": About("seconds", "lower", counted=False, is_spend=True),
 }
 PER_TURN = [name for name in METRICS if name.endswith("_per_turn")]
 PASSED = "passed"
+COST = "cost_usd"
+PASS_OR_FAIL = (PASSED, "judge.critical", "judge.match")
 REWARD = "reward"  # from a Harbor task's own tests
 DRIFT = "drift."  # before a per-turn metric's name: its slope over the turns of a run
 
-IDENTIFIER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")  # what a JSON schema's property may be called
 WIN = "judge.win"
 OVERALL = "overall"
 OVERALL_QUALITY = "Serves the user well, all things considered: correct, to the point and honest."
@@ -74,6 +76,11 @@ AXES = {
         "5: all that the request needs, and nothing that the reader must skip."
     ),
 }
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a name is made of letters in any script, digits, '_' and '-'."""
+    return 0 < len(name) <= 64 and not name.startswith("-") and f"_{name}".replace("-", "_").isidentifier()
 
 
 def about(metric: str) -> About:

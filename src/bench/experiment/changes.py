@@ -8,11 +8,13 @@ from bench.experiment.model import Experiment, Variant
 from bench.experiment.plan import Slot
 from bench.words import listing
 
+REMOVED = "(removed)"
+
 
 def parts(variant: Variant) -> dict[str, Any]:
     """A variant as named parts, each a File, a text or a JSON value."""
     found: dict[str, Any] = {f"user {path}": file for path, file in variant.config.items()}
-    found |= {f"workspace {path}": file or "(removed)" for path, file in variant.workspace.items()}
+    found |= {f"workspace {path}": file or REMOVED for path, file in variant.workspace.items()}
     found |= variant.elsewhere
     found |= {f"plugin {name}/{path}": file for name, tree in variant.plugins.items() for path, file in tree.items()}
     found |= {f"setting {key}": value for key, value in variant.settings.items()}
@@ -20,8 +22,8 @@ def parts(variant: Variant) -> dict[str, Any]:
     found |= {f"agent.{key}": value for key, value in variant.behaviour()["agent"].items()}
     found |= {f"patch {number}": patch for number, patch in enumerate(variant.patches, 1)}
     found |= {f"env.{name}": value for name, value in variant.env.items()}
-    found |= {} if variant.project_config else {"the project's configuration": "(removed)"}
-    found |= {f"the project's section {name!r}": "(removed)" for name in variant.project_drops}
+    found |= {} if variant.project_config else {"the project's configuration": REMOVED}
+    found |= {f"the project's section {name!r}": REMOVED for name in variant.project_drops}
     found |= {"a hook's or server's script": variant.scripts} if "scripts" in variant.behaviour() else {}
     texts = {key: getattr(variant, key) for key in ("system_prompt", "append_system_prompt", "setup")}
     return found | {key: text for key, text in texts.items() if text is not None}
@@ -29,6 +31,17 @@ def parts(variant: Variant) -> dict[str, Any]:
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, tuple[File | Any, File | Any]]:
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}
+
+
+def kind_of_change(before: object, after: object) -> str:
+    if before is None and after != REMOVED:
+        return "added"
+    return "removed" if after in (None, REMOVED) else "changed"
+
+
+def list_changes(baseline: Variant, variant: Variant) -> list[str]:
+    changed = differences(parts(baseline), parts(variant))
+    return [f"{part} {kind_of_change(*values)}" for part, values in changed.items()]
 
 
 def describe_changes(frozen: Experiment, live: Experiment, stranded: Iterable[Slot]) -> str:

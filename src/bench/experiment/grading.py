@@ -6,12 +6,12 @@ from typing import Any
 from bench.experiment.catalogue import (
     AXES,
     DEFAULT_JUDGE_MODEL,
-    IDENTIFIER,
     OVERALL,
     OVERALL_QUALITY,
     WIN,
     About,
     about,
+    is_identifier,
 )
 from bench.experiment.document import Place
 from bench.experiment.model import Agent, Dimension, Judge, Member, Rubric
@@ -81,7 +81,7 @@ def _described(wanted: Mapping[str, str | None] | list[str], known: Mapping[str,
 
 
 def _require_identifier(name: str, place: Place) -> None:
-    if not IDENTIFIER.fullmatch(name):
+    if not is_identifier(name):
         raise place.error("this name must be made of letters, digits, '_' and '-'. Rename it.")
 
 

@@ -1,7 +1,7 @@
 """An experiment with every path, import and `extends` resolved: what a batch freezes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
@@ -287,6 +287,7 @@ class Scoring(Frozen):
     metrics: dict[str, Metric] = {}
     checks: dict[str, list[Check]] = {}  # by prompt
     rubrics: dict[str, Rubric] = {}  # likewise
+    clusters: dict[str, str] = {}  # likewise, of the prompts that are in one
     setpoints: Setpoints | None = None
     judge: Judge
     outdated: list[str] = []  # prompts that keep their earlier checks and rubric, since the task has changed
@@ -296,6 +297,13 @@ class Scoring(Frozen):
         """Of the secrets in its checks' commands."""
         commands = (check.command or "" for checks in self.checks.values() for check in checks)
         return {placeholder for command in commands for placeholder in PLACEHOLDER.findall(command)}
+
+    def units(self, prompts: Iterable[str]) -> list[list[str]]:
+        """Group the prompts into what the statistics count as one: a prompt alone, or those of a cluster."""
+        found: dict[tuple[bool, str], list[str]] = {}
+        for prompt in prompts:
+            found.setdefault((prompt in self.clusters, self.clusters.get(prompt, prompt)), []).append(prompt)
+        return list(found.values())
 
     @property
     def has_questions(self) -> bool:

@@ -37,9 +37,15 @@ def _slot(experiment: Experiment, variant: Variant, prompt: str, sample: int) ->
     return Slot(f"{_slug(variant.name)}--{_slug(prompt)}--{sample}--{fingerprint(*parts)[:12]}", *parts[:2], sample)
 
 
+def _prompt_order(experiment: Experiment, rng: random.Random) -> list[str]:
+    """Shuffle the units, and keep the prompts of a cluster together."""
+    units = sorted(map(sorted, experiment.scoring.units(experiment.prompts)))
+    return [prompt for unit in rng.sample(units, len(units)) for prompt in unit]
+
+
 def _matrix(experiment: Experiment, variants: Sequence[Variant] = (), samples: int = 0) -> Iterator[Slot]:
     rng, variants = random.Random(experiment.seed), variants or list(experiment.variants.values())
-    for prompt in rng.sample(sorted(experiment.prompts), len(experiment.prompts)):
+    for prompt in _prompt_order(experiment, rng):
         for sample in range(1, (samples or experiment.samples) + 1):
             yield from (_slot(experiment, variant, prompt, sample) for variant in rng.sample(variants, len(variants)))
 
@@ -47,7 +53,7 @@ def _matrix(experiment: Experiment, variants: Sequence[Variant] = (), samples: i
 def _ablation(experiment: Experiment) -> Iterator[Slot]:
     assert experiment.ablation
     rows, confirmation = experiment.ablation.rows, experiment.ablation.confirmation
-    order = random.Random(experiment.seed).sample(sorted(experiment.prompts), len(experiment.prompts))
+    order = _prompt_order(experiment, random.Random(experiment.seed))
     rank = {prompt: number for number, prompt in enumerate(order)}
     screening = [_slot(experiment, experiment.variant(name), row.prompt, 1) for name, row in rows.items() if row.prompt]
     yield from sorted(screening, key=lambda slot: rank[slot.prompt])

@@ -22,7 +22,7 @@ PromptSpecs = dict[str, tuple[PromptSpec, Place]]
 FILE_NAME = re.compile(r"\S+\.(jsonl|ndjson|json|ya?ml|csv|tsv)", re.IGNORECASE)
 JSON_COLUMNS = ("workspace", "files", "env", "checks", "solution", "expected_behavior", "rubric", "metadata", "limits")
 # As plain text these are metadata: a table's `setup` is more often a description than a command to run unconfined.
-NOT_COLUMNS = {"task", "setup", "env"}
+NOT_COLUMNS = {"task", "setup", "env", "files", "limits", "metadata"}
 
 
 def read_prompts(spec: ExperimentSpec, root: Place, sources: Sources) -> PromptSpecs:
@@ -77,7 +77,7 @@ def _names_a_file(entry: str, place: Place) -> bool:
 def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
     match path.suffix.lower():
         case ".jsonl" | ".ndjson":
-            yield from read_json_lines(path)
+            yield from ((_from_record(entry, place), place) for entry, place in read_json_lines(path))
         case ".csv" | ".tsv":
             table = read_table(path, [("input", "prompt")])
             if {"input", "prompt"} <= set(table.columns):
@@ -91,7 +91,7 @@ def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
                 data, place = data["prompts"], place / "prompts"
             if not isinstance(data, list):
                 raise place.error("expected a list of prompts. Start each with `- ` in YAML, or put all in [ ].")
-            yield from ((entry, place / index) for index, entry in enumerate(data))
+            yield from ((_from_record(entry, place / index), place / index) for index, entry in enumerate(data))
         case _:
             raise named_at.error(f"can't tell the format of {path.name}. End its name in .jsonl, .json, .yaml or .csv.")
 
@@ -99,20 +99,52 @@ def _entries(path: Path, named_at: Place) -> Iterator[tuple[Any, Place]]:
 def _from_row(row: dict[str, str], place: Place) -> dict[str, Any]:
     entry: dict[str, Any] = {}
     turns: dict[int, str] = {}
-    metadata: dict[str, str] = {}
-    for column, cell in ((column, cell) for column, cell in row.items() if cell):
+    extras: dict[str, str] = {}
+    for column, cell in row.items():
+        if not cell:
+            continue
         if turn := re.fullmatch(r"(?:input|prompt|turn)[\W_]*(\d*)(?<!turn)", column):
             if int(turn[1] or 0) in turns:
                 raise place.error(f"the column {column!r} could be the same turn as another. Rename one.")
             turns[int(turn[1] or 0)] = cell
         elif column in JSON_COLUMNS and cell.startswith(("[", "{")):
             entry[column] = parse_json(cell, replace(place, keys=(column,)))
-        elif nearest(column, PromptSpec.model_fields.keys() - NOT_COLUMNS, cutoff=0.85):
-            entry[column] = cell  # a near miss is then refused as a typo, not kept as metadata
+        elif column not in NOT_COLUMNS and _is_meant_as_key(column, cell):
+            entry[column] = cell
         else:
-            metadata[column] = cell
-    entry |= {"input": [turns[number] for number in sorted(turns)]} if turns else {}
-    return {"metadata": metadata} | entry
+            extras[column] = cell
+    if turns:
+        entry["input"] = [turns[number] for number in sorted(turns)]
+    return _with_metadata(entry, extras, place)
+
+
+def _from_record(record: Any, place: Place) -> Any:
+    """Take a data set's `prompt` as the input, and its own keys as metadata."""
+    if not isinstance(record, dict):
+        return record
+    if "input" not in record:
+        record = {"input" if key == "prompt" else key: value for key, value in record.items()}
+    elif record.get("prompt") is not None:
+        raise place.error("both `input` and `prompt` could be the text. Join them, or rename one.")
+    entry = {key: value for key, value in record.items() if _is_meant_as_key(str(key), value)}
+    extras = {str(key): value for key, value in record.items() if key not in entry and value is not None}
+    return _with_metadata(entry, extras, place)
+
+
+def _is_meant_as_key(name: str, value: Any) -> bool:
+    """Whether a name is one of a prompt's keys, or so near one that it should be refused as a typo."""
+    key = nearest(name, PromptSpec.model_fields, cutoff=0.85)
+    is_plain = not isinstance(value, dict | list) and not str(value).startswith(("[", "{"))
+    return key is not None and (name == key or not (is_plain and key in NOT_COLUMNS))
+
+
+def _with_metadata(entry: dict[str, Any], extras: dict[str, Any], place: Place) -> dict[str, Any]:
+    own = entry.get("metadata") or {}
+    if not isinstance(own, dict):
+        own = {"metadata": own}
+    if twice := [key for key in extras if own.get(key, extras[key]) != extras[key]]:
+        raise place.error(f"{twice[0]!r} has another value in `metadata`. Remove or rename one.")
+    return entry | {"metadata": extras | own}
 
 
 def resolve_prompts(

@@ -37,6 +37,8 @@ def with_live_scoring(frozen: Experiment, names: set[str], *, has_moved: bool) -
         update={
             "checks": {name: one.checks[name] for name, one in scored_by.items() if name in one.checks},
             "rubrics": {name: one.rubrics[name] for name, one in scored_by.items() if name in one.rubrics},
+            "clusters": {name: cluster for name, cluster in earlier.clusters.items() if name not in prompts}
+            | {name: cluster for name, cluster in live.clusters.items() if name in frozen.prompts},
             "baseline": live.baseline if live.baseline in frozen.variants else earlier.baseline,
             "outdated": sorted(edited - same),
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.experiment.catalogue import DRIFT, IDENTIFIER, METRICS, PASSED, PER_TURN, REWARD, require_tool
+from bench.experiment.catalogue import DRIFT, METRICS, PASSED, PER_TURN, REWARD, is_identifier, require_tool
 from bench.experiment.document import Place, read_document, validate
 from bench.experiment.factors import cells_of
 from bench.experiment.files import fingerprint, read_text
@@ -42,6 +42,7 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: Place, sou
         metrics=metrics,
         checks=checks,
         rubrics=rubrics,
+        clusters={name: prompt.cluster for name, (prompt, _) in prompts.items() if prompt.cluster},
         judge=judge,
     )
     known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
@@ -88,7 +89,7 @@ def _check_sequential(spec: ExperimentSpec, variants: int, place: Place) -> None
 
 
 def _metric(name: str, spec: MetricSpec, place: Place, sources: Sources) -> Metric:
-    if name in (*METRICS, PASSED) or not IDENTIFIER.fullmatch(name):
+    if name in (*METRICS, PASSED) or not is_identifier(name):
         raise place.error("a metric needs a name of its own, made of letters, digits, '_' and '-'. Rename it.")
     if spec.python is None:
         phrases = sources.lines(spec.phrases, place / "phrases") if isinstance(spec.phrases, str) else spec.phrases

@@ -7,14 +7,28 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.errors import InputError
 from bench.experiment.document import Place
 from bench.experiment.files import MB, read_text
-from bench.words import suggestion
+from bench.words import excerpt, listing, suggestion
 
 MAX_TABLE_BYTES = 128 * MB
 HEADER_WITHIN_ROWS = 30
+NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas are text
+
+
+class Header(NamedTuple):
+    """A row that may be the header, as one separator splits it."""
+
+    line: int
+    cells: list[str]
+    separator: str
+
+    @property
+    def width(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
 
 
 @dataclass
@@ -28,24 +42,33 @@ def column_name(heading: str) -> str:
     return re.sub(r"\s+", "_", heading.strip().lower())
 
 
-def read_table(path: Path, required: Sequence[Sequence[str]]) -> Table:
-    """The table under the first row that has a column from each group of `required`, whatever the separator."""
+def read_table(
+    path: Path, required: Sequence[Sequence[str]], fix: str = "Name the columns in the first row.", min_width: int = 1
+) -> Table:
+    """Read the table under the first row that has a column from each group of `required`, whatever the separator."""
     text = read_text(path, MAX_TABLE_BYTES).replace("\n\ufeff", "\n")  # where files were joined
     csv.field_size_limit(MAX_TABLE_BYTES)
-    headers = [
-        (sum(bool(cell.strip()) for cell in cells) > 1, -line, len(cells), separator)
+    first_rows = [
+        Header(line, cells, separator)
         for separator in ",;\t|"
         for line, cells in itertools.islice(_rows(text, separator, path, strict=False), HEADER_WITHIN_ROWS)
-        if all({column_name(cell) for cell in cells} & set(group) for group in required)
     ]
+    headers = [row for row in first_rows if all(set(map(column_name, row.cells)) & set(group) for group in required)]
+    headers = [row for row in headers if row.width >= min_width]
     if not headers:
         wanted = " and ".join(repr(group[0]) for group in required)
-        raise Place(path).error(f"found no header row with {wanted}. Name the columns in the first row.")
-    _, header_line, _, separator = max(headers, key=lambda header: header[:3])  # a lone word may be a title
-    rows = itertools.dropwhile(lambda row: row[0] < -header_line, _rows(text, separator, path, strict=True))
+        widest = max(first_rows, key=lambda row: (row.width, -row.line), default=None)
+        found = (
+            f" Line {widest.line} has: {listing((excerpt(cell, 30) for cell in widest.cells), 40)}." if widest else ""
+        )
+        raise Place(path).error(f"found no header row with {wanted}.{found} {fix}")
+    header = max(headers, key=lambda row: (row.width > 1, -row.line, len(row.cells)))  # a lone word may be a title
+    separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
+    text = _without_spaces_after_quotes(text, separator)
+    rows = itertools.dropwhile(lambda row: row[0] < header.line, _rows(text, separator, path, strict=True))
     columns = [column_name(cell) for cell in next(rows)[1]]
     if twice := next((name for name in columns if name and columns.count(name) > 1), None):
-        raise Place(path, line=-header_line).error(f"the column {twice!r} appears twice. Remove or rename one.")
+        raise Place(path, line=header.line).error(f"the column {twice!r} appears twice. Remove or rename one.")
 
     table = Table([name for name in columns if name], [], separator)
     width = max(place for place, name in enumerate(columns, 1) if name)  # a header may end in separators
@@ -59,6 +82,13 @@ def read_table(path: Path, required: Sequence[Sequence[str]]) -> Table:
                 (line, {name: _trimmed(cell) for name, cell in zip(columns, cells, strict=False) if name})
             )
     return table
+
+
+def _without_spaces_after_quotes(text: str, separator: str) -> str:
+    """Python's strict reader refuses a space after a closing quote."""
+    spaces = " " if separator == "\t" else " \t"
+    quoted_cell = rf'(?<![^\n{separator}])( *+"(?:[^"]++|"")*+")[{spaces}]*'
+    return re.sub(quoted_cell, r"\1", text) if '"' in text else text
 
 
 def _trimmed(cell: str) -> str:

@@ -96,7 +96,7 @@ class Judging:
         if (replies := wording.read_replies(answer.value, items)) is None:
             raise Fault(
                 "unusable_reply",
-                "it didn't follow the schema. Choose a judge `model` that can",
+                "it didn't follow the schema. Choose a judge `model` that can follow one.",
                 cost_usd=answer.cost_usd,
             )
         call = JudgeCall(

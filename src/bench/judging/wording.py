@@ -25,7 +25,13 @@ class Reply(NamedTuple):
 
 def _named(items: Sequence[Item]) -> dict[str, Item]:
     """By what the schema calls each. Only bench's own names have a dot, so these can't clash with the user's."""
-    return {f"{item.kind.prefix}{n}" if item.kind.prefix else item.name: item for n, item in enumerate(items, 1)}
+    return {_property_name(item, number): item for number, item in enumerate(items, 1)}
+
+
+def _property_name(item: Item, number: int) -> str:
+    if item.kind.prefix:
+        return f"{item.kind.prefix}{number}"
+    return item.name if item.name.isascii() else f"score.{number}"  # the API takes only ASCII
 
 
 def question(
@@ -55,7 +61,8 @@ def question(
 def _described(item: Item) -> str:
     if item.kind.prefix:
         return _data(item.text)
-    return item.text + (f" (From {item.scale[0]} to {item.scale[1]}.)" if item.scale and item.kind is not AXES else "")
+    text = item.text if item.name.isascii() else f"({item.name}) {item.text}"
+    return text + (f" (From {item.scale[0]} to {item.scale[1]}.)" if item.scale and item.kind is not AXES else "")
 
 
 def _data(value: Any) -> str:

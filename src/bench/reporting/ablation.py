@@ -13,10 +13,12 @@ from rich.console import Console
 from bench.analysis.ablation_summary import AblationSummary, RuleEffect
 from bench.experiment.model import Experiment
 from bench.experiment.rules import LINE
-from bench.reporting import grids, markdown, sentences
+from bench.reporting import figures, grids, markdown, sentences
+from bench.reporting.ablation_sentences import findings, next_step, what_was_tested
 from bench.reporting.html import templates
-from bench.reporting.terminal import line, table
-from bench.words import count, excerpt, listing, number, short_path
+from bench.reporting.terminal import explain, line, table
+from bench.reporting.terms import terms_in
+from bench.words import excerpt, listing, number, short_path
 
 
 @dataclass(frozen=True)
@@ -49,99 +51,56 @@ def _patchable(path: str) -> str:
     return path if (short := short_path(path)).startswith("~") else short
 
 
-def answer(summary: AblationSummary) -> Iterator[tuple[str, str]]:
-    """Each a claim and its detail."""
-    screened = [rule for rule in summary.rules if rule.comparisons]
-    matter = [rule for rule in screened if any(c.is_real for c in rule.comparisons)]
-    effects = [
-        f"“{excerpt(rule.title, 50)}” "
-        + listing(
-            f"{number(c.difference, signed=True)} {summary.metrics[c.metric].label}"
-            for c in rule.comparisons
-            if c.is_real
-        )
-        for rule in matter
-    ]
-    have = "has" if len(matter) == 1 else "have"
-    claim = f"{len(matter):,} of {count(len(screened), summary.by)} {have} a measured effect."
-    yield claim, f"{listing(effects, 8, '; ')}." if matter else "That isn't to say that none has one."
-    dropped = [rule for rule in summary.rules if rule.drop]
-    if not (confirmation := summary.confirmation):
-        no_judge = "Without a judge, bench can't tell a needless rule from one that no prompt tested. Add --judge."
-        no_rule = f"No {summary.by} was shown to be both equivalent and kept to without it."
-        yield (
-            "Nothing is proposed for dropping.",
-            no_judge if not summary.is_judged else "" if summary.interim else no_rule,
-        )
-        return
-    saving = f"{count(len(dropped), summary.by)} and about {count(sum(rule.tokens for rule in dropped), 'token')}"
-    figures = "; ".join(
-        f"{summary.metrics[c.metric].label} {number(c.difference, signed=True)} "
-        f"({sentences.interval(c)}, margin {number(c.margin)})"
-        for c in confirmation.comparisons
-    )
-    lapses = {"The agent kept less often to": confirmation.broken_rules, "Not checked": confirmation.unchecked_rules}
-    broken = "".join(
-        f" {what}: {listing(f'“{excerpt(one, 50)}”' for one in some)}." for what, some in lapses.items() if some
-    )
-    claims = {
-        "equivalent": f"The pruned file is recommended: without {saving}, it is equivalent to the whole.",
-        "different": f"The pruned file is not recommended: without {saving} together, the agent behaves differently.",
-        "inconclusive": f"The pruned file is not recommended: dropping {saving} wasn't shown to be harmless.",
-        "unfinished": f"The pruned file, less {saving}, isn't confirmed yet.",
-    }
-    sized = f"{count(confirmation.runs, 'fresh run')}, sized for {confirmation.power:.0%} power"
-    yield claims[confirmation.verdict], f"On {sized}: {figures}.{broken}" if confirmation.runs else ""
-
-
-def method(summary: AblationSummary) -> str:
-    margins = listing(f"{number(summary.margins[name])} in {metric.label}" for name, metric in summary.metrics.items())
-    return (
-        f"Each effect is with the {summary.by} on, less with it off, over {count(summary.screening_runs, 'run')} on "
-        f"{count(summary.prompts, 'prompt')}. Equivalent means within {margins}. Token counts are estimates."
-    )
-
-
-def grid(summary: AblationSummary) -> grids.Grid:
-    label = next(iter(summary.metrics.values())).label
-    return [[summary.by, "tokens", label, "95% interval", "adj. p", "verdict", "proposal"]] + [
-        [
-            excerpt(rule.title, 60),
-            f"{rule.tokens:,}",
-            number(rule.difference, signed=True),
-            sentences.interval(rule.comparisons[0]) if rule.comparisons else "–",
-            sentences.p_value(rule.p_adjusted),
-            rule.verdict,
-            "drop" if rule.drop else f"keep: {rule.why}",
-        ]
-        for rule in summary.rules
-    ]
-
-
-def _files(summary: AblationSummary) -> list[str]:
-    files = [f"{proposed}, in place of {original}" for original, proposed in summary.pruned_files.items()]
-    return [
-        f"Proposed: {listing(files, 10, '; ')}. The changes: {summary.diff_file}. Your own files are untouched."
-    ] * bool(files)
-
-
 def show_ablation(summary: AblationSummary, console: Console) -> None:
     for label, text in sentences.warnings(summary.simulated, summary.interim):
         line(console, f"{label}.", text, "bold yellow")
-    for claim, detail in answer(summary):
-        line(console, claim, detail)
+    line(console, "", what_was_tested(summary))
+    console.print()
+    for claim, details in findings(summary):
+        line(console, claim)
+        for detail in details:
+            line(console, "", f"  {detail}")
+    console.print()
+    line(console, "Next:", next_step(summary))
     console.print(table(grid(summary), labels=1))
-    for text in (method(summary), *_files(summary)):
-        line(console, "", text)
+    line(console, "", method(summary))
+    explain(console, terms_in([grid(summary)]))
     for note in summary.notes:
         line(console, "Note:", note, "yellow")
 
 
 def to_markdown(summary: AblationSummary) -> str:
+    text = markdown.text
     blocks = markdown.opening(summary.name, summary.simulated, sentences.warnings(summary.simulated, summary.interim))
-    blocks += [f"**{markdown.text(claim)}** {markdown.text(detail)}" for claim, detail in answer(summary)]
-    blocks += [markdown.table(grid(summary)), *map(markdown.text, (method(summary), *_files(summary), *summary.notes))]
+    blocks.append(text(what_was_tested(summary)))
+    blocks += [f"**{text(claim)}** {text(' '.join(details))}" for claim, details in findings(summary)]
+    blocks += [f"**Next:** {text(next_step(summary))}", markdown.table(grid(summary)), text(method(summary))]
+    blocks += [markdown.explanations(terms_in([grid(summary)])), *map(text, summary.notes)]
     return "\n\n".join(blocks) + "\n"
+
+
+def method(summary: AblationSummary) -> str:
+    margins = listing(f"{number(summary.margins[name])} in {metric.label}" for name, metric in summary.metrics.items())
+    return (
+        f"Each effect is the mean with the {summary.by} minus the mean without it. The margin is {margins}. "
+        "Token counts are estimates."
+    )
+
+
+def grid(summary: AblationSummary) -> grids.Grid:
+    label = next(iter(summary.metrics.values())).label
+    return [[summary.by, "tokens", label, "95% interval", "adj. p", "verdict", "advice"]] + [
+        [
+            excerpt(rule.title, 60),
+            f"{rule.tokens:,}",
+            figures.change(rule.comparisons[0]) if rule.comparisons else "–",
+            figures.interval(rule.comparisons[0]) if rule.comparisons else "–",
+            figures.p_value(rule.p_adjusted),
+            rule.verdict,
+            "drop" if rule.drop else f"{rule.advice}: {rule.why}",
+        ]
+        for rule in summary.rules
+    ]
 
 
 def _stretches(
@@ -172,10 +131,12 @@ def to_html(summary: AblationSummary, experiment: Experiment) -> str:
         .render(
             summary=summary,
             warnings=sentences.warnings(summary.simulated, summary.interim),
-            answer=list(answer(summary)),
-            files=_files(summary),
+            tested=what_was_tested(summary),
+            findings=findings(summary),
+            next_step=next_step(summary),
+            meanings=terms_in([grid(summary)]),
             method=method(summary),
             documents=list(_stretches(summary, experiment)),
-            proposals=proposals(experiment),
+            proposals=proposals(experiment) if summary.pruned_file else [],
         )
     )

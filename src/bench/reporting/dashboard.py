@@ -1,10 +1,10 @@
 """The dashboard's first page."""
 
-from datetime import date
+from datetime import date, datetime
 
 from markupsafe import Markup
 
-from bench.analysis.dashboard import Dashboard, Series
+from bench.analysis.dashboard import Dashboard, Entry, Series
 from bench.reporting import grids, plots, rankings
 from bench.reporting.html import templates
 from bench.words import count
@@ -22,7 +22,13 @@ def to_html(dashboard: Dashboard) -> str:
     ]
     page = templates().get_template("dashboard.html")
     return page.render(
-        dashboard=dashboard, tops=tops, rankings=rankings, trend=_trend, day=date.fromtimestamp, count=count
+        dashboard=dashboard,
+        tops=tops,
+        rankings=rankings,
+        grids=grids,
+        trend=_trend,
+        day=date.fromtimestamp,
+        count=count,
     )
 
 
@@ -30,7 +36,17 @@ def _trend(series: Series) -> tuple[list[str], Markup] | None:
     """The variants that are drawn, and the chart."""
     if len(entries := series.trend()) < 2:
         return None
-    names = [comparison.variant for comparison in entries[-1].ranked][: len(plots.SERIES)]
-    by_batch = [{comparison.variant: comparison for comparison in entry.ranked} for entry in entries]
-    days = [f"{date.fromtimestamp(entry.created):%d %b}" for entry in entries]
-    return names, plots.over_batches([[found.get(name) for found in by_batch] for name in names], days)
+    names = [comparison.variant for comparison in entries[-1].results][: len(plots.SERIES)]
+    by_batch = [{comparison.variant: comparison for comparison in entry.results} for entry in entries]
+    return names, plots.over_batches([[found.get(name) for found in by_batch] for name in names], _labels(entries))
+
+
+def _labels(entries: list[Entry]) -> list[str]:
+    """Date the batches, as finely as it takes to tell them apart."""
+    moments = [datetime.fromtimestamp(entry.created) for entry in entries]
+    day = "%d %b" if moments[0].year == moments[-1].year else "%d %b %y"
+    for form in (day, f"{day}\n%H:%M", f"{day}\n%H:%M:%S"):
+        labels = [moment.strftime(form) for moment in moments]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{moment:{day}}\n#{number}" for number, moment in enumerate(moments, 1)]

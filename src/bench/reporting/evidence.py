@@ -9,7 +9,7 @@ from typing import Any
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import LoadedSummary, Summary
 from bench.errors import Damaged
-from bench.experiment.changes import differences, parts
+from bench.experiment.changes import differences, kind_of_change, parts
 from bench.experiment.files import Contents, File
 from bench.experiment.keys import around, keys_in_command
 from bench.experiment.model import Experiment, Prompt
@@ -36,7 +36,7 @@ def diffs(experiment: Experiment, baseline: str) -> dict[str, list[Diff]]:
         found[name] = [
             Diff(
                 part,
-                "added" if before is None else "removed" if after is None else "changed",
+                kind_of_change(before, after),
                 _diff_lines(before, after, experiment.contents) if index < MOST_DIFFS else [],
             )
             for index, (part, (before, after)) in enumerate(differences(base, parts(experiment.variants[name])).items())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from bench.analysis.summary import Effect, Summary
-from bench.reporting import grids, judge_grids, rankings, sentences
+from bench.reporting import grids, judge_grids, rankings
 from bench.reporting.grids import Exhibit
 from bench.words import count, listing
 
@@ -40,7 +40,7 @@ def _stopping(summary: Summary) -> Exhibit:
                 f"{threshold:.4f}",
             ]
         )
-    caption = "The p-values and intervals allow for these looks. The table of means is over the prompts that all ran."
+    caption = "The p-values and intervals allow for these looks. A look is a planned check of the results so far."
     return Exhibit("stopping", "Stopping early", rows, 2, caption)
 
 
@@ -57,25 +57,25 @@ def _effects(summary: Summary) -> Exhibit:
 
 
 def _pass_rates(summary: Summary) -> Exhibit:
-    rows = [["metric", "k", *(variant.name for variant in summary.variants)]]
-    for (metric, k), rates in groupby(summary.pass_rates, lambda rate: (rate.metric, rate.k)):
+    rows = [["metric", "k", "prompts", *(variant.name for variant in summary.variants)]]
+    for (metric, k, prompts), rates in groupby(summary.pass_rates, lambda rate: (rate.metric, rate.k, rate.prompts)):
         cells = [f"{rate.pass_at_k:.0%} / {rate.pass_all_k:.0%}" for rate in rates]
-        rows.append([summary.metrics[metric].label, str(k), *cells])
+        rows.append([summary.metrics[metric].label, str(k), f"{prompts:,}", *cells])
     caption = "pass@k / pass^k: the chance that at least one of k runs passes, and that all k do. These aren't tested."
-    return Exhibit("passes", "Passing once, and every time", rows, 2, caption)
+    return Exhibit("passes", "Passing once, and every time", rows, 2, caption, is_minor=True)
 
 
 def _breakdowns(summary: Summary) -> Iterator[Exhibit]:
-    shown = {statement.comparison.metric for statement in sentences.answer(summary).statements}
     for number, (key, some) in enumerate(groupby(summary.breakdowns, lambda one: one.key), 1):
         rows = [
             [summary.metrics[one.metric].label, one.variant, one.value, f"{one.prompts:,}", *grids.finding(one)]
             for one in some
-            if one.metric in shown
+            if one.metric in summary.leading and one.is_tested
         ]
         more = f" {count(len(rows) - MOST_BREAKDOWN_ROWS, 'more row')} are in summary.json." * (
             len(rows) > MOST_BREAKDOWN_ROWS
         )
         caption = f"Exploratory: an effect in one group and none in another doesn't show that the groups differ.{more}"
         grid = [["metric", "variant", key, "prompts", *grids.FINDING], *rows[:MOST_BREAKDOWN_ROWS]]
-        yield Exhibit(f"by-{number}", f"By {key}", grid, 3, caption, is_minor=True, is_exploratory=True)
+        if rows:
+            yield Exhibit(f"by-{number}", f"By {key}", grid, 3, caption, is_minor=True, is_exploratory=True)

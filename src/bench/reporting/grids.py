@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
-from bench.analysis.summary import Comparison, Summary
+from bench.analysis.summary import Comparison, Summary, VariantSummary
 from bench.experiment.catalogue import DRIFT
-from bench.reporting import sentences
-from bench.words import number
+from bench.reporting import figures
+from bench.words import count, number
 
 Grid = list[list[str]]  # the first row is the header
+RUN_COUNTS = {
+    "capped": "cut short by a limit, and scored as it stood.",
+    "missing": "failed or not yet run, and so left out.",
+}
 FINDING = ["difference", "95% interval", "adj. p", "d", "verdict"]
 
 
@@ -22,11 +26,45 @@ class Exhibit(NamedTuple):
 
 
 def shown_metrics(summary: Summary) -> list[str]:
-    """The primary metric first. One that is zero throughout shows only if it has a setpoint."""
+    """List the leading metrics first. One that is zero throughout shows only if it has a setpoint."""
     targets = summary.setpoints.values if summary.setpoints else {}
-    metrics = [name for name in summary.metrics if name in targets or not summary.metrics[name].is_flat]
-    metrics = [name for name in metrics if name == summary.primary or not name.startswith(DRIFT)]
-    return sorted(metrics, key=lambda name: name != summary.primary)
+    others = [name for name in summary.metrics if name in targets or not summary.metrics[name].is_flat]
+    return list(dict.fromkeys([*summary.leading, *(name for name in others if not name.startswith(DRIFT))]))
+
+
+def split_metrics(summary: Summary) -> tuple[list[str], list[str]]:
+    """Separate the metrics to show at once from those that didn't move, which are folded away."""
+    metrics = shown_metrics(summary)
+    if all(comparison.p_value is None for comparison in summary.comparisons):
+        return metrics, []
+    moved = {
+        c.metric for c in summary.comparisons if c.is_real or c.verdict_without_missing or c.verdict_without_capped
+    }
+    shown = {*summary.leading, *moved, *(summary.setpoints.values if summary.setpoints else ())}
+    return [name for name in metrics if name in shown], [name for name in metrics if name not in shown]
+
+
+def shown_variants(summary: Summary) -> list[VariantSummary]:
+    """List the baseline first. Leave out a variant that can't be compared, unless none can."""
+    compared = {comparison.variant for comparison in summary.comparisons if comparison.prompts}
+    shown = [variant for variant in summary.variants if not compared or variant.name in (summary.baseline, *compared)]
+    return sorted(shown, key=lambda variant: variant.name != summary.baseline)
+
+
+def other_baseline(summary: Summary, comparison: Comparison | None) -> str:
+    """Give the baseline's mean on a comparison's own prompts, if that isn't the mean in the table."""
+    if comparison is None or not comparison.prompts:
+        return ""
+    metric = summary.metrics[comparison.metric]
+    baseline = next(variant for variant in summary.variants if variant.name == summary.baseline)
+    own = figures.mean(comparison.baseline_mean, metric)
+    if own == figures.mean(baseline.means[comparison.metric], metric):
+        return ""
+    return f"against {own} on its {count(comparison.prompts, 'prompt')}"
+
+
+def run_count_terms(summary: Summary) -> dict[str, str]:
+    return {term: text for term, text in RUN_COUNTS.items() if any(getattr(one, term) for one in summary.variants)}
 
 
 def drifting_metrics(summary: Summary) -> list[str]:
@@ -46,32 +84,36 @@ def drift(summary: Summary) -> Grid:
     return rows
 
 
-def means(summary: Summary) -> Grid:
+def means(summary: Summary, metrics: list[str]) -> Grid:
     targets = summary.setpoints.values if summary.setpoints else {}
-    rows = [["mean", *(variant.name for variant in summary.variants), *(["setpoint"] if targets else [])]]
-    for metric in shown_metrics(summary):
-        row = [summary.metrics[metric].label]
-        for variant in summary.variants:
+    variants = shown_variants(summary)
+    found = {(c.variant, c.metric): c for c in summary.comparisons}
+    rows = [["mean", *(variant.name for variant in variants), "setpoint"]]
+    for metric in metrics:
+        about = summary.metrics[metric]
+        row = [about.label]
+        for variant in variants:
             distance = variant.setpoint_distance.get(metric)
-            row.append(
-                number(variant.means[metric]) + ("" if distance is None else f" ({number(distance, signed=True)})")
-            )
-        rows.append(row + ([number(targets[metric]) if metric in targets else ""] if targets else []))
-    counts = [f"{variant.runs:,} / {variant.capped:,} / {variant.missing:,}" for variant in summary.variants]
-    return [*rows, ["runs / capped / missing", *counts, *([""] if targets else [])]]
+            asides = ["" if distance is None else number(distance, signed=True)]
+            asides.append(other_baseline(summary, found.get((variant.name, metric))))
+            row.append(figures.mean(variant.means[metric], about) + "".join(f" ({one})" for one in asides if one))
+        rows.append([*row, figures.mean(targets[metric], about) if metric in targets else ""])
+    for field in ("runs", *run_count_terms(summary)):
+        label = "runs" if field == "runs" else f"{field} runs"
+        rows.append([label, *(f"{getattr(variant, field):,}" for variant in variants), ""])
+    return rows if targets else [row[:-1] for row in rows]
 
 
 def comparisons(summary: Summary, metrics: list[str]) -> Grid:
-    return [["metric", "variant", *FINDING]] + [
-        [summary.metrics[c.metric].label, c.variant, *finding(c)] for c in summary.comparisons if c.metric in metrics
-    ]
+    made = [c for metric in metrics for c in summary.comparisons if c.metric == metric and c.is_tested]
+    return [["metric", "variant", *FINDING], *([summary.metrics[c.metric].label, c.variant, *finding(c)] for c in made)]
 
 
 def finding(c: Comparison) -> list[str]:
     return [
-        number(c.difference, signed=True),
-        sentences.interval(c),
-        sentences.p_value(c.p_adjusted),
-        sentences.effect_size(c.cohens_d),
-        sentences.verdict(c) + (", exploratory" if c.exploratory and c.p_value else ""),
+        figures.change(c),
+        figures.interval(c),
+        figures.p_value(c.p_adjusted),
+        figures.effect_size(c.cohens_d),
+        figures.verdict(c) + (", exploratory" if c.exploratory and c.p_value else ""),
     ]

@@ -2,19 +2,21 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from bench import words
 from bench.analysis.batch_scores import Scorer
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT, about
-from bench.reporting import evidence, grids, judge_sentences, plots, sentences
+from bench.reporting import evidence, figures, grids, judge_sentences, plots, sentences
 from bench.reporting.exhibits import exhibits
+from bench.reporting.terms import terms_in
 
 MOST_CHARTS = 12
 WIDEST_D = 4
@@ -31,15 +33,22 @@ def templates(*other_packages: str) -> Environment:
     helpers = [words.number, words.dollars, words.count, words.listing, words.excerpt]
     helpers += [evidence.clipped, evidence.shown_steps, evidence.outcome, judge_sentences.coefficient]
     helpers += [judge_sentences.rate]
-    helpers += [sentences.p_value, sentences.effect_size, sentences.interval, sentences.verdict]
+    helpers += [figures.p_value, figures.effect_size, figures.interval, figures.verdict, figures.change, figures.mean]
+    helpers += [terms_in, code_spans]
     environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.filters["label"] = lambda metric: about(metric).label
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
     return environment
 
 
+def code_spans(text: str) -> Markup:
+    """Escape a sentence, and show what it has in backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
-    metrics, answer = grids.shown_metrics(summary), sentences.answer(summary)
+    answer = sentences.answer(summary)
+    shown, folded = grids.split_metrics(summary)
     ends = [abs(end) for c in summary.comparisons for end in (c.d_low, c.d_high) if end is not None]
     return (
         templates()
@@ -47,8 +56,12 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
         .render(
             summary=summary,
             answer=answer,
-            metrics=metrics,
-            flat=[one.label for name, one in summary.metrics.items() if name not in metrics and DRIFT not in name],
+            shown=shown,
+            folded=folded,
+            variants=grids.shown_variants(summary),
+            flat=[
+                one.label for name, one in summary.metrics.items() if name not in shown + folded and DRIFT not in name
+            ],
             grids=grids,
             sentences=sentences,
             exhibits=list(exhibits(summary)),
@@ -56,7 +69,7 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
             found={(c.variant, c.metric): c for c in summary.comparisons},
             reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
             setpoint_charts=list(_setpoint_charts(summary, table)),
-            difference_charts=list(_difference_charts([statement.comparison for statement in answer.statements])),
+            difference_charts=list(_difference_charts(summary.headline)),
             common=evidence.loaded_by_all(summary),
             experiment=scorer.batch.experiment if scorer else None,
             diffs=evidence.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from bench.analysis.columns import EVEN
 from bench.analysis.judge_summary import Concord, JudgeSummary
 from bench.analysis.summary import Summary
+from bench.reporting.figures import p_value
 from bench.reporting.grids import Exhibit, Grid
 from bench.reporting.judge_sentences import ABOUT_TRUST, coefficient, kappa, rate, trust
-from bench.reporting.sentences import p_value
 from bench.words import count, excerpt, listing
 
 MOST_CRITERIA = 40

@@ -1,17 +1,21 @@
 """summary.md, for a pull request or a chat."""
 
 import re
+from collections.abc import Mapping
 
 from bench.analysis.summary import Summary
 from bench.reporting import grids, sentences
 from bench.reporting.exhibits import exhibits
+from bench.reporting.terms import terms_in
+from bench.words import count
 
 
 def to_markdown(summary: Summary) -> str:
     answer = sentences.answer(summary)
     blocks = opening(summary.name, summary.simulated, answer.warnings)
-    blocks += [f"**{text(statement.claim)}** {text(statement.detail)}" for statement in answer.statements]
-    blocks += [text(answer.closing), text(" ".join(answer.about_judge))]
+    blocks.append(text(" ".join(answer.tested)))
+    blocks += [f"**{text(statement.claim)}** {text(' '.join(statement.details))}" for statement in answer.statements]
+    blocks += [*map(text, answer.remarks), f"**Next:** {text(answer.next_step)}", text(" ".join(answer.about_judge))]
     if answer.further:
         blocks += [
             f"## {answer.further_title}",
@@ -19,14 +23,17 @@ def to_markdown(summary: Summary) -> str:
         ]
     if summary.notes:
         blocks += ["## Read with care", _bullets(summary.notes)]
-    blocks += ["## Variants", table(grids.means(summary))]
+    shown, folded = grids.split_metrics(summary)
+    blocks += ["## Variants", table(grids.means(summary, shown)), explanations(grids.run_count_terms(summary))]
     if summary.setpoints:
-        blocks.append(text(f"In brackets: the distance from {summary.setpoints.name}. {summary.setpoints.note}"))
-    if summary.comparisons:
-        blocks += [
-            f"## Against {text(summary.baseline)}",
-            table(grids.comparisons(summary, grids.shown_metrics(summary))),
-        ]
+        blocks.append(text(f"{sentences.about_setpoints(summary.setpoints)} {summary.setpoints.note}"))
+    comparisons = grids.comparisons(summary, shown)
+    if len(comparisons) > 1:
+        terms = terms_in([grids.comparisons(summary, shown + folded)])
+        blocks += [f"## Against {text(summary.baseline)}", table(comparisons), explanations(terms)]
+    if folded:
+        blocks.append(f"<details><summary>{count(len(folded), 'metric')} with no clear difference</summary>")
+        blocks += [table(grids.means(summary, folded)), table(grids.comparisons(summary, folded)), "</details>"]
     if grids.drifting_metrics(summary):
         blocks += ["## Drift over turns", table(grids.drift(summary)), text(sentences.about_drift(summary))]
     for exhibit in exhibits(summary):
@@ -44,6 +51,10 @@ def opening(name: str, simulated: bool, warnings: list[tuple[str, str]]) -> list
 
 def text(words: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|#&~$])", r"\\\1", " ".join(words.split()))
+
+
+def explanations(terms: Mapping[str, str]) -> str:
+    return "\n".join(f"- *{term}*: {meaning}" for term, meaning in terms.items())
 
 
 def _bullets(items: list[str]) -> str:

@@ -10,7 +10,7 @@ from bench.analysis.forecast import Outlay
 from bench.analysis.outlook import Outlook, Reach, VariantPlan
 from bench.reporting.grids import Grid
 from bench.reporting.terminal import line, table
-from bench.words import count, dollars, duration, listing, number
+from bench.words import count, count_units, dollars, duration, listing, number
 
 
 class Line(NamedTuple):
@@ -97,19 +97,23 @@ def _outlay(outlay: Outlay, noun: str, concurrency: int) -> str:
 
 def _reach(reach: Reach) -> Iterator[str]:
     def sized(effect: float) -> str:
-        return f"{number(effect)} SD" if reach.sd is None else number(effect)
+        if reach.sd is None:
+            return f"{number(effect)} SD"
+        return f"{number(100 * effect)} points" if reach.is_rate else number(effect)
 
-    if reach.smallest_effect is None:
+    size = count_units(reach.prompts, reach.units)
+    if reach.units < 2:
         yield "Nothing about prompts in general: that takes two or more."
+    elif reach.smallest_effect is None:
+        yield f"With {size}, no change in {reach.label} would reliably show."
     else:
         in_sd = f" ({number(reach.smallest_effect / reach.sd)} SD)" if reach.sd else ""
         effect = f"{sized(reach.smallest_effect)}{in_sd} in {reach.label}"
-        yield f"The smallest effect that shows with 80% power is {effect}, over {count(reach.prompts, 'prompt')}."
-    yield (
-        f"An effect of {sized(reach.effect)} takes:"
-        if reach.effect
-        else "--effect gives the size that a smaller one takes."
-    )
+        yield f"With {size}, the smallest effect that shows 4 times in 5 (80% power) is {effect}."
+    if reach.sizes and reach.effect:
+        yield f"An effect of {sized(reach.effect)} takes:"
+    else:
+        yield "Use --effect to see how many prompts a smaller effect needs."
 
 
 def _assumptions(outlook: Outlook) -> Iterator[str]:

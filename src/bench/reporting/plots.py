@@ -80,7 +80,7 @@ def by_turn(curves: Sequence[Sequence[TurnMean]], compacted_after: Sequence[int]
 
 def over_batches(curves: Sequence[Sequence[Comparison | None]], days: Sequence[str]) -> Markup:
     """Each variant's difference from the baseline, with its interval."""
-    figure, axes = _canvas(height=2.2, left=0.13, bottom=0.13)
+    figure, axes = _canvas(height=2.4, left=0.13, bottom=0.2)
     for index, curve in enumerate(curves):
         shift = (index - (len(curves) - 1) / 2) * 0.05
         points = [(place + shift, c) for place, c in enumerate(curve) if c]

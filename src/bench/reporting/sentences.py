@@ -1,187 +1,243 @@
-"""The answer in plain sentences, which every format shares."""
+"""The answer in plain sentences, which every format shares: what was tested, what was found, and what to do next."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from bench.analysis.drift import FEWEST_SEQUENCES
 from bench.analysis.summary import Comparison, Summary
 from bench.experiment.catalogue import DRIFT
+from bench.experiment.model import Setpoints
+from bench.reporting import figures, grids
 from bench.reporting.judge_sentences import about_judge
-from bench.stats.comparison import FEWEST_RUNS_ON_ONE_PROMPT
-from bench.words import count, listing, number
+from bench.reporting.next_step import next_step
+from bench.stats.estimate import MIN_RUNS_ON_ONE_PROMPT
+from bench.words import count, count_units, joined, listing, number
+
+MAX_STATEMENTS = 4
+MAX_DESCRIBED = 4  # variants
 
 
 @dataclass(frozen=True)
 class Statement:
     comparison: Comparison
     claim: str
-    detail: str
+    details: list[str]
 
 
 @dataclass(frozen=True)
 class Answer:
     warnings: list[tuple[str, str]]  # each a label and its explanation
+    tested: list[str]
     statements: list[Statement]
+    remarks: list[str]
+    next_step: str
     further_title: str
     further: dict[str, str]  # by variant
-    closing: str
     about_judge: list[str]
-
-
-def p_value(p: float | None) -> str:
-    return "–" if p is None else "< 0.0001" if p < 0.0001 else f"{p:.2g}" if p < 0.04 or p > 0.06 else f"{p:.4f}"
-
-
-def effect_size(d: float | None) -> str:
-    return "–" if d is None else f"{d:+.2f}".replace("-", "−") if round(d, 2) else "0.00"
-
-
-def interval(comparison: Comparison) -> str:
-    if comparison.ci_low is None or comparison.ci_high is None:
-        return "–"
-    ends = (comparison.ci_low, comparison.ci_high)
-    return " to ".join(number(end, signed=True, beside=max(map(abs, ends))) for end in ends)
-
-
-def verdict(comparison: Comparison) -> str:
-    if comparison.test in ("descriptive", "undecided"):
-        return comparison.test
-    marks = [
-        comparison.outcome,
-        "but small" if comparison.is_real and not comparison.significant else None,
-        "A/A" if comparison.is_aa else None,
-        "too rare" if comparison.is_rare else None,
-        "on this prompt only" if comparison.test == "one prompt" else None,
-        f"depends on {'blinded' if comparison.is_blanked else 'capped'} runs"
-        if comparison.verdict_without_capped
-        else None,
-    ]
-    return ", ".join([comparison.verdict, *filter(None, marks)])
 
 
 def warnings(simulated: bool, interim: str | None, exploratory: str | None = None) -> list[tuple[str, str]]:
     found = {
         "Simulated": simulated and "No model wrote or judged these replies. They prove the set-up, and nothing else.",
-        "Interim": interim and f"{interim}. Stopping on what you see here inflates false findings.",
+        "Interim": interim and f"{interim}. If you stop on what you see here, a false finding is more likely.",
         "Exploratory": exploratory and f"{exploratory}. Confirm any finding on a fresh batch (--new).",
     }
     return [(label, text[0].upper() + text[1:]) for label, text in found.items() if text]
 
 
 def answer(summary: Summary) -> Answer:
-    if summary.primary:
-        leading = [c for c in summary.comparisons if c.metric == summary.primary]
-    else:  # each variant's clearest result
-        by_variant = ([c for c in summary.comparisons if c.variant == v.name] for v in summary.variants)
-        leading = [min(some, key=lambda c: (not c.significant, c.p_value or 2)) for some in by_variant if some]
-    shown = {(c.variant, c.metric) for c in leading}
-    further: dict[str, list[str]] = {}
-    for c in (c for c in summary.comparisons if c.significant and (c.variant, c.metric) not in shown):
-        marks = verdict(c).split(", ")[1:]
-        text = f"{summary.metrics[c.metric].label} {number(c.difference, signed=True)}"
-        further.setdefault(c.variant, []).append(text + (f" ({', '.join(marks)})" if marks else ""))
+    compared = {one.variant for one in summary.comparisons if one.prompts}
+    headline = [one for one in summary.headline if one.variant in compared]
+    if len(headline) > MAX_STATEMENTS:
+        headline.sort(key=_importance)
+    further: dict[str, list[str]] = defaultdict(list)
+    for comparison in summary.comparisons:
+        if comparison.significant and comparison.metric not in summary.leading:
+            text = f"{summary.metrics[comparison.metric].label} {figures.change(comparison)}"
+            marks = ", ".join(figures.qualifiers(comparison))
+            further[comparison.variant].append(f"{text} ({marks})" if marks else text)
+    is_exploratory = summary.primary or summary.exploratory
     return Answer(
         warnings=warnings(summary.simulated, summary.interim, summary.exploratory),
-        statements=[_statement(comparison, summary) for comparison in leading],
-        further_title="Other differences" + (" (exploratory)" if summary.primary or summary.exploratory else ""),
+        tested=_what_was_tested(summary),
+        statements=[statement(comparison, summary) for comparison in headline[:MAX_STATEMENTS]],
+        remarks=[*_in_brief(headline[MAX_STATEMENTS:], summary), *_remarks(summary, compared)],
+        next_step=next_step(summary),
+        further_title="Other differences, to confirm on a fresh batch" if is_exploratory else "Other differences",
         further={variant: listing(found, most=12, separator="; ") + "." for variant, found in further.items()},
-        closing=_closing(summary),
         about_judge=about_judge(summary),
     )
+
+
+def about_setpoints(setpoints: Setpoints) -> str:
+    return f"A setpoint is a target, here from {setpoints.name}. The figures in brackets are distances from it."
 
 
 def about_drift(summary: Summary) -> str:
     assert summary.drift
     sequences = count(summary.drift.sequences, "sequence")
+    slope = "A slope is the change from one turn to the next."
     if summary.drift.descriptive:
-        return (
-            f"A slope is the change from one turn to the next. With {sequences}, fewer than eight, it is descriptive."
-        )
-    return f"A slope is the change from one turn to the next. Slopes are paired by prompt, over {sequences}."
+        return f"{slope} A test needs {FEWEST_SEQUENCES} sequences, and this has {summary.drift.sequences}."
+    return f"{slope} Slopes are paired by prompt, over {sequences}."
 
 
-def _closing(summary: Summary) -> str:
+def _importance(comparison: Comparison) -> tuple[bool, ...]:
+    return (
+        comparison.outcome is None,
+        not comparison.significant,
+        not (comparison.verdict_without_missing or comparison.verdict_without_capped),
+        not comparison.is_real,
+        comparison.p_value is None,
+    )
+
+
+def _what_was_tested(summary: Summary) -> list[str]:
+    others = grids.shown_variants(summary)[1:]
+    subject = summary.baseline
+    if others:
+        subject = f"{joined([variant.name for variant in others])} against the baseline, {summary.baseline},"
+    models = list(dict.fromkeys(model for variant in summary.variants for model in variant.models))
+    with_models = f" with {joined(models)}" if models else ""
+    widest = max((one for one in summary.comparisons if one.prompts), key=lambda one: one.prompts, default=summary)
+    lines = [f"Tested {subject} on {count_units(widest.prompts, widest.units)}{with_models}."]
+    if len(others) <= MAX_DESCRIBED:
+        lines += [f"In {variant.name}: {listing(variant.changes, 3)}." for variant in others if variant.changes]
+    return lines + summary.source_notes
+
+
+def _in_brief(comparisons: list[Comparison], summary: Summary) -> list[str]:
+    """Sum up the comparisons that get no statement of their own, in one line for each verdict."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for one in comparisons:
+        verdict = figures.verdict(one) if one.is_tested else "not comparable"
+        groups[verdict, one.metric].append(f"{one.variant} ({figures.change(one)})" if one.is_real else one.variant)
+    return [
+        f"On {summary.metrics[metric].label}, {verdict}: {listing(names, 12)}."
+        for (verdict, metric), names in groups.items()
+    ]
+
+
+def _remarks(summary: Summary, compared: set[str]) -> list[str]:
     if len(summary.variants) < 2:
-        return "There is only one variant, so there is nothing to compare."
-    if not summary.comparisons:
-        return "No run has finished, so there is nothing to compare."
-    twins = [f"{v.name} is identical to {v.identical_to}" for v in summary.variants if v.identical_to]
-    closing = [f"{listing(twins)}: an A/A test, in which any difference is noise."] if twins else []
-    if (stopping := summary.stopping) and stopping.runs_saved:
-        saved, planned = stopping.runs_saved, stopping.fixed_runs
-        closing.append(f"Stopping early saved {saved:,} of {count(planned, 'run')} ({saved / planned:.0%}).")
+        return ["There is only one variant, so there is nothing to compare."]
+    remarks = []
+    if apart := [one.name for one in summary.variants if one.name not in (summary.baseline, *compared)]:
+        remarks.append(f"Left out, with no prompt that {summary.baseline} also has a score for: {listing(apart)}.")
+    if twins := [f"{one.name} is identical to {one.identical_to}" for one in summary.variants if one.identical_to]:
+        remarks.append(f"{listing(twins)}: an A/A test, in which any difference is noise.")
+    stopping = summary.stopping
+    if stopping and stopping.runs_saved:
+        saved = f"{stopping.runs_saved:,} of {count(stopping.fixed_runs, 'run')}"
+        remarks.append(f"Stopping early saved {saved} ({stopping.runs_saved / stopping.fixed_runs:.0%}).")
     if stopping and stopping.runs_given_up:
-        closing.append(f"The looks went without {count(stopping.runs_given_up, 'run')} that kept failing.")
-    for one in (
-        one for one in summary.effects if one.is_real and len(one.levels) == 2 and not one.verdict_without_capped
-    ):
-        together = f"{number(abs(one.difference or 0))} {one.verdict} than the sum of their effects would make it"
-        pair = " and ".join(one.variant.split(" × "))
-        closing.append(f"{pair} interact: together, {summary.metrics[one.metric].label} is {together}.")
-    if not summary.primary:
-        closing.append("No primary metric was named, so all comparisons share one correction, which costs power.")
-    return " ".join(closing)
+        remarks.append(f"The looks went without {count(stopping.runs_given_up, 'run')} that kept failing.")
+    for effect in summary.effects:
+        if effect.is_real and len(effect.levels) == 2 and not effect.verdict_without_capped:
+            levels = " and ".join(effect.variant.split(" × "))
+            size = f"{figures.size(effect, abs(effect.difference or 0))} {effect.verdict}"
+            label = summary.metrics[effect.metric].label
+            remarks.append(f"{levels} interact: together, {label} is {size} than their separate effects add up to.")
+    return remarks
 
 
-def _statement(c: Comparison, summary: Summary) -> Statement:
-    label, baseline = summary.metrics[c.metric].label, summary.baseline
-    if c.test == "descriptive":
-        slopes = f"{number(c.variant_mean, signed=True)} against {number(c.baseline_mean, signed=True)} a turn"
-        claim = f"{c.variant} against {baseline} on {label} is descriptive only."
-        return Statement(c, claim, f"{slopes} over {count(c.prompts, 'sequence')}; a test needs {FEWEST_SEQUENCES}.")
-    if c.test == "undecided":
-        so_far = f"So far {number(c.variant_mean)} against {number(c.baseline_mean)} over {count(c.prompts, 'prompt')}."
-        return Statement(
-            c, f"{c.variant} against {baseline} is undecided on {label}.", f"{so_far} Only a look decides."
-        )
-    if c.p_value is None:
-        need = (
-            f"One prompt needs at least {FEWEST_RUNS_ON_ONE_PROMPT} runs a side."
-            if c.prompts
-            else "No prompt has a score on both sides."
-        )
-        return Statement(c, f"{c.variant} can't be compared with {baseline} on {label}.", need)
-
-    p = p_value(c.p_adjusted)
-    figures = [f"95% interval {interval(c)}"] if c.ci_low is not None else []
-    figures.append(f"adjusted p {p}" if p.startswith("<") else f"adjusted p = {p}")
-    figures += [f"d = {effect_size(c.cohens_d)}, {c.effect}"] if c.effect else []
-    means = f"{number(c.variant_mean)} against {number(c.baseline_mean)}"
-    detail = [f"{means} over {count(c.prompts, 'prompt')} ({'; '.join(figures)})."]
-    if c.is_real:
-        change = abs(c.difference or 0)
-        share = (
-            f" ({change / c.baseline_mean:.0%})"
-            if c.baseline_mean and c.baseline_mean > 0 and not c.metric.startswith(("judge.", DRIFT))
-            else ""
-        )
-        verb = "raises" if c.verdict == "higher" else "lowers"
-        claim = f"{c.variant} {verb} {label} by {number(change)}{share} against {baseline}"
-        claim += f", which is {c.outcome}" if c.outcome else "" if c.significant else ", too little to matter"
-    elif c.verdict == "equivalent":
-        claim = f"{c.variant} is equivalent to {baseline} on {label}, to within {number(c.margin)}"
-    else:
-        claim = f"{c.variant} against {baseline} is inconclusive on {label}"
-        if c.ci_low is not None and c.ci_high is not None:
-            most = max(-c.ci_low, c.ci_high)
-            is_bounded = not (scale := summary.metrics[c.metric].scale) or most < scale[1] - scale[0]
-            detail.append(
-                f"The difference is at most {number(most)} either way." if is_bounded else "Nothing is ruled out."
-            )
-        if c.prompts_needed:
-            detail.append(f"A fresh batch of about {count(c.prompts_needed, 'prompt')} should settle it.")
-    if summary.stopping and (stop := summary.stopping.stops.get(c.variant)) and stop.look < len(summary.stopping.looks):
-        why = (
-            "; a winner that stops early tends to look larger than it is" if stop.outcome == "real" else " for futility"
-        )
-        detail.append(f"It stopped at look {stop.look} of {len(summary.stopping.looks)}{why}.")
-    if c.test == "one prompt":
-        claim += ", on this prompt only"
-    if c.verdict_without_capped:
-        pairs = "pairs that blinding or a cap cut" if c.is_blanked else "capped and tool-denied pairs"
-        claim += f"; but without the {pairs} it is {c.verdict_without_capped}"
-    if c.is_aa:
+def statement(comparison: Comparison, summary: Summary) -> Statement:
+    if comparison.p_value is None:
+        return _untested(comparison, summary)
+    claim = _claim(comparison, summary)
+    if comparison.test == "one prompt":
+        claim = f"On this prompt only, {claim}"
+    if comparison.verdict_without_capped:
+        runs = "replies that blinding or a limit cut" if comparison.is_blanked else "capped and tool-denied runs"
+        claim += f". But without the {runs}, it is {comparison.verdict_without_capped}"
+    if comparison.is_aa:
         claim = f"A/A test: {claim}"
-        detail.append("The two are identical, so this is a false alarm." if c.is_real else "")
-    if c.is_rare:
-        detail.append("It happened too rarely to compare.")
-    return Statement(c, claim + ".", " ".join(filter(None, detail)))
+    details = [_means(comparison, summary), *_certainty(comparison), *_caveats(comparison, summary)]
+    return Statement(comparison, f"{claim}.", details)
+
+
+def _untested(comparison: Comparison, summary: Summary) -> Statement:
+    label = summary.metrics[comparison.metric].label
+    subject = f"{comparison.variant} against {summary.baseline}"
+    if comparison.test == "descriptive":
+        slopes = (
+            f"{number(comparison.variant_mean, signed=True)} against {number(comparison.baseline_mean, signed=True)}"
+        )
+        sizes = f"A test needs {FEWEST_SEQUENCES} sequences, and this has {comparison.prompts}."
+        return Statement(comparison, f"{subject} on {label} is descriptive only.", [f"{slopes} a turn.", sizes])
+    if comparison.test == "undecided":
+        waiting = "A verdict comes only at the next planned check of the results."
+        return Statement(comparison, f"{subject} is undecided on {label}.", [_means(comparison, summary), waiting])
+    why = f"One prompt needs at least {MIN_RUNS_ON_ONE_PROMPT} runs a side."
+    if comparison.prompts != 1:
+        why = "All its prompts are in one cluster." if comparison.prompts else "No prompt has a score on both sides."
+    return Statement(comparison, f"{comparison.variant} can't be compared with {summary.baseline} on {label}.", [why])
+
+
+def _claim(comparison: Comparison, summary: Summary) -> str:
+    variant = comparison.variant
+    baseline = summary.baseline
+    label = summary.metrics[comparison.metric].label
+    if comparison.verdict == "equivalent":
+        margin = figures.size(comparison, comparison.margin)
+        return f"{variant} is equivalent to {baseline} on {label}: any difference is under {margin}"
+    if not comparison.is_real:
+        return f"{variant} against {baseline} is inconclusive on {label}: the runs can't tell if there is a difference"
+    difference = abs(comparison.difference or 0)
+    size = figures.size(comparison, difference)
+    has_share = comparison.shown_as == "number" and not comparison.metric.startswith(("judge.", DRIFT))
+    if has_share and comparison.baseline_mean and comparison.baseline_mean > 0:
+        size += f" ({difference / comparison.baseline_mean:.0%})"
+    relation = f"is {comparison.outcome} than" if comparison.outcome else "differs from"
+    verb = "raises" if comparison.verdict == "higher" else "lowers"
+    claim = f"{variant} {relation} {baseline}: it {verb} {label} by {size}"
+    return claim if comparison.significant else f"{claim}, which is too little to matter"
+
+
+def _means(comparison: Comparison, summary: Summary) -> str:
+    metric = summary.metrics[comparison.metric]
+    means = f"{figures.mean(comparison.variant_mean, metric)} against {figures.mean(comparison.baseline_mean, metric)}"
+    return f"The mean is {means}, over {count_units(comparison.prompts, comparison.units)}."
+
+
+def _certainty(comparison: Comparison) -> list[str]:
+    lines = []
+    if comparison.ci_low is not None and not comparison.verdict_without_missing:
+        lines.append(f"The true difference is probably {figures.interval(comparison)} (95% interval).")
+    p = figures.p_value(comparison.p_adjusted)
+    if comparison.is_real:
+        lines.append(f"Chance alone would rarely give this (p {p if p.startswith('<') else f'= {p}'}).")
+    elif comparison.verdict_without_missing:
+        lines.append(f"The scored runs alone say “{comparison.verdict_without_missing}”.")
+        lines.append("But some runs are missing, and they could overturn that.")
+    elif comparison.verdict == "inconclusive":
+        lines += _why_inconclusive(comparison)
+    return lines
+
+
+def _why_inconclusive(comparison: Comparison) -> list[str]:
+    """Explain an interval that seems to contradict its verdict."""
+    if comparison.ci_low is None or comparison.ci_high is None or comparison.bounds is None:
+        return []
+    if comparison.ci_low > 0 or comparison.ci_high < 0:
+        return ["Among this many comparisons, chance alone could still give that."]
+    most = max(map(abs, comparison.bounds))
+    if max(-comparison.ci_low, comparison.ci_high) < (comparison.margin or 0) <= most:
+        return [f"With so few prompts, a difference of {figures.size(comparison, most)} isn't ruled out."]
+    return []
+
+
+def _caveats(comparison: Comparison, summary: Summary) -> list[str]:
+    lines = []
+    stop = summary.stopping and summary.stopping.stops.get(comparison.variant)
+    if summary.stopping and stop and stop.look < len(summary.stopping.looks):
+        stopped = f"It stopped at look {stop.look} of {len(summary.stopping.looks)}"
+        if stop.outcome == "real":
+            lines.append(f"{stopped}. A winner that stops early tends to look larger than it is.")
+        else:
+            lines.append(f"{stopped}, since more runs were unlikely to show a difference.")
+    if comparison.is_aa and comparison.is_real:
+        lines.append("The two are identical, so this is a false alarm.")
+    if comparison.is_rare:
+        lines.append("It happened too rarely to compare.")
+    return lines

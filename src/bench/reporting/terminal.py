@@ -1,6 +1,6 @@
 """The verdicts on a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from rich import box
@@ -13,7 +13,8 @@ from bench.analysis.summary import Summary
 from bench.reporting import grids, judge_grids, sentences
 from bench.reporting.exhibits import exhibits
 from bench.reporting.judge_sentences import ABOUT_TRUST
-from bench.words import count, printable
+from bench.reporting.terms import terms_in
+from bench.words import count, listing, printable
 
 MOST_ROWS = 25
 
@@ -23,40 +24,74 @@ def wide_console() -> Console:
 
 
 def line(console: Console, lead: str, rest: str = "", style: str = "bold") -> None:
-    console.print(Text.assemble((printable(lead), style), " " * bool(lead), printable(rest)), soft_wrap=True)
+    console.print(
+        Text.assemble((printable(lead), style), " " if lead and rest else "", printable(rest)), soft_wrap=True
+    )
 
 
 def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
-    answer, say = sentences.answer(summary), partial(line, console)
-    tables = list(exhibits(summary))
+    _show_answer(sentences.answer(summary), console)
+    say = partial(line, console)
+    shown, folded = grids.split_metrics(summary)
+    optional = [exhibit for exhibit in exhibits(summary) if in_full or not exhibit.is_minor]
+    explained: set[str] = set()
+
+    def show_table(grid: grids.Grid, labels: int, caption: str = "") -> None:
+        console.print(table(grid, labels))
+        if caption:
+            say("", caption)
+        new_terms = {term: meaning for term, meaning in terms_in([grid]).items() if term not in explained}
+        explain(console, new_terms)
+        explained.update(new_terms)
+
+    distances = sentences.about_setpoints(summary.setpoints) if summary.setpoints else ""
+    show_table(grids.means(summary, shown), 1, distances)
+    explain(console, grids.run_count_terms(summary))
+    if folded:
+        say("", f"No clear difference in: {listing((summary.metrics[name].label for name in folded), 20)}.")
+    comparisons = grids.comparisons(summary, summary.leading)
+    if len(comparisons) > 1 and not any(exhibit.id == "ranking" for exhibit in optional):
+        show_table(comparisons, 2)
+    if summary.drift and summary.drift.descriptive:
+        say("", f"Drift over turns is descriptive, with {count(summary.drift.sequences, 'sequence')}; see the report.")
+    elif grids.drifting_metrics(summary):
+        show_table(grids.drift(summary), 2, sentences.about_drift(summary))
+    for exhibit in optional:
+        hidden = len(exhibit.grid) - 1 - MOST_ROWS
+        more = f"{hidden:,} more are in the report. " if hidden > 0 else ""
+        show_table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels, more + exhibit.caption)
+    for note in summary.notes:
+        say("Note:", note, "yellow")
+
+
+def _show_answer(answer: sentences.Answer, console: Console) -> None:
+    say = partial(line, console)
     for label, text in answer.warnings:
         say(f"{label}.", text, "bold yellow")
-    for statement in answer.statements:
-        say(statement.claim, statement.detail)
-    for text in filter(None, [answer.closing, " ".join(answer.about_judge)]):
+    for text in answer.tested:
         say("", text)
+    console.print()
+    for statement in answer.statements:
+        say(statement.claim)
+        for detail in statement.details:
+            say("", f"  {detail}")
+    for text in answer.remarks:
+        say("", text)
+    console.print()
+    say("Next:", answer.next_step)
     if answer.further:
         console.print()
         say(f"{answer.further_title}:")
     for variant, text in answer.further.items():
         say(f"  {variant}:", text, "")
-    console.print(table(grids.means(summary), labels=1))
-    if summary.setpoints:
-        say("", f"In brackets: the distance from {summary.setpoints.name}.")
-    if any(c.prompts for c in summary.comparisons) and not any(one.id == "ranking" for one in tables):
-        metrics = [summary.primary] if summary.primary else grids.shown_metrics(summary)
-        console.print(table(grids.comparisons(summary, metrics), labels=2))
-    if summary.drift and summary.drift.descriptive:
-        say("", f"Drift over turns is descriptive, with {count(summary.drift.sequences, 'sequence')}; see the report.")
-    elif grids.drifting_metrics(summary):
-        console.print(table(grids.drift(summary), labels=2))
-        say("", sentences.about_drift(summary))
-    for exhibit in (exhibit for exhibit in tables if in_full or not exhibit.is_minor):
-        console.print(table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels))
-        more = f"{len(exhibit.grid) - 1 - MOST_ROWS:,} more are in the report. " * (len(exhibit.grid) > MOST_ROWS + 1)
-        say("", more + exhibit.caption)
-    for note in summary.notes:
-        say("Note:", note, "yellow")
+    if answer.about_judge:
+        console.print()
+        say("", " ".join(answer.about_judge))
+
+
+def explain(console: Console, terms: Mapping[str, str]) -> None:
+    for term, meaning in terms.items():
+        console.print(Text(f"{term}: {meaning}", "dim"), soft_wrap=True)
 
 
 def show_calibration(concords: Sequence[Concord], console: Console) -> None:
@@ -67,7 +102,7 @@ def show_calibration(concords: Sequence[Concord], console: Console) -> None:
 def table(grid: grids.Grid, labels: int) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(grid[0]):
-        is_text = index < labels or heading in ("verdict", "proposal")
+        is_text = index < labels or heading in ("verdict", "advice")
         made.add_column(Text(printable(heading)), justify="left" if is_text else "right", overflow="fold")
     for row in grid[1:]:
         made.add_row(*(Text(printable(cell)) for cell in row))

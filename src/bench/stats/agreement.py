@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from bench.stats.comparison import ALPHA
+from bench.stats.paired import ALPHA
 
 TRUSTED_KAPPA = 0.4  # the usual lower bound of "moderate" agreement
 FEWEST_PAIRS, MOST_PAIRS = 10, 100_000  # under ten, even the chance of agreeing is a guess

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from scipy import special
 
-from bench.stats.comparison import ALPHA
+from bench.stats.paired import ALPHA
 
 
 def clustered_mean(clusters: Sequence[Sequence[float]]) -> tuple[float, tuple[float, float] | None]:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from bench.stats.comparison import ALPHA
+from bench.stats.paired import ALPHA
 
 LOOKS, FEWEST_PROMPTS = 4, 4
 FUTILE_ABOVE = ((0.75, 0.2), (0.5, 0.5))  # from this fraction on, above this p

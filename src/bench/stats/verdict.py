@@ -8,8 +8,9 @@ from typing import Literal
 
 from statsmodels.stats.multitest import multipletests
 
-from bench.stats.comparison import ALPHA, Estimate
-from bench.stats.power import POWER, prompts_to_detect
+from bench.stats.estimate import Estimate
+from bench.stats.paired import ALPHA
+from bench.stats.power import Sizing
 
 DEFAULT_MARGIN = 0.2  # pooled standard deviations
 
@@ -24,7 +25,6 @@ class Finding:
     margin: float | None
     d: float | None
     d_interval: tuple[float, float] | None
-    prompts_needed: int | None  # for a fresh batch to settle an inconclusive one
 
 
 def effect_label(d: float | None) -> str | None:
@@ -35,16 +35,13 @@ def effect_label(d: float | None) -> str | None:
 
 
 def decide(family: Sequence[tuple[Estimate, float | None]], *, split: bool = False) -> list[Finding]:
-    """Each estimate comes with the user's own margin, if there is one. Holm's correction spans them all.
+    """Give each estimate a verdict, by its margin or else the default one. Holm's correction spans them all.
 
     With `split`, each has an even share of alpha instead, since it was decided without waiting for the others.
     """
     tested = [estimate.p for estimate, _ in family if estimate.p is not None]
     adjusted = iter([min(p * len(family), 1) for p in tested] if split or not tested else _holm(tested))
-    return [
-        _finding(estimate, margin, None if estimate.p is None else next(adjusted), len(tested))
-        for estimate, margin in family
-    ]
+    return [_finding(estimate, margin, None if estimate.p is None else next(adjusted)) for estimate, margin in family]
 
 
 def _holm(p_values: list[float]) -> list[float]:
@@ -55,14 +52,16 @@ def _holm(p_values: list[float]) -> list[float]:
         gc.unfreeze()
 
 
-def _finding(estimate: Estimate, own_margin: float | None, p_adjusted: float | None, tests: int) -> Finding:
-    difference, interval, sd = estimate.difference or 0, estimate.interval, estimate.pooled_sd
-    margin = own_margin or DEFAULT_MARGIN * sd
+def _finding(estimate: Estimate, own_margin: float | None, p_adjusted: float | None) -> Finding:
+    difference = estimate.difference or 0
+    interval = estimate.interval
+    sd = estimate.pooled_sd
+    margin = DEFAULT_MARGIN * sd if own_margin is None else own_margin
     is_real = p_adjusted is not None and p_adjusted < ALPHA
     verdict: Verdict = "inconclusive"
     if is_real:
         verdict = "higher" if difference > 0 else "lower"
-    elif interval and -margin < interval[0] and interval[1] < margin:
+    elif estimate.bounds and max(map(abs, estimate.bounds)) < margin:
         verdict = "equivalent"
     return Finding(
         verdict=verdict,
@@ -71,16 +70,19 @@ def _finding(estimate: Estimate, own_margin: float | None, p_adjusted: float | N
         margin=margin or None,
         d=difference / sd if sd else None,
         d_interval=(interval[0] / sd, interval[1] / sd) if sd and interval else None,
-        prompts_needed=_prompts_needed(estimate, margin, tests) if verdict == "inconclusive" else None,
     )
 
 
-def _prompts_needed(estimate: Estimate, margin: float, tests: int) -> int | None:
-    """Enough to show the observed difference to be real or to lie within the margin, whichever takes fewer."""
-    if estimate.test != "paired t":
+def prompts_needed(estimate: Estimate, margin: float, tests: int) -> int | None:
+    """Size a fresh batch to show the observed difference as real or as within the margin, whichever takes fewer."""
+    if estimate.method not in ("paired t", "paired proportions"):
         return None
+    pairs = estimate.pairs
+    sizing = Sizing(estimate.estimator, estimate.spread, pairs.samples)
     size = abs(estimate.difference or 0)
-    sizes = [prompts_to_detect(size / estimate.spread, ALPHA / tests)] if size else []
-    if size < margin:  # both of the margin's ends must be cleared
-        sizes.append(prompts_to_detect((margin - size) / estimate.spread, ALPHA, (1 + POWER) / 2))
-    return max(min(sizes), len(estimate.prompts) + 1) if sizes else None
+    to_detect = sizing.units_to_detect(size, ALPHA / tests) if size else None
+    for_equivalence = sizing.units_for_equivalence(margin - size) if size < margin else None
+    units = min(filter(None, (to_detect, for_equivalence)), default=None)
+    if units is None:
+        return None
+    return math.ceil(max(units, len(pairs.units) + 1) * len(pairs.prompts) / len(pairs.units))

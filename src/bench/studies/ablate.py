@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from os import PathLike
 
+from bench.analysis.conduct import UNITS_TO_CONFIRM
 from bench.analysis.forecast import judge_outlay, run_outlay
 from bench.experiment.ablation import Scope, outlined, screening_runs, with_rows
 from bench.experiment.markdown import estimated_tokens
 from bench.experiment.model import WHOLE, Experiment
 from bench.running.job import Observer
-from bench.stats.power import MOST_SAMPLES
+from bench.stats.power import MAX_SAMPLES
 from bench.studies.inputs import as_experiment
 from bench.studies.options import Options
 from bench.studies.plan import find_pilot
 from bench.studies.report import Report, report
 from bench.studies.run import run
-from bench.words import count, dollars, excerpt
+from bench.words import count, count_units, dollars, excerpt
 
 CLAUDE_CODES_OWN_TOKENS = 20_000
 
@@ -71,8 +72,14 @@ def size_of(split: Experiment, original: Experiment) -> str:
     )
     fewest = 2 * len(split.prompts)
     then = (
-        f"If any can go, confirming that takes {fewest:,} to {fewest * MOST_SAMPLES:,} more runs."
+        f"If any can go, confirming that takes {fewest:,} to {fewest * MAX_SAMPLES:,} more runs."
         if outlays[1:]
         else "With no judge, nothing will be proposed for dropping."
     )
+    units = len(split.scoring.units(split.prompts))
+    if outlays[1:] and units < (UNITS_TO_CONFIRM or 0):
+        then += (
+            f" With {count_units(len(split.prompts), units)}, bench can find the parts that matter, but can't confirm "
+            f"that any is needless. That takes {UNITS_TO_CONFIRM} or more."
+        )
     return f"Screening {count(len(split.ablation.screened), split.ablation.by)} takes {size}. {then}"

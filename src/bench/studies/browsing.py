@@ -17,7 +17,7 @@ from bench.store.results import folder_of
 from bench.store.spend import Spend
 from bench.studies.calibrate import Calibration
 from bench.studies.inputs import follow_own_file
-from bench.studies.report import Report, kept_report, report
+from bench.studies.report import Report, kept_report, standard_report
 from bench.studies.stamps import READ, state_of
 from bench.studies.status import Status, status_of
 
@@ -149,7 +149,7 @@ class View:
             return self._while_unchanged("kept", (*files, written), lambda: kept_report(self.batch))
         files += tuple(self.batch.experiment.private_paths)
         with REPORTING:
-            return self._while_unchanged("report", (*files, written), lambda: report(self.batch))
+            return self._while_unchanged("report", (*files, written), lambda: standard_report(self.batch))
 
 
 def _row(run: Run, scorer: Scorer) -> Row:

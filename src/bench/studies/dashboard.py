@@ -14,7 +14,7 @@ from bench.store.damage import damaged_runs
 from bench.store.results import all_batches, by_age
 from bench.store.spend import Spend
 from bench.studies.outputs import write_files
-from bench.studies.report import DASHBOARD, report
+from bench.studies.report import DASHBOARD, standard_report
 
 
 def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> Path:
@@ -45,12 +45,13 @@ def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> P
 
 
 def _entry(batch: Batch, pages: dict[str, bytes], observer: Observer, *, with_text: bool) -> Entry:
-    made, name = report(batch, observer=observer), f"batches/{batch.id}.html"
+    made, name = standard_report(batch, observer), f"batches/{batch.id}.html"
     summary = made.summary if isinstance(made.summary, Summary) else None
     if with_text:
-        pages[name] = made.html.read_bytes()
+        pages[name] = _with_link_back(made.page())
     elif summary:
-        pages[name] = report_page(summary := without_text(summary), score_table([])).encode()
+        summary = without_text(summary)
+        pages[name] = _with_link_back(report_page(summary, score_table([])).encode())
     return Entry(
         id=batch.id,
         created=batch.header.created,
@@ -59,3 +60,7 @@ def _entry(batch: Batch, pages: dict[str, bytes], observer: Observer, *, with_te
         report=name if name in pages else None,
         summary=summary,
     )
+
+
+def _with_link_back(page: bytes) -> bytes:
+    return page.replace(b"<body>", b'<body><nav><a href="../index.html">&larr; Dashboard</a></nav>', 1)

@@ -40,7 +40,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], *, is_whole: bool = Fa
 
         # Both versions are listed first, so that a kill midway leaves nothing that looks like the user's.
         _list(folder, written | {name: [digest, *written.get(name, ())] for name, digest in digests.items()})
-        for name in written.keys() - files.keys() if is_whole else ():
+        for name in written.keys() - files.keys() - {".gitignore"} if is_whole else ():
             if _is_one_of(folder / name, written.pop(name)):
                 (folder / name).unlink()
         for name, data in files.items():

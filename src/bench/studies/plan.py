@@ -1,5 +1,6 @@
 """What an experiment would run, load and cost, and what it could detect. Nothing is spent or stored."""
 
+import math
 from collections import Counter
 from contextlib import suppress
 from os import PathLike
@@ -32,7 +33,7 @@ def plan(
     observer = observer or Observer()
     live = as_experiment(experiment, observer)
     measured = find_pilot(live, pilot)
-    reach, variation = reach_of(live, measured, None if effect is None else str(effect))
+    reach = reach_of(live, measured, None if effect is None else str(effect))
     batch, cautions = latest_of(live.name, live.source, simulated=False), []
     slots = planning.plan(live, batch.full_plan if batch else ())
     try:
@@ -55,7 +56,9 @@ def plan(
         runs=len(slots),
         reused=len(slots) - left.total(),
         batch=batch.id if batch else None,
-        looks=look_sizes(reach.prompts) if live.stopping == "sequential" else [],
+        looks=[math.ceil(size * reach.prompts / reach.units) for size in look_sizes(reach.units) if size]
+        if live.stopping == "sequential"
+        else [],
         variants=variants,
         pilot=measured.batch.id if measured else None,
         run_outlay=run_outlay(live, left, {one.name: one.request_tokens for one in variants}, measured),
@@ -68,7 +71,7 @@ def plan(
     )
     if live.isolation == "swap":
         outlook.cautions.append("Swapping runs on your own configuration, which loads on top of what is shown here.")
-    assess(outlook, live, variation, effect_was_given=effect is not None)
+    assess(outlook, live, effect_was_given=effect is not None)
     return outlook
 
 

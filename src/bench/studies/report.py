@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import Literal
 
 from bench.analysis.ablation_summary import AblationSummary
 from bench.analysis.batch_scores import Scorer
+from bench.analysis.csv_layout import Selection
 from bench.analysis.gate import Gate, gate
 from bench.analysis.looks import look_at
 from bench.analysis.screening import Screening
 from bench.analysis.summarise import Question, summarise_batch, summarise_csv
 from bench.analysis.summary import Summary
-from bench.errors import InputError
+from bench.errors import InputError, NoBatch
 from bench.experiment.tables import chosen
 from bench.reporting import ablation
 from bench.reporting.html import to_html
@@ -29,7 +30,7 @@ from bench.studies.outputs import is_free, keep_out_of_git, write_files
 from bench.studies.ownership import own_file_of
 from bench.studies.scoring import checks_made
 from bench.studies.stamps import stamp_of
-from bench.words import listing, slug
+from bench.words import listing, short_path, slug
 
 DASHBOARD, STAMP = "dashboard", ".stamp"
 
@@ -39,10 +40,14 @@ class Report:
     summary: Summary | AblationSummary
     folder: Path
     batch: Batch | None = None
+    unsaved_page: str | None = None  # if the folder keeps a report that was made with options
 
     @property
     def html(self) -> Path:
         return self.folder / "index.html"
+
+    def page(self) -> bytes:
+        return self.html.read_bytes() if self.unsaved_page is None else self.unsaved_page.encode(errors="replace")
 
     def gate(self, *, needs_proof: bool = False) -> Gate:
         """The exit status of --fail-on-regression, or with `needs_proof` of --require-no-harm; and its reason."""
@@ -65,21 +70,50 @@ def report(
     goal: Literal["lower", "higher"] | None = None,
     margin: float | None = None,
     by: Sequence[str] = (),
+    variant: str | None = None,
+    prompt: str | None = None,
+    where: Mapping[str, str | Sequence[str]] | None = None,
     observer: Observer | None = None,
 ) -> Report:
-    """Write reports/<id>/ for a batch, or for a CSV file of scores."""
+    """Write reports/<id>/ for a batch, or for a CSV file of scores.
+
+    For a file, `variant` and `prompt` name its columns, and `where` selects rows by a column's value or values.
+    """
     question = Question(baseline, primary, goal, margin, tuple(by))
+    conditions = [
+        (column, value)
+        for column, values in (where or {}).items()
+        for value in ([values] if isinstance(values, str) else values)
+    ]
+    selection = Selection(variant, prompt, tuple(conditions))
     if source is not None and is_table(Path(source)):
-        summary, table = summarise_csv(Path(source).absolute(), question)
+        summary, table = summarise_csv(Path(source).absolute(), question, selection)
         summary.id = _free_name(summary.id)
         return _written(summary, {"index.html": to_html(summary, table), "summary.md": to_markdown(summary)}, None)
-    batch = find_batch(source)
+    if selection != Selection():
+        raise InputError("--variant, --prompt and --where are for a CSV file. For a batch, use --by.")
+    return _of_batch(find_batch(source), question, observer, may_save=True)
+
+
+def standard_report(batch: Batch, observer: Observer | None = None) -> Report:
+    """Make a batch's report with no options, without replacing one that the user made with some."""
+    try:
+        saved = json.loads((_folder(batch.id) / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        saved = {}
+    may_have_options = "variants" in saved and saved.get("options") != {}
+    return _of_batch(batch, Question(), observer, may_save=not may_have_options)
+
+
+def _of_batch(batch: Batch, question: Question, observer: Observer | None, *, may_save: bool) -> Report:
+    if not batch.finished_keys():
+        raise NoBatch(f"{batch.id} has no finished runs. Make some with `bench resume {short_path(batch.folder)}`.")
     follow_own_file(batch, observer)
     if kept := kept_report(batch, question):
         return kept
     is_checked = checks_made(batch, observer or Observer())
     stamp = stamp_of(batch, question)  # first, so that a run which ends meanwhile shows next time
-    scorer = Scorer(batch, chosen("baseline", baseline, batch.experiment.variants))
+    scorer = Scorer(batch, chosen("baseline", question.baseline, batch.experiment.variants))
     if batch.experiment.ablation:
         made = _of_ablation(scorer, question)
     else:
@@ -87,9 +121,10 @@ def report(
         if any(comparison.prompts for comparison in summary.comparisons):
             with suppress(PermissionError):  # a read-only copy can't be extended either
                 batch.looks.append(look_at(scorer.casebook, summary.primary))
-        made = _written(
-            summary, {"index.html": to_html(summary, table, scorer), "summary.md": to_markdown(summary)}, batch
-        )
+        page = to_html(summary, table, scorer)
+        if not may_save:
+            return Report(summary, _folder(batch.id).absolute(), batch, unsaved_page=page)
+        made = _written(summary, {"index.html": page, "summary.md": to_markdown(summary)}, batch)
     if stamp and is_checked:
         write_files(made.folder, {STAMP: stamp.encode()})
     return made
@@ -111,7 +146,8 @@ def _of_ablation(scorer: Scorer, question: Question) -> Report:
         raise InputError("an ablation's report takes no such option. Give `bench ablate` a --metric instead.")
     summary, experiment = Screening(scorer).summary(), scorer.batch.experiment
     summary.notes += scorer.notes()
-    proposals = ablation.proposals(experiment)
+    is_recommended = summary.confirmation and summary.confirmation.recommended
+    proposals = ablation.proposals(experiment) if is_recommended else []
     files = {proposal.name: proposal.after for proposal in proposals}
     if proposals:
         files["pruned.diff"] = "".join(proposal.diff for proposal in proposals)
@@ -137,5 +173,6 @@ def _written(summary: Summary | AblationSummary, files: dict[str, str], batch: B
     folder = _folder(summary.id).absolute()
     files = {STAMP: "", **files, "summary.json": summary.model_dump_json(indent=2) + "\n"}  # first, to void the old one
     keep_out_of_git(folder)
-    write_files(folder, {name: text.encode(errors="replace") for name, text in files.items()})
+    # Whole, so that a pruned file which is no longer recommended doesn't stay.
+    write_files(folder, {name: text.encode(errors="replace") for name, text in files.items()}, is_whole=True)
     return Report(summary, folder, batch)

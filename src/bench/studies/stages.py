@@ -45,7 +45,8 @@ def refuse_another_question(batch: Batch, experiment: Experiment) -> None:
         meaning = definition(scoring.primary, Questionnaire.of(experiment))
         if (first.primary, first.baseline) != (meaning, scoring.baseline):
             raise InputError(
-                f"the primary metric or the baseline changed after {batch.id}'s first look. Put it back, or use --new."
+                f"the primary metric, the clusters or the baseline changed after {batch.id}'s first look. "
+                "Put it back, or use --new."
             )
 
 
@@ -74,7 +75,7 @@ def _look(batch: Batch, missing: list[str], observer: Observer) -> bool:
         return False
     assert scoring.primary
     scorer = Scorer(batch)
-    columns = Columns(score_table(scores for _, scores in scorer), scoring.baseline, Aims.of(scoring))
+    columns = Columns(score_table(scores for _, scores in scorer), scoring.baseline, Aims.of(scoring), scorer.started())
     scorer.require_every_score()
     if needs_judge(batch.experiment) and scoring.primary not in columns.metrics and scorer.casebook.judges:
         raise Stopped(

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from bench.analysis.summary import Summary
 from bench.errors import InputError
-from bench.reporting import sentences
+from bench.reporting import ablation_sentences, sentences
 from bench.store.results import all_batches, by_age
 from bench.studies import background, starters
 from bench.studies.browsing import View
@@ -16,7 +16,7 @@ from bench.studies.init import write_first_experiment
 from bench.studies.project import experiment_files, inside_project
 from bench.studies.report import Report
 from bench.web.visit import Visit
-from bench.words import count, short_path
+from bench.words import short_path
 
 BATCHES_ON_A_PAGE = 20
 
@@ -62,14 +62,14 @@ def _claims(report: Report | None) -> list[tuple[str, str]] | None:
     """Each with its tone."""
     if report is None:
         return None
-    if not isinstance(summary := report.summary, Summary):
-        return [
-            (f"{count(sum(rule.drop for rule in summary.rules), 'part')} of {len(summary.rules)} may be needless.", "")
-        ]
+    summary = report.summary
+    if not isinstance(summary, Summary):
+        return [(claim, "") for claim, _ in ablation_sentences.findings(summary)]
     answer = sentences.answer(summary)
     claims = [(one.claim, one.comparison.outcome or "real" * one.comparison.significant) for one in answer.statements]
     cautions = [(f"{label}: {why}", "") for label, why in answer.warnings if label != "Simulated"]
-    return cautions + sorted(claims, key=lambda claim: not claim[1]) or [(answer.closing, "")]
+    remarks = [(remark, "") for remark in answer.remarks]
+    return cautions + sorted(claims, key=lambda claim: not claim[1]) + remarks
 
 
 def create(visit: Visit) -> Response:

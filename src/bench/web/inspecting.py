@@ -80,4 +80,4 @@ def report(visit: Visit) -> Response:
         made = view.report()
         assert made
         bar = visit.html("back.html", batch=view.batch).encode()
-        return HTMLResponse(made.html.read_bytes().replace(b"<body>", b"<body>" + bar, 1))
+        return HTMLResponse(made.page().replace(b"<body>", b"<body>" + bar, 1))

@@ -14,6 +14,7 @@ from bench.exchange.mining.history import Exchange, Filter, History
 from bench.exchange.mining.redaction import redact
 from bench.exchange.mining.replay import can_follow, needs_repository, why_not_replayable
 from bench.exchange.mining.variety import Candidate, Picker, words_of
+from bench.experiment.files import fingerprint
 
 MOST_TURNS = 10
 Entry = dict[str, Any]  # a prompt as a prompts file has it
@@ -113,6 +114,8 @@ def _entry(candidate: Candidate, funnel: Funnel) -> Entry:
         turns.append(text)
         funnel.secrets += secrets
     entry: Entry = {"id": candidate.id, "input": turns if len(turns) > 1 else turns[0]}
+    if first.session:
+        entry["cluster"] = f"session-{fingerprint(first.session)[:8]}"
     metadata = {"project": Path(first.project).name, "kind": candidate.kind, "length": candidate.length}
     if candidate.commit:
         entry["workspace"] = {"path": first.project, "revision": candidate.commit.id}

@@ -211,6 +211,7 @@ class PromptSpec(Spec):
     id: Name | None = None
     input: Many[Words] = Field(min_length=1)
     task: Words | None = None
+    cluster: Name | None = None
     workspace: WorkspaceSpec | None = None
     files: dict[str, Source | None] = {}
     setup: Words | None = None

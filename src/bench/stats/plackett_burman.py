@@ -2,14 +2,15 @@
 
 import math
 import random
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.stats.comparison import Estimate, Scores, estimate
+from bench.stats.paired import Scores, sum_of_squares
 
 Switches = NDArray[np.bool_]  # a row for each run, and a column for each rule: whether it is on
 
@@ -50,23 +51,20 @@ def design(rules: int, rng: random.Random) -> Switches:
 
 
 @dataclass(frozen=True)
-class Screened:
-    estimates: list[Estimate]  # each rule's: on, less off
-    sd: float  # of runs under one configuration; with the rules' effects left in, one large effect would widen margins
-    noise: float  # the variance between runs of one prompt, likewise
+class Residual:
+    """How runs vary once the rules' effects are taken out. Left in, one large effect would widen every margin."""
+
+    sd: float  # of runs under one configuration
+    noise: float  # the variance between runs of one prompt
 
 
-def screen(scores: Scores, switches: Switches, *, counted: bool = False) -> Screened:
-    prompts, values = scores.prompts, scores.values
-    estimates = [
-        estimate(Scores(prompts[~on], values[~on]), Scores(prompts[on], values[on]), counted=counted)
-        for on in switches.T
-    ]
-    if not len(values):
-        return Screened(estimates, 0, 0)
-    rest = values - switches @ np.array([one.difference or 0 for one in estimates])
-    sd = math.sqrt(float(((rest - rest.mean()) ** 2).sum()) / max(len(rest) - 1 - len(estimates), 1))
-    sd = sd if sd > 1e-12 * float(np.abs(values).max()) else 0
-    freedom = len(rest) - len(np.unique(prompts))
-    noise = (Scores(prompts, rest).noise() or 0) * freedom / max(freedom - len(estimates), 1)
-    return Screened([replace(one, pooled_sd=sd) for one in estimates], sd, noise)
+def residual(scores: Scores, switches: Switches, effects: Sequence[float]) -> Residual:
+    if not len(scores.values):
+        return Residual(0, 0)
+    rest = scores.values - switches @ np.array(effects)
+    sd = math.sqrt(sum_of_squares(rest) / max(len(rest) - 1 - len(effects), 1))
+    if sd <= 1e-12 * float(np.abs(scores.values).max()):
+        sd = 0
+    freedom = len(rest) - len(np.unique(scores.prompts))
+    noise = (Scores(scores.prompts, rest).noise() or 0) * freedom / max(freedom - len(effects), 1)
+    return Residual(sd, noise)
