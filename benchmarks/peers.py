@@ -12,8 +12,8 @@ from pathlib import Path
 
 from rig import MODEL, timed
 
-from bench.agents.access import KEYS
 from bench.agents.claude_code.files import executable
+from bench.agents.credentials import KEYS
 
 VARIANTS = 4
 INSPECT_TASK = """

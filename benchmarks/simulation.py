@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special, stats
 
-from bench.analysis.aims import Aims
-from bench.analysis.columns import Column, Units
-from bench.analysis.contrast import Contrast
-from bench.analysis.family import compare_family
-from bench.analysis.rule_contrasts import screen
-from bench.experiment.catalogue import About
+from bench.analysis.inference.contrast import Contrast
+from bench.analysis.inference.family import compare_family
+from bench.analysis.scores.arrays import MetricScores, Units
+from bench.analysis.scores.goals import MetricGoals
+from bench.designs.ablation.contrasts import screen
+from bench.experiment.metric_info import MetricInfo
 from bench.stats.paired import Scores
 from bench.stats.plackett_burman import design
 
@@ -24,13 +24,13 @@ SHAPES = {
     "1 to 5": lambda z: np.clip(np.round(3.6 + z), 1, 5),
     "pass/fail": lambda z: (z > -0.3).astype(float),
 }
-AIMS = Aims(
+AIMS = MetricGoals(
     known={
-        "normal": About("normal", counted=False),
-        "cost": About("cost", "lower", counted=False, is_spend=True),
-        "count": About("count"),
-        "1 to 5": About("1 to 5", "higher", scale=(1, 5)),
-        "pass/fail": About("pass/fail", "higher", scale=(0, 1)),
+        "normal": MetricInfo("normal", counted=False),
+        "cost": MetricInfo("cost", "lower", counted=False, is_spend=True),
+        "count": MetricInfo("count"),
+        "1 to 5": MetricInfo("1 to 5", "higher", scale=(1, 5)),
+        "pass/fail": MetricInfo("pass/fail", "higher", scale=(0, 1)),
     }
 )
 PROMPT, INTERACTION, NOISE = np.sqrt([0.6, 0.15, 0.25])
@@ -53,7 +53,7 @@ def scores_of(runs):
 
 def contrasts_of(runs, shape, clusters=None):
     units = Units(map(str, range(runs.shape[1])), clusters or {})
-    column = Column(shape, AIMS.about(shape), dict(enumerate(map(scores_of, runs))), units)
+    column = MetricScores(shape, AIMS.info(shape), dict(enumerate(map(scores_of, runs))), units)
     return [Contrast.between(str(variant), column, [0], [variant]) for variant in range(1, len(runs))]
 
 
@@ -88,7 +88,7 @@ def screening(rng, effects, prompts, shape="normal", synergy=0.0, uneven=False):
     z += synergy * (switches[:, 0] == switches[:, 1])
     z += INTERACTION * (rng.normal(size=(prompts, 2))[codes, 1 * switches[:, 0]] if uneven else rng.normal(size=len(z)))
     units = Units(map(str, range(prompts)), {})
-    column = Column(shape, AIMS.about(shape), {"screening": Scores(codes, SHAPES[shape](z))}, units)
+    column = MetricScores(shape, AIMS.info(shape), {"screening": Scores(codes, SHAPES[shape](z))}, units)
     return screen(column, switches, switches[:0], AIMS)
 
 

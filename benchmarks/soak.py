@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 from rig import BENCH, rig, write_experiment
 
-from bench.agents.rehearsal import Endpoint
+from bench.agents.simulated.server import SimulatedServer
 from bench.store.results import find_batch
 
 PROMPTS, VARIANTS, AT_ONCE = 6, 2, 4
@@ -33,7 +33,7 @@ WAYS = [
 FAULTS = ("user's files changed", "run files lost or changed", "finished work repeated", "orphans", "wrong totals")
 
 
-class Counting(Endpoint):
+class Counting(SimulatedServer):
     def __init__(self):
         super().__init__()
         self.calls = []

@@ -17,15 +17,15 @@ import inputs
 import peers
 from rig import BENCH, MODEL, rig, timed, write_experiment
 
-from bench.agents.rehearsal import Endpoint, encode
-from bench.agents.sandbox import why_no_sandbox
+from bench.agents.host.sandbox import why_no_sandbox
+from bench.agents.simulated.server import SimulatedServer, encode
 from bench.store.results import find_batch
 
 MESSAGES = {"kind": "messages", "model": MODEL}
 ROUNDS = 5
 
 
-class Adjustable(Endpoint):
+class Adjustable(SimulatedServer):
     latency, paragraphs, calls = 0, 0, 0
 
     def answer(self, exchange, request):
@@ -126,8 +126,14 @@ def each_command(file):
 
 
 def each_page(batch):
-    slot = batch.plan[-1]
-    tabs = ("", "/runs", "/runs?search=step+explanation&page=9", f"/run?key={slot.key}", f"/prompt?id={slot.prompt}")
+    planned_run = batch.plan[-1]
+    tabs = (
+        "",
+        "/runs",
+        "/runs?search=step+explanation&page=9",
+        f"/run?key={planned_run.key}",
+        f"/prompt?id={planned_run.prompt}",
+    )
     paths = ["", *(f"batches/{batch.id}{tab}" for tab in (*tabs, "/report", "/rank", "/agreement"))]
     command = [BENCH, "serve", "--port=0", "--no-open"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import special
 from simulation import AIMS, PROMPT, SHAPES, WITHIN_A_PROMPT, compared, screened, screening, simulate, stopped_early
 
-from bench.analysis.csv_layout import Selection
-from bench.analysis.csv_scores import read_scores
-from bench.analysis.table import score_table
+from bench.analysis.scores.csv_layout import Selection
+from bench.analysis.scores.from_csv import read_scores
+from bench.analysis.scores.table import score_table
 from bench.stats.estimators import PairedT
 from bench.stats.paired import ALPHA
 from bench.stats.plackett_burman import rows_for
@@ -92,7 +92,7 @@ def rare_lapses(rng, trials, shape, share, prompts, samples):
     """Return the rate of false "equivalent" when all prompts tie, but for a `share` that lose one whole step."""
 
     def draw():
-        runs = np.full((2, prompts, samples), float(AIMS.about(shape).scale[1]))
+        runs = np.full((2, prompts, samples), float(AIMS.info(shape).scale[1]))
         runs[1, rng.random(prompts) < share] -= 1
         return runs
 
@@ -175,7 +175,7 @@ def real_pairs(path, selection, wanted):
     scores = read_scores(path, selection)
     table = score_table(scores.runs)
     for metric, rows in table[table["metric"].isin(wanted or table["metric"])].groupby("metric", sort=False):
-        is_spend = scores.aims.about(metric).is_spend
+        is_spend = scores.metric_goals.info(metric).is_spend
         shape = "pass/fail" if rows["value"].isin((0, 1)).all() else "cost" if is_spend else "normal"
         wide = rows.pivot_table(index="prompt", columns=["variant", "sample"], values="value")
         for variants in combinations(rows["variant"].unique(), 2):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from bench.cli.commands import app
-from bench.experiment.schema.for_editors import json_schema
+from bench.experiment.schema.json_schema import json_schema
 
 
 def help_of(*command):

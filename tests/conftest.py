@@ -63,5 +63,5 @@ def subscription(api, monkeypatch):
 
 @pytest.fixture
 def quick_backoff(monkeypatch):
-    monkeypatch.setattr("bench.running.backoff.FIRST_DELAY", 0.01)
-    monkeypatch.setattr("bench.running.pool.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("bench.running.pool.backoff.FIRST_DELAY", 0.01)
+    monkeypatch.setattr("bench.running.pool.pool.POLL_SECONDS", 0.01)

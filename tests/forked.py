@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from subprocess import PIPE
 
 LIBRARIES = ["anthropic", "claude_agent_sdk", "distributed", "jinja2", "matplotlib.figure", "pandas", "scipy.stats"]
-OWN = ["bench.cli", "bench.studies.run", "bench.studies.report", "bench.studies.judge", "bench.web.app"]
+OWN = ["bench.cli", "bench.workflows.run", "bench.workflows.report", "bench.workflows.judge", "bench.web.app"]
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([*LIBRARIES, *OWN, "pytest"])
 multiprocessing.util.get_temp_dir()  # for the server's socket: made now, since each test removes its own TMPDIR

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from bench.agents.rehearsal import Endpoint, Exchange
+from bench.agents.simulated.server import RequestHandler, SimulatedServer
 
 # What every reply reports. 20 of the 30 output tokens are thinking, and 400 of the 1000 input tokens are cached.
 GEMINI_USAGE = {
@@ -22,7 +22,7 @@ OPENAI_USAGE = {
 }
 
 
-class Call(Exchange):
+class Call(RequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.answer(self, json.loads(body))
@@ -36,7 +36,7 @@ class Call(Exchange):
         self.close_connection = True
 
 
-class ScriptedApi(Endpoint):
+class ScriptedApi(SimulatedServer):
     """Gives the `replies` in order, and then starts again.
 
     A reply is a text, a tool call from `support.tool`, or a function that writes to the connection itself.

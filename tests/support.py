@@ -15,10 +15,10 @@ import pytest
 import yaml
 from forked import Forked
 
-from bench.agents.rehearsal import Endpoint, encode
-from bench.agents.sandbox import why_no_sandbox
-from bench.agents.simulated_model import reply_to
-from bench.studies import background
+from bench.agents.host.sandbox import why_no_sandbox
+from bench.agents.simulated.model import reply_to
+from bench.agents.simulated.server import SimulatedServer, encode
+from bench.web.state import background
 
 KEY = "sk-ant-test-0123456789abcdef"
 CLAUDE = {"model": "claude-sonnet-5", "tools": []}  # with no shell there is no sandbox to start
@@ -63,7 +63,7 @@ class Request(dict):
         return [block for block in self.user_blocks if block["type"] == "tool_result"]
 
 
-class Api(Endpoint):
+class Api(SimulatedServer):
     """The rehearsal endpoint, with a script: a function from a request to a text, a block, a list of blocks,
     a function that writes to the connection itself, or None for the simulated model's own reply."""
 
@@ -274,6 +274,6 @@ def find_chromium():
     return found
 
 
-class Heard(background.Heard):
+class Heard(background.RecordingObserver):
     def __contains__(self, words):
         return any(words in line for line in self.lines)

@@ -12,12 +12,13 @@ from support import write
 from typer.main import get_command
 
 from bench.cli.commands import app
-from bench.experiment.catalogue import AXES, METRICS
-from bench.experiment.document import read_document
+from bench.content.yaml_reader import read_document
+from bench.experiment.builtins import AXES
+from bench.experiment.metric_info import METRICS
 from bench.experiment.schema import experiment as schema
-from bench.experiment.schema.for_editors import json_schema
+from bench.experiment.schema.json_schema import json_schema
 from bench.experiment.schema.judge import JudgeSpec, RubricSpec
-from bench.running.policy import POLICIES
+from bench.running.pool.fault_policy import POLICIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}

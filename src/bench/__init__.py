@@ -10,27 +10,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.errors import BenchError, InputError, Stopped
-    from bench.running.job import Observer
-    from bench.studies.ablate import ablate
-    from bench.studies.calibrate import calibrate
-    from bench.studies.check import check
-    from bench.studies.dashboard import dashboard
-    from bench.studies.export import export
-    from bench.studies.importing import import_files
-    from bench.studies.inputs import load
-    from bench.studies.judge import judge
-    from bench.studies.mine import mine_prompts, mine_setpoints
-    from bench.studies.options import Options
-    from bench.studies.plan import plan
-    from bench.studies.report import report
-    from bench.studies.run import resume, run
-    from bench.studies.scoring import scores
+    from bench.progress import Observer
+    from bench.store.records import Run
+    from bench.workflows.ablate import ablate
+    from bench.workflows.calibrate import calibrate
+    from bench.workflows.check import check
+    from bench.workflows.dashboard import dashboard
+    from bench.workflows.export import export
+    from bench.workflows.importing import import_files
+    from bench.workflows.judge import judge
+    from bench.workflows.mine import mine_prompts, mine_setpoints
+    from bench.workflows.plan import plan
+    from bench.workflows.report import report
+    from bench.workflows.run import resume, run
+    from bench.workflows.scores import scores
+    from bench.workflows.support.inputs import load
+    from bench.workflows.support.options import Options
 
 __all__ = [
     "BenchError",
     "InputError",
     "Observer",
     "Options",
+    "Run",
     "Stopped",
     "ablate",
     "calibrate",
@@ -51,21 +53,22 @@ __all__ = [
 
 _HOMES = {
     "errors": ("BenchError", "InputError", "Stopped"),
-    "running.job": ("Observer",),
-    "studies.ablate": ("ablate",),
-    "studies.calibrate": ("calibrate",),
-    "studies.check": ("check",),
-    "studies.dashboard": ("dashboard",),
-    "studies.export": ("export",),
-    "studies.importing": ("import_files",),
-    "studies.inputs": ("load",),
-    "studies.judge": ("judge",),
-    "studies.mine": ("mine_prompts", "mine_setpoints"),
-    "studies.plan": ("plan",),
-    "studies.report": ("report",),
-    "studies.scoring": ("scores",),
-    "studies.options": ("Options",),
-    "studies.run": ("resume", "run"),
+    "store.records": ("Run",),
+    "progress": ("Observer",),
+    "workflows.ablate": ("ablate",),
+    "workflows.calibrate": ("calibrate",),
+    "workflows.check": ("check",),
+    "workflows.dashboard": ("dashboard",),
+    "workflows.export": ("export",),
+    "workflows.importing": ("import_files",),
+    "workflows.support.inputs": ("load",),
+    "workflows.judge": ("judge",),
+    "workflows.mine": ("mine_prompts", "mine_setpoints"),
+    "workflows.plan": ("plan",),
+    "workflows.report": ("report",),
+    "workflows.scores": ("scores",),
+    "workflows.support.options": ("Options",),
+    "workflows.run": ("resume", "run"),
 }
 
 

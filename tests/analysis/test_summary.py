@@ -10,7 +10,7 @@ import pytest
 from support import MESSAGES, TWO, cli, error, experiment, stopping, write
 
 import bench
-from bench.reporting.sentences import answer
+from bench.reporting.sections.verdicts import answer
 
 BASE = {"agent": MESSAGES, "variants": TWO, "prompts": 8, "primary": "words_per_turn"}
 
@@ -107,7 +107,7 @@ def test_clusters_run_together_count_once_and_survive_an_export():
     cli("export", "-o", "scores.csv")
     exported = bench.report("scores.csv", primary="words_per_turn").summary.comparisons[0]
 
-    assert len(list(groupby(int(slot.prompt[1]) % 4 for slot in batch.plan))) == 4
+    assert len(list(groupby(int(planned_run.prompt[1]) % 4 for planned_run in batch.plan))) == 4
     assert (found.prompts, found.units, exported.units) == (8, 4, 4)
     assert found.p_value == pytest.approx(exported.p_value)
     assert "clusters" in summary_of().exploratory

@@ -57,7 +57,7 @@ def test_a_revisions_imports_never_come_from_the_working_tree():
         "old": {"claude_md": {"path": "shop/CLAUDE.md", "revision": "main"}},
         "new": {"claude_md": "shop/CLAUDE.md"},
     }
-    assert bench.load(experiment(variants=variants)).twins() == {"new": "old"}
+    assert bench.load(experiment(variants=variants)).identical_variants() == {"new": "old"}
     write({"shop/a.md": "NEW", "shop/shared/b.md": "NEW"})
     loaded = bench.load("experiment.yaml")
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support import WITH_TOOLS, commit, experiment, text, tool, write
 
 import bench
-from bench.experiment.config_paths import redirected, redirects_for
-from bench.experiment.files import Contents
+from bench.content.files import BlobStore
 from bench.experiment.project_config import reachable
+from bench.instructions.config_paths import redirected, redirects_for
 
 PROJECT = {
     "CLAUDE.md": "# Root\nOWN-root\n@docs/guide.md\n",
@@ -102,7 +102,7 @@ NAMES = st.sampled_from(["a", "b", "a/b", "b/a", "a/b/c", "../a", "."])
 
 @given(links=st.dictionaries(NAMES.filter(lambda name: "." not in name), NAMES), imported=NAMES)
 def test_links_and_imports_that_go_round_come_to_an_end(links, imported):
-    contents = Contents()
+    contents = BlobStore()
     tree = {name: contents.add_text(target)._replace(kind="link") for name, target in links.items()}
     tree["CLAUDE.md"] = contents.add_text(f"@{imported}/x.md @CLAUDE.md")
 

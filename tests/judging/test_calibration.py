@@ -10,7 +10,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from support import MESSAGES, cli, experiment, start, text, write
 
 import bench
-from bench.analysis.reliability import latest_labels
+from bench.analysis.judge.agreement import latest_labels
 from bench.stats.agreement import agreement, rank_correlation, wilson
 
 VARIANTS = {"okapi-variant": {}, "zebra-variant": {"user_claude_md": text("Be brief.")}}

@@ -16,7 +16,7 @@ from support import (
 )
 
 import bench
-from bench.experiment.catalogue import AXES
+from bench.experiment.builtins import AXES
 from bench.judging.blinding import MAX_CHARACTERS
 
 RULES = "# House style\n\n- Always sign off as the Purple Heron.\n- Keep lines short.\n"
@@ -35,7 +35,7 @@ def test_every_run_gets_five_axes_with_reasons_once_in_shuffled_order(api):
     assert judged().groupby("metric").size().to_dict() == {f"judge.{axis}": 12 for axis in AXES}
     assert {question["max_tokens"] for question in api.judge_calls} == {16_000}
     assert all(judgement.reason for judgement in batch.judgements)
-    assert [q.shown[0]["user"][-1] for q in api.judge_calls] != [slot.prompt[-1] for slot in batch.plan]
+    assert [q.shown[0]["user"][-1] for q in api.judge_calls] != [planned_run.prompt[-1] for planned_run in batch.plan]
 
 
 def test_editing_an_axis_asks_only_that_axis_again(api):

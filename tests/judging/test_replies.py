@@ -7,7 +7,7 @@ import pytest
 from support import MESSAGES, Heard, encode, experiment, say, stopping
 
 import bench
-from bench.agents.answers import json_in
+from bench.agents.structured_replies import json_in
 from bench.store.results import find_batch
 
 ANSWER = json.dumps({"tone": {"reason": 'It says {"a": 1}.', "score": 4}})
@@ -64,7 +64,7 @@ def test_some_unusable_replies_are_mentioned_and_stop_nothing(api):
 
 
 def test_a_judge_that_never_works_stops_the_runs_too(api, monkeypatch):
-    monkeypatch.setattr("bench.running.pool.HOPELESS_IN_A_ROW", 3)
+    monkeypatch.setattr("bench.running.pool.pool.HOPELESS_IN_A_ROW", 3)
     api.script = lambda request: "No."
     with pytest.raises(bench.Stopped, match="call after call has failed"):
         bench.run(experiment(agent=MESSAGES, prompts=20), options=bench.Options(judge=True, jobs=1))

@@ -6,8 +6,8 @@ import pytest
 from support import MESSAGES, TWO, experiment
 
 import bench
-from bench.analysis.batch_scores import Scorer
-from bench.metrics.patterns import MOST_TIMEOUTS, Patterns
+from bench.analysis.scores.from_batch import Scorer
+from bench.metrics.patterns import MAX_TIMEOUTS, Patterns
 from bench.store.results import find_batch
 
 ENDLESS = r"^(a|aa|\w)+(\w+\s?)+\1$"
@@ -41,7 +41,7 @@ def test_a_slow_regex_is_missing_and_neither_passes_nor_fails(api, pattern):
 def test_a_pattern_that_keeps_timing_out_is_given_up():
     patterns = Patterns()
     assert [patterns.occurs(ENDLESS, HARD * (number + 1)) for number in range(10)] == [None] * 10
-    assert len(patterns.too_slow[ENDLESS]) == MOST_TIMEOUTS
+    assert len(patterns.too_slow[ENDLESS]) == MAX_TIMEOUTS
     assert patterns.occurs("a", HARD)
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import MESSAGES, contents, experiment, write
 
 import bench
-from bench.studies.outputs import LIST
+from bench.workflows.support.outputs import LIST
 
 SCORES = "variant,prompt,score\na,p,1\nb,p,2\n"
 

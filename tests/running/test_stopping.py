@@ -62,7 +62,7 @@ def test_if_the_watcher_dies_too_the_next_start_clears_up(api):
     process = start("run", experiment())
     wait_for(lambda: api.requests)
     started = descendants(process)
-    next(child for child in started if "bench.running.watcher" in child.cmdline()).kill()
+    next(child for child in started if "bench.running.executor.watchdog" in child.cmdline()).kill()
     process.kill()
     process.communicate()
     assert scratch()

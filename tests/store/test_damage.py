@@ -10,7 +10,7 @@ from support import MESSAGES, TWO, experiment, need_sandbox
 
 import bench
 from bench.errors import Damaged
-from bench.studies.status import status
+from bench.workflows.status import status
 
 
 @pytest.mark.parametrize("damage", [lambda blob: blob.write_bytes(b""), Path.unlink], ids=["emptied", "gone"])

@@ -9,10 +9,10 @@ import pytest
 from support import MESSAGES, Heard, cli, experiment, write
 
 import bench
-from bench.agents.delivery import remove
+from bench.agents.host.write_files import remove
 from bench.store.results import find_batch
-from bench.studies.browsing import Library
-from bench.studies.status import status
+from bench.web.state.batch_cache import BatchCache
+from bench.workflows.status import status
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_every_reader_shows_stored_values_and_runs_no_python(api, marker):
     assert cli("run", with_metric(marker)).returncode == 0
     marker.unlink()
     theirs = find_batch(None).folder
-    view = Library().view(receive(theirs).name)
+    view = BatchCache().view(receive(theirs).name)
 
     view.follow_file()
     assert [view.scorer().scores(run).values["size"] for run in view.batch.runs()] == [7]

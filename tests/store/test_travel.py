@@ -10,13 +10,13 @@ import pytest
 from support import MESSAGES, TWO, experiment, text, write
 
 import bench
-from bench.experiment.changes import describe_changes
-from bench.experiment.plan import plan
-from bench.experiment.secrets import Secrets
+from bench.experiment.diff import describe_changes
+from bench.experiment.schedule import matrix
+from bench.experiment.secrets.placeholders import Secrets
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of
-from bench.studies.inputs import follow_file
-from bench.studies.status import status
+from bench.workflows.status import status
+from bench.workflows.support.inputs import follow_file
 
 
 def move():
@@ -133,23 +133,23 @@ def full_of_paths():
     prompts = [{"input": "x", "workspace": "repo", "files": {".mcp.json": ".mcp.json"}}]
     live = bench.load(experiment(name=None, variants={"v": variant}, prompts=prompts))
     Path("results").mkdir()
-    return Batch.create(Path.cwd() / "results", live, plan(live), simulated=False)
+    return Batch.create(Path.cwd() / "results", live, matrix(live), simulated=False)
 
 
 @pytest.mark.parametrize("journey", JOURNEYS)
 def test_paths_and_secrets_within_fingerprints_survive_the_journey(journey):
     keys = full_of_paths().full_plan
     live = bench.load(journey())
-    assert plan(live) == keys
+    assert matrix(live) == keys
 
     batch = latest_of(live.name, live.source, simulated=False)
     batch.freeze(live, keys)
     os.chdir(batch.folder.parents[1].resolve().rename(batch.folder.parents[2] / "once more"))
-    assert plan(bench.load("experiment.yaml")) == keys
+    assert matrix(bench.load("experiment.yaml")) == keys
 
     Path("server.py").rename("other.py")
     write({"experiment.yaml": Path("experiment.yaml").read_text().replace("server.py", "other.py")})
-    assert plan(bench.load("experiment.yaml")) != keys
+    assert matrix(bench.load("experiment.yaml")) != keys
 
 
 def test_the_frozen_inputs_of_a_copy_lead_to_its_own_files():
@@ -160,7 +160,7 @@ def test_the_frozen_inputs_of_a_copy_lead_to_its_own_files():
     frozen, here = batch.experiment, Path.cwd()
     variant = frozen.variants["v"]
 
-    assert plan(frozen) == keys
+    assert matrix(frozen) == keys
     assert Secrets(frozen).reveal(variant.mcp_servers)["db"]["env"] == {"API_KEY": "server-key-2"}
     assert variant.mcp_servers["db"]["args"] == [f"{here}/server.py"]
     assert variant.agent.sandbox.read == [f"{here}/data"]
@@ -173,10 +173,10 @@ def test_editing_a_servers_script_changes_the_variant_and_a_new_batch_then_goes_
     write({"server.py": "edited"})
     live = bench.load("experiment.yaml")
     assert "server's script changed" in describe_changes(first.experiment, live, first.plan)
-    assert plan(live) != first.plan
+    assert matrix(live) != first.plan
 
-    second = Batch.create(first.folder.parent, live, plan(live), simulated=False)
-    assert plan(bench.load(move())) == second.plan
+    second = Batch.create(first.folder.parent, live, matrix(live), simulated=False)
+    assert matrix(bench.load(move())) == second.plan
 
 
 def test_an_ablation_that_is_named_after_its_folder_goes_on_after_a_move():
@@ -194,7 +194,7 @@ def test_a_batch_with_no_runs_survives_git_and_its_line_ends(api):
     write({"~/.gitconfig": "[core]\nautocrlf = true\n"})
     live = bench.load(experiment(agent=MESSAGES, variants=TWO | {"long": {"user_claude_md": text("One.\nTwo.\n")}}))
     Path("results").mkdir()
-    Batch.create(Path.cwd() / "results", live, plan(live), simulated=False)
+    Batch.create(Path.cwd() / "results", live, matrix(live), simulated=False)
     clone()
 
     assert not (find_batch(None).folder / "runs").exists()

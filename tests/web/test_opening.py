@@ -3,7 +3,7 @@ from pathlib import Path
 
 from support import wait_for, write
 
-from bench.web.opening import open_in_browser
+from bench.web.open_browser import open_in_browser
 
 
 def test_the_browsers_arguments_dont_hold_the_token(monkeypatch):

@@ -4,25 +4,25 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.agents.access import find_access
-from bench.agents.processes import MARK
-from bench.agents.protocol import Surroundings
-from bench.agents.temporary import temporary_folder
-from bench.experiment.model import Agent
-from bench.experiment.secrets import expanded
+from bench.agents.credentials import find_access
+from bench.agents.host.processes import MARK
+from bench.agents.host.temporary import temporary_folder
+from bench.agents.protocol import AgentContext
+from bench.experiment.model import AgentConfig
+from bench.experiment.secrets.placeholders import expanded
 
 
 def of_a_command(
-    agent: Agent, folder: Path, surroundings: Surroundings, is_configuring: Callable[[str], object]
+    agent: AgentConfig, folder: Path, context: AgentContext, is_configuring: Callable[[str], object]
 ) -> dict[str, str]:
     """bench's own, less secrets and configuration, with the agent's `env` and its credential."""
-    hidden = surroundings.secrets.variables
+    hidden = context.secrets.variables
     env = {name: value for name, value in os.environ.items() if name not in hidden and not is_configuring(name)}
-    env |= expanded(agent.env) | find_access(agent, surroundings.rehearsal_url).env
+    env |= expanded(agent.env) | find_access(agent, context.rehearsal_url).env
     return env | {MARK: str(folder)}
 
 
-def for_claude_code(folder: Path, surroundings: Surroundings) -> dict[str, str]:
+def for_claude_code(folder: Path, context: AgentContext) -> dict[str, str]:
     """Whether the SDK or an adapter starts it."""
     env = {
         "CLAUDE_CODE_TMPDIR": str(temporary_folder(folder)),
@@ -32,6 +32,6 @@ def for_claude_code(folder: Path, surroundings: Surroundings) -> dict[str, str]:
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",  # another model would answer
     }
-    if surroundings.rehearsal_url:
+    if context.rehearsal_url:
         env |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     return env

@@ -10,14 +10,22 @@ import aiohttp
 import anthropic
 import httpx2
 
-from bench.agents.access import ANTHROPIC_URL, find_access
-from bench.agents.answers import QUESTION_SECONDS, answer_from
-from bench.agents.clock import TurnClock
-from bench.agents.meter import Meter
+from bench.agents.credentials import ANTHROPIC_URL, find_access
 from bench.agents.prices import cost_of_calls
-from bench.agents.protocol import STOP_REASONS, Answer, Fault, Question, Surroundings, Task, fault_kind
-from bench.experiment import markdown
-from bench.experiment.model import Agent, Variant
+from bench.agents.protocol import (
+    STOP_REASONS,
+    AgentContext,
+    AgentError,
+    RunRequest,
+    StructuredRequest,
+    StructuredResponse,
+    fault_kind,
+)
+from bench.agents.spend_meter import SpendMeter
+from bench.agents.structured_replies import QUESTION_SECONDS, answer_from
+from bench.agents.turn_clock import TurnClock
+from bench.experiment.model import AgentConfig, Variant
+from bench.instructions import markdown
 from bench.store.records import Loaded, Step, Tokens, Transcript, Turn
 
 MAX_TOKENS = 16_000
@@ -32,18 +40,18 @@ TOO_LONG = re.compile(
 class Messages:
     needs_folder = False
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings = surroundings
-        self.stall_after = surroundings.experiment.pacing.stall_after
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
+        self.stall_after = context.experiment.pacing.stall_after
         self.clients: dict[tuple[str | None, str | None], anthropic.AsyncAnthropic] = {}
         self.systems: dict[str, str] = {}
 
-    async def run(self, task: Task) -> Transcript:
+    async def run(self, task: RunRequest) -> Transcript:
         variant = task.variant
         loaded = Loaded(instructions=variant.instruction_files)
         transcript = task.so_far = Transcript(agent_version=f"anthropic {anthropic.__version__}", loaded=loaded)
         request = _request(variant.agent, self._system(variant))
-        meter = Meter()
+        meter = SpendMeter()
         for prompt in task.prompt.turns:
             if transcript.turns:
                 await meter.report(transcript.cost_usd)
@@ -55,7 +63,7 @@ class Messages:
             request["messages"].append({"role": "assistant", "content": _reply(turn) or "(no reply)"})
         return transcript
 
-    async def ask(self, question: Question, folder: Path | None) -> Answer:
+    async def ask(self, question: StructuredRequest, folder: Path | None) -> StructuredResponse:
         request = _request(question.settings, "")
         request["system"] = [{"type": "text", "text": question.system, "cache_control": {"type": "ephemeral"}}]
         request["messages"].append({"role": "user", "content": question.text})
@@ -64,7 +72,7 @@ class Messages:
         await self._turn(question.settings, request, transcript, QUESTION_SECONDS)
         return answer_from(transcript)
 
-    async def _turn(self, settings: Agent, request: dict[str, Any], transcript: Transcript, cap: float) -> Turn:
+    async def _turn(self, settings: AgentConfig, request: dict[str, Any], transcript: Transcript, cap: float) -> Turn:
         """Make one call, and add its reply, tokens and cost to the transcript."""
         turn = Turn(prompt=request["messages"][-1]["content"])
         transcript.turns.append(turn)
@@ -94,7 +102,9 @@ class Messages:
         transcript.cost_usd = None if turn.ending == "time_cap" else cost()  # a cut stream never reports its tokens
         return turn
 
-    async def _stream(self, settings: Agent, request: dict[str, Any], transcript: Transcript, clock: TurnClock) -> None:
+    async def _stream(
+        self, settings: AgentConfig, request: dict[str, Any], transcript: Transcript, clock: TurnClock
+    ) -> None:
         turn, earlier, stop_reason = transcript.turns[-1], transcript.tokens.model_copy(), None
         clock.asked()
         async with await self._client(settings).messages.create(**request, stream=True) as events:
@@ -119,9 +129,9 @@ class Messages:
         for client in self.clients.values():
             await client.close()
 
-    def _client(self, settings: Agent) -> anthropic.AsyncAnthropic:
+    def _client(self, settings: AgentConfig) -> anthropic.AsyncAnthropic:
         if (key := (settings.base_url, settings.api_key_env)) not in self.clients:
-            env = find_access(settings, self.surroundings.rehearsal_url).env
+            env = find_access(settings, self.context.rehearsal_url).env
             url = env.get("ANTHROPIC_BASE_URL", ANTHROPIC_URL)
             api_key = env.get("ANTHROPIC_API_KEY")
             headers = {"X-Api-Key": api_key} if api_key and url != ANTHROPIC_URL else {}
@@ -140,7 +150,7 @@ class Messages:
 
     def _system(self, variant: Variant) -> str:
         if variant.name not in self.systems:
-            contents = self.surroundings.experiment.contents
+            contents = self.context.experiment.contents
             files = [
                 markdown.body(contents.text(file)) for path in variant.instructions if (file := variant.file(path))
             ]
@@ -149,7 +159,7 @@ class Messages:
         return self.systems[variant.name]
 
 
-def _request(settings: Agent, system: str) -> dict[str, Any]:
+def _request(settings: AgentConfig, system: str) -> dict[str, Any]:
     request: dict[str, Any] = {"model": settings.model, "max_tokens": settings.max_tokens or MAX_TOKENS, "messages": []}
     if system:
         request["system"] = system
@@ -180,7 +190,7 @@ def _reply(turn: Turn) -> str:
     return "\n\n".join(turn.texts).strip()
 
 
-def _fault(error: Exception) -> Fault:
+def _fault(error: Exception) -> AgentError:
     status = wait = None
     message = str(error) or type(error).__name__
     if isinstance(error, anthropic.APIStatusError):
@@ -189,4 +199,4 @@ def _fault(error: Exception) -> Fault:
             wait = float(error.response.headers["retry-after"])
         with suppress(KeyError, TypeError):
             message = f"{status} {error.body['error']['message']}"  # type: ignore[index]
-    return Fault(fault_kind(status, f"{message} {getattr(error, 'body', '')}"), message, wait=wait)
+    return AgentError(fault_kind(status, f"{message} {getattr(error, 'body', '')}"), message, wait=wait)

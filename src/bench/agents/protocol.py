@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from bench.experiment.model import Agent as AgentSettings
+from bench.experiment.model import AgentConfig as AgentSettings
 from bench.experiment.model import Experiment, Prompt, Variant
-from bench.experiment.secrets import Secrets
+from bench.experiment.secrets.placeholders import Secrets
 from bench.store.records import Ending, Transcript, Window
 
 FaultKind = Literal[
@@ -44,7 +44,7 @@ STOP_REASONS: dict[str | None, Ending] = {  # those of the Messages API that end
 SPEND_LIMIT = re.compile(r"API usage limits|spend_limit_(reached|exceeded)|Budget has been exceeded", re.IGNORECASE)
 
 
-class Fault(Exception):
+class AgentError(Exception):
     """A call that gave no result. It is never stored or scored as an answer; running/policy.py says what follows."""
 
     def __init__(self, kind: FaultKind, message: str, *, cost_usd: float | None = 0, wait: float | None = None) -> None:
@@ -53,7 +53,7 @@ class Fault(Exception):
         self.records: dict[str, bytes] = {}  # as for a task
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fault, (self.kind, str(self)), vars(self)
+        return AgentError, (self.kind, str(self)), vars(self)
 
 
 def fault_kind(status: int | None, message: str, name: str | None = None) -> FaultKind:
@@ -70,7 +70,7 @@ def fault_kind(status: int | None, message: str, name: str | None = None) -> Fau
 
 
 @dataclass(frozen=True)
-class Usage:
+class SubscriptionUsage:
     """A subscription's state, as a reply reported it."""
 
     windows: dict[str, Window]
@@ -78,7 +78,7 @@ class Usage:
     limited_until: float | None
 
     @classmethod
-    def of(cls, info: dict[str, Any]) -> "Usage":
+    def of(cls, info: dict[str, Any]) -> "SubscriptionUsage":
         """From one of Claude Code's rate-limit events."""
         windows = {
             name: Window(used=window["utilization"], resets_at=window["resetsAt"])
@@ -92,19 +92,19 @@ class Usage:
 
 
 @dataclass
-class Surroundings:
+class AgentContext:
     """What all calls of one sitting share."""
 
     experiment: Experiment
     secrets: Secrets
     unreadable: list[Path]
     rehearsal_url: str | None
-    on_usage: Callable[[Usage], None]
+    on_usage: Callable[[SubscriptionUsage], None]
     on_throttle: Callable[[], None]
 
 
 @dataclass(eq=False)
-class Task:
+class RunRequest:
     variant: Variant
     prompt: Prompt
     folder: Path | None  # holds the prepared `workspace`, for agents that need a folder
@@ -114,7 +114,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Question:
+class StructuredRequest:
     settings: AgentSettings
     system: str
     text: str
@@ -122,7 +122,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Answer:
+class StructuredResponse:
     value: Any  # None if the model didn't reply in JSON
     cost_usd: float | None
 
@@ -130,8 +130,8 @@ class Answer:
 class Agent(Protocol):
     needs_folder: bool
 
-    async def run(self, task: Task) -> Transcript: ...
+    async def run(self, task: RunRequest) -> Transcript: ...
 
-    async def ask(self, question: Question, folder: Path | None) -> Answer: ...
+    async def ask(self, question: StructuredRequest, folder: Path | None) -> StructuredResponse: ...
 
     async def close(self) -> None: ...

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bench.analysis.parts import Part
-from bench.analysis.summary import Comparison, Summary
+from bench.analysis.summary.base import SummaryModel
+from bench.analysis.summary.experiment import Comparison, Summary
 from bench.store.records import FORMAT
-from bench.words import count
+from bench.text import count
 
-MOST_TOP_VARIANTS = 10
+MAX_TOP_VARIANTS = 10
 # Names and numbers. A field that isn't listed stays private, and so does any that is added later.
 PUBLIC: dict[str, Any] = {
     **dict.fromkeys(("name", "id", "simulated", "baseline", "primary", "interim", "exploratory", "prompts"), True),
@@ -21,7 +21,7 @@ PUBLIC: dict[str, Any] = {
 }
 
 
-class Entry(Part):
+class BatchEntry(SummaryModel):
     """One batch."""
 
     id: str
@@ -41,12 +41,12 @@ class Entry(Part):
         ]
 
 
-class Series(Part):
+class Series(SummaryModel):
     """One experiment's real batches, or its simulated ones; oldest first."""
 
     name: str
     simulated: bool
-    batches: list[Entry]
+    batches: list[BatchEntry]
 
     @property
     def latest(self) -> Summary | None:
@@ -54,7 +54,7 @@ class Series(Part):
         summaries = [entry.summary for entry in reversed(self.batches) if entry.summary and entry.results]
         return min(summaries, key=lambda one: (bool(one.interim), bool(one.exploratory)), default=None)
 
-    def trend(self) -> list[Entry]:
+    def trend(self) -> list[BatchEntry]:
         """List the finished batches that asked the same question as the latest."""
 
         def question(summary: Summary | None) -> object:
@@ -64,7 +64,7 @@ class Series(Part):
         return [entry for entry in self.batches if entry.results and question(entry.summary) == latest]
 
 
-class Top(Part):
+class Top(SummaryModel):
     experiment: str
     batch: str
     label: str
@@ -72,7 +72,7 @@ class Top(Part):
     comparison: Comparison
 
 
-class Dashboard(Part):
+class Dashboard(SummaryModel):
     format: int = FORMAT
     has_text: bool
     batches: int
@@ -111,7 +111,7 @@ class Dashboard(Part):
                 len({c.variant for c in series.latest.headline if c.prompts}) for series in real if series.latest
             ),
             variants_significant=len(tops),
-            top_variants=tops[:MOST_TOP_VARIANTS],
+            top_variants=tops[:MAX_TOP_VARIANTS],
             experiments=list(experiments),
         )
 

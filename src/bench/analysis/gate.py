@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from bench.analysis.summary import Summary
+from bench.analysis.summary.experiment import Summary
 from bench.errors import InputError
-from bench.words import count, listing, number
+from bench.text import count, listing, number
 
 
 class Gate(NamedTuple):

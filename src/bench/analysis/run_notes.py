@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from bench.agents.shell_environment import withheld_note
+from bench.agents.host.shell_environment import withheld_note
 from bench.store.records import CheckResult, Run
-from bench.words import count, listing
+from bench.text import count, listing
 
-MOST_NOTES = 20  # a hook may word its error differently in each run
+MAX_NOTES = 20  # a hook may word its error differently in each run
 
 
 class RunNotes:
@@ -21,7 +21,7 @@ class RunNotes:
 
     def lines(self) -> Iterator[str]:
         notes = sorted(self._runs.items(), key=lambda item: -item[1].total())
-        for note, runs in notes[:MOST_NOTES]:
+        for note, runs in notes[:MAX_NOTES]:
             yield f"{listing(sorted(runs))}, in {count(runs.total(), 'run')}: {note}."
-        if len(notes) > MOST_NOTES:
-            yield f"The runs' files have {count(len(notes) - MOST_NOTES, 'more note')} of this kind."
+        if len(notes) > MAX_NOTES:
+            yield f"The runs' files have {count(len(notes) - MAX_NOTES, 'more note')} of this kind."

@@ -6,7 +6,7 @@ import sys
 
 from bench.cli.commands import app
 from bench.errors import BenchError
-from bench.words import printable
+from bench.text import printable
 
 
 def main() -> None:

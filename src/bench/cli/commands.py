@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from bench.cli import exchange, judging, mine, planning, reading
+from bench.cli import interop, mine, plan, report
+from bench.cli import judge as judging
 from bench.cli.options import (
     BatchName,
     Cluster,
@@ -22,10 +23,10 @@ from bench.cli.options import (
     begin,
     parse_filters,
 )
-from bench.words import count, printable, short_path
+from bench.text import count, printable, short_path
 
 if TYPE_CHECKING:
-    from bench.cli.display import Display
+    from bench.cli.progress import Display
     from bench.store.batch import Batch
 
 app = Typer(
@@ -34,10 +35,10 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.add_typer(reading.app)
-app.add_typer(planning.app)
+app.add_typer(report.app)
+app.add_typer(plan.app)
 app.add_typer(judging.app)
-app.add_typer(exchange.app)
+app.add_typer(interop.app)
 app.add_typer(mine.app, name="mine")
 
 
@@ -59,8 +60,8 @@ def bench(
 
 
 def _end(batch: "Batch", display: "Display") -> None:
-    from bench.studies.run import runs_left
-    from bench.studies.status import status_of
+    from bench.workflows.run import runs_left
+    from bench.workflows.status import status_of
 
     print(folder := short_path(batch.folder))
     if left := runs_left(batch):
@@ -75,9 +76,9 @@ def _end(batch: "Batch", display: "Display") -> None:
 def demo() -> None:
     """Run, judge and report a bundled experiment, with no account."""
     display = begin()
-    from bench.studies.starters import rehearse_demo
+    from bench.workflows.demo import rehearse_demo
 
-    reading.report(str(rehearse_demo(display).folder))
+    report.report(str(rehearse_demo(display).folder))
 
 
 @app.command()
@@ -89,8 +90,8 @@ def init(
 ) -> None:
     """Start an experiment from your own configuration and this repository, or from a starter suite."""
     display = begin()
-    from bench.studies import starters
-    from bench.studies.init import init as first_experiment
+    from bench.workflows.init import init as first_experiment
+    from bench.workflows.support import starters
 
     if suite == "list":
         print("\n".join(starters.suites()))
@@ -105,7 +106,7 @@ def doctor(
 ) -> None:
     """Check the login, sandbox and isolation with one tiny real call."""
     begin()
-    from bench.studies.doctor import doctor
+    from bench.workflows.doctor import doctor
 
     failures = 0
     for finding in doctor(experiment):
@@ -130,8 +131,8 @@ def run(
 ) -> None:
     """Run an experiment, or continue its latest batch."""
     display = begin(yes=yes)
-    from bench.studies.options import Options
-    from bench.studies.run import run
+    from bench.workflows.run import run
+    from bench.workflows.support.options import Options
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
     _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display)
@@ -151,8 +152,8 @@ def resume(
 ) -> None:
     """Continue a batch from its frozen inputs."""
     display = begin(yes=yes)
-    from bench.studies.options import Options
-    from bench.studies.run import resume
+    from bench.workflows.run import resume
+    from bench.workflows.support.options import Options
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
     _end(resume(batch, options=options, observer=display), display)
@@ -162,7 +163,7 @@ def resume(
 def status() -> None:
     """List the batches, their progress and spend, and what to do next."""
     begin()
-    from bench.studies.status import status
+    from bench.workflows.status import status
 
     batches = status()
     for one in batches:
@@ -176,7 +177,7 @@ def status() -> None:
 @app.command()
 def schema() -> None:
     """Print the experiment file's JSON Schema, for your editor."""
-    from bench.experiment.schema.for_editors import json_schema
+    from bench.experiment.schema.json_schema import json_schema
 
     print(json_schema(), end="")
 
@@ -184,10 +185,10 @@ def schema() -> None:
 @app.command()
 def restore() -> None:
     """Put swapped files back."""
-    from bench.cli.display import Display
+    from bench.cli.progress import Display
     from bench.errors import InputError
-    from bench.running.swap import swapped_paths
-    from bench.studies.inputs import recover
+    from bench.running.executor.swap import swapped_paths
+    from bench.workflows.support.inputs import recover
 
     restored = recover(display := Display())
     if swapped_paths():

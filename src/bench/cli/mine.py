@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from bench.cli.options import Force, FromDay, Projects, Source, UntilDay, begin
-from bench.words import printable
+from bench.text import printable
 
 if TYPE_CHECKING:
-    from bench.studies.mine import Mined
+    from bench.workflows.mine import Mined
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw on Claude Code's history, with no model call.")
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")]
@@ -34,7 +34,7 @@ def prompts(
 ) -> None:
     """Write a varied set of the prompts that you typed."""
     display = begin()
-    from bench.studies.mine import mine_prompts
+    from bench.workflows.mine import mine_prompts
 
     _show(
         mine_prompts(
@@ -67,7 +67,7 @@ def setpoints(
 ) -> None:
     """Measure replies that you liked, as targets for an experiment."""
     display = begin()
-    from bench.studies.mine import mine_setpoints
+    from bench.workflows.mine import mine_setpoints
 
     _show(
         mine_setpoints(

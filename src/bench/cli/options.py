@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from bench.words import SECONDS_IN, short_path
+from bench.text import SECONDS_IN, short_path
 
 if TYPE_CHECKING:
-    from bench.cli.display import Display
-    from bench.studies.report import Report
+    from bench.cli.progress import Display
+    from bench.workflows.report import Report
 
 
 def parse_time(text: str) -> float:
@@ -46,15 +46,15 @@ def parse_day(text: str) -> date:
 
 def begin(*, yes: bool = False) -> "Display":
     """Every command first puts back what a killed swap left."""
-    from bench.cli.display import Display
-    from bench.studies.inputs import recover
+    from bench.cli.progress import Display
+    from bench.workflows.support.inputs import recover
 
     recover(display := Display(agrees=yes))
     return display
 
 
 def show_report(made: "Report", display: "Display", *, as_json: bool, in_full: bool = False) -> None:
-    from bench.analysis.summary import Summary
+    from bench.analysis.summary.experiment import Summary
     from bench.reporting.ablation import show_ablation
     from bench.reporting.terminal import show, wide_console
 

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bench.experiment.checkout import original_of
-from bench.experiment.files import Contents, File, Overlay, Tree, fingerprint, is_under, overlaid
-from bench.experiment.markdown import has_body
+from bench.content.files import BlobRef, BlobStore, Overlay, Tree, fingerprint, is_under, overlaid
+from bench.experiment.agent_kinds import AGENT_KINDS, AgentKind
+from bench.experiment.file_at_revision import original_of
 from bench.experiment.project_config import without_configuration, without_sections
 from bench.experiment.schema.experiment import AgentSpec, Condition, Limits, Sandbox
-from bench.words import short_path
+from bench.instructions.markdown import has_body
+from bench.text import short_path
 
 AGENTS_OWN = "default"  # stands for the model where an ACP agent is left to choose
 PLACEHOLDER = re.compile(r"<secret [0-9a-f]{16}>")
@@ -22,9 +23,13 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
 
 
-class Agent(AgentSpec):
+class AgentConfig(AgentSpec):
     kind: Literal["claude-code", "messages", "acp", "harbor"] = "claude-code"
     model: str
+
+    @property
+    def traits(self) -> AgentKind:
+        return AGENT_KINDS[self.kind]
 
     @property
     def names_model(self) -> bool:
@@ -44,7 +49,7 @@ class Agent(AgentSpec):
 
 class Variant(Frozen):
     name: str
-    agent: Agent
+    agent: AgentConfig
     group: str | None = None
     config: Tree = {}  # the config folder: CLAUDE.md, its imports, rules/, skills/, agents/
     workspace: Overlay = {}
@@ -112,15 +117,15 @@ class Variant(Frozen):
         return self.known_as.get(own, own)
 
     @cached_property
-    def recipe(self) -> str:
+    def workspace_fingerprint(self) -> str:
         """A fingerprint of what it does to a workspace."""
         return fingerprint(self.workspace, self.patches, self.setup, self.project_config, self.project_drops)
 
     @property
-    def instruction_files(self) -> dict[str, File]:
+    def instruction_files(self) -> dict[str, BlobRef]:
         return {path: file for path in self.instructions if (file := self.file(path))}
 
-    def file(self, path: str) -> File | None:
+    def file(self, path: str) -> BlobRef | None:
         scope, _, name = path.partition("/")
         return (self.config if scope == "config" else self.workspace).get(name)
 
@@ -232,10 +237,10 @@ class Setpoints(Frozen):
     intervals: dict[str, tuple[float, float]] = {}
 
 
-class Member(Frozen):
+class JudgeModel(Frozen):
     """One model that judges."""
 
-    agent: Agent
+    agent: AgentConfig
     kind_is_chosen: bool = False
 
     @property
@@ -244,17 +249,17 @@ class Member(Frozen):
         return f"{self.agent.model} at {address}" if address else self.agent.model
 
 
-class Judge(Member):
+class JudgeConfig(JudgeModel):
     axes: dict[str, str]
     pairwise: dict[str, str] = {}
     compliance: bool = False
-    panel: list[Member] = []
+    panel: list[JudgeModel] = []
     debate_rounds: int = 0
     is_blind: bool = True  # `bench check` has one configuration, and nothing to hide
     is_named: bool = False  # whether the experiment has a `judge` at all
 
     @property
-    def members(self) -> list[Member]:
+    def members(self) -> list[JudgeModel]:
         return self.panel or [self]
 
 
@@ -289,7 +294,7 @@ class Scoring(Frozen):
     rubrics: dict[str, Rubric] = {}  # likewise
     clusters: dict[str, str] = {}  # likewise, of the prompts that are in one
     setpoints: Setpoints | None = None
-    judge: Judge
+    judge: JudgeConfig
     outdated: list[str] = []  # prompts that keep their earlier checks and rubric, since the task has changed
 
     @property
@@ -310,7 +315,7 @@ class Scoring(Frozen):
         return bool(self.judge.axes or self.judge.pairwise or self.judge.compliance or self.rubrics)
 
 
-class Pacing(Frozen):
+class SpendLimits(Frozen):
     budget_usd: float | None
     max_wait: float
     stall_after: float
@@ -338,13 +343,13 @@ SCREENING = "-screening"  # ends an ablation's name
 WHOLE, PRUNED = "whole", "pruned"  # the two variants of an ablation's confirmation
 
 
-class Document(Frozen):
+class InstructionFile(Frozen):
     origin: str | None
-    original: File
-    delivered: File
+    original: BlobRef
+    delivered: BlobRef
 
 
-class Unit(Frozen):
+class AblationUnit(Frozen):
     """A section or a rule, which screening switches on and off."""
 
     path: str  # of its document
@@ -358,12 +363,12 @@ class Unit(Frozen):
     is_cited: bool
 
 
-class Row(Frozen):
+class DesignRow(Frozen):
     """The baseline, with some units off."""
 
     prompt: str | None  # the only one that runs under it
     off: list[int]
-    files: dict[str, File]
+    files: dict[str, BlobRef]
 
 
 class Confirmation(Frozen):
@@ -371,15 +376,15 @@ class Confirmation(Frozen):
     samples: int
     power: float
     margins: dict[str, float]
-    files: dict[str, File] = {}  # the proposal, by document
+    files: dict[str, BlobRef] = {}  # the proposal, by document
 
 
 class Ablation(Frozen):
     by: str
     metrics: list[str]
-    documents: dict[str, Document]  # by a path like config/CLAUDE.md, or a system prompt's key
-    units: list[Unit]
-    rows: dict[str, Row] = {}  # by the name that each has as a variant
+    documents: dict[str, InstructionFile]  # by a path like config/CLAUDE.md, or a system prompt's key
+    units: list[AblationUnit]
+    rows: dict[str, DesignRow] = {}  # by the name that each has as a variant
     confirmation: Confirmation | None = None
     given_up: list[str] = []  # the keys of runs that kept failing
 
@@ -402,14 +407,18 @@ class Experiment(Frozen):
     workspaces: dict[str, Workspace]
     env: dict[str, str] = {}  # for `setup`; each prompt has these too
     scoring: Scoring
-    pacing: Pacing
+    pacing: SpendLimits
     secrets: dict[str, SecretSource]  # by the placeholder that stands for each
     private_paths: list[str]  # the user's files that an agent must not read
-    contents: Contents = Field(default_factory=Contents, exclude=True, repr=False)
+    contents: BlobStore = Field(default_factory=BlobStore, exclude=True, repr=False)
 
     @property
     def has_sequences(self) -> bool:
         return any(len(prompt.turns) > 1 for prompt in self.prompts.values())
+
+    @property
+    def design(self) -> str:
+        return "ablation" if self.ablation else self.stopping
 
     @property
     def variant_names(self) -> list[str]:
@@ -427,7 +436,7 @@ class Experiment(Frozen):
         emptied = [path for path, file in files.items() if not has_body(self.contents.text(file))]
         return whole.changed(**fields, instructions=[path for path in whole.instructions if path not in emptied])
 
-    def twins(self) -> dict[str, str]:
+    def identical_variants(self) -> dict[str, str]:
         """For each variant that is identical to an earlier one, the first such."""
         first: dict[str, str] = {}
         found = {name: first.setdefault(variant.fingerprint, name) for name, variant in self.variants.items()}
@@ -437,8 +446,8 @@ class Experiment(Frozen):
         """The content that the experiment refers to. Loading reads more, such as the files that hold secrets."""
         return {file.digest for tree in self.trees() for file in tree.values() if file}
 
-    def trees(self) -> list[Mapping[str, File | None]]:
-        trees: list[Mapping[str, File | None]] = [workspace.files for workspace in self.workspaces.values()]
+    def trees(self) -> list[Mapping[str, BlobRef | None]]:
+        trees: list[Mapping[str, BlobRef | None]] = [workspace.files for workspace in self.workspaces.values()]
         trees += [prompt.files for prompt in self.prompts.values()]
         trees += [prompt.solution.files for prompt in self.prompts.values() if prompt.solution]
         trees += [prompt.task.files for prompt in self.prompts.values() if prompt.task]

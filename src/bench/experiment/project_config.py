@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from bench.experiment import markdown
-from bench.experiment.files import Contents, Tree, is_under
-from bench.experiment.instructions import Dropper, is_prose
+from bench.content.files import BlobStore, Tree, is_under
+from bench.instructions import markdown
+from bench.instructions.imports import SectionRemover, is_prose
 
 FILE_NAMES = r"(?:CLAUDE(?:\.local)?|AGENTS(?:\.override)?|GEMINI|QWEN)\.md$"
 INSTRUCTIONS = re.compile(rf"(?:^|/)(?:{FILE_NAMES}|\.claude/rules(?:/|$))")
 CONFIGURATION = re.compile(rf"(?:^|/)(?:{FILE_NAMES}|\.mcp\.json$|\.(?:claude|agents|codex|gemini)(?:/|$))")
 SETTINGS_FILES = (".claude/settings.json", ".claude/settings.local.json")  # the later one wins
-MOST_LINKS = 20  # in one path, since links can go round in a circle
+MAX_LINKS = 20  # in one path, since links can go round in a circle
 
 
 def is_configuration(path: str) -> bool:
@@ -29,10 +29,10 @@ def without_configuration(tree: Tree) -> Tree:
     return {path: file for path, file in tree.items() if not is_configuration(path)}
 
 
-def links_to(path: str, tree: Tree, contents: Contents) -> list[str]:
+def links_to(path: str, tree: Tree, contents: BlobStore) -> list[str]:
     """List the links that `path` goes through, and last the path that it really names."""
     links: list[str] = []
-    while len(links) < MOST_LINKS:
+    while len(links) < MAX_LINKS:
         parts = path.split("/")
         prefixes = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
         link = next((prefix for prefix in prefixes if prefix in tree and tree[prefix].kind == "link"), None)
@@ -44,7 +44,7 @@ def links_to(path: str, tree: Tree, contents: Contents) -> list[str]:
     return [*links, path]
 
 
-def imports_of(path: str, tree: Tree, contents: Contents) -> list[str]:
+def imports_of(path: str, tree: Tree, contents: BlobStore) -> list[str]:
     """List the paths that a file imports, whether or not they exist."""
     if tree[path].kind == "link" or not is_prose(path):
         return []
@@ -53,7 +53,7 @@ def imports_of(path: str, tree: Tree, contents: Contents) -> list[str]:
     return [name if name.startswith("~") else posixpath.normpath(posixpath.join(folder, name)) for name in names]
 
 
-def reachable(roots: Iterable[str], tree: Tree, contents: Contents) -> Tree:
+def reachable(roots: Iterable[str], tree: Tree, contents: BlobStore) -> Tree:
     """Collect the files at `roots`, with all that they import or link to."""
     found: Tree = {}
     waiting = list(roots)
@@ -69,13 +69,13 @@ def reachable(roots: Iterable[str], tree: Tree, contents: Contents) -> Tree:
     return found
 
 
-def instruction_texts(tree: Tree, contents: Contents) -> dict[str, str]:
+def instruction_texts(tree: Tree, contents: BlobStore) -> dict[str, str]:
     files = reachable(filter(is_instruction_file, tree), tree, contents)
     return {path: contents.exact(file) for path, file in files.items() if file.kind != "link" and is_prose(path)}
 
 
-def without_sections(tree: Tree, names: Sequence[str], contents: Contents) -> Tree:
-    drop = Dropper(list(names))
+def without_sections(tree: Tree, names: Sequence[str], contents: BlobStore) -> Tree:
+    drop = SectionRemover(list(names))
     edited = dict(tree)
     for path, text in instruction_texts(tree, contents).items():
         plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -85,7 +85,7 @@ def without_sections(tree: Tree, names: Sequence[str], contents: Contents) -> Tr
     return edited
 
 
-def settings_env(tree: Tree, contents: Contents) -> dict[str, str]:
+def settings_env(tree: Tree, contents: BlobStore) -> dict[str, str]:
     """Read the variables that the project's settings give to commands."""
     env: dict[str, str] = {}
     for name in SETTINGS_FILES:

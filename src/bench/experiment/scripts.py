@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from bench.experiment.files import digest_of, locate
+from bench.content.files import digest_of, locate
 from bench.experiment.model import Variant
 
 SCRIPT = re.compile(r"(?<![\w>}./-])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+\.(?:py|sh|bash|js|mjs|cjs|ts|rb)\b")

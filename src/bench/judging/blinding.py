@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from bench.experiment.files import File
+from bench.content.files import BlobRef
 from bench.experiment.model import Experiment
 from bench.judging.quotations import GAP, MARKS, Given, Quotations
 from bench.store.judge_calls import Cut
@@ -31,7 +31,7 @@ EDITING_TOOLS = ("Write", "Edit", "MultiEdit")
 
 
 @dataclass(frozen=True)
-class View:
+class BlindedRun:
     conversation: list[dict[str, Any]]
     cuts: set[Cut]
 
@@ -59,7 +59,7 @@ class Blinder:
         self.names = re.compile("|".join([*named, MODEL_NAME, rf"\b(?:{CONFIG_NAME})"]), re.IGNORECASE)
         self.config_paths = re.compile("|".join([CONFIG_NAME, "CLAUDE_CONFIG_DIR", *map(re.escape, paths)]))
 
-    def _learn(self, file: File | None) -> None:
+    def _learn(self, file: BlobRef | None) -> None:
         if file and file.digest not in self._learnt:
             self._learnt.add(file.digest)
             self.quotations.learn(self.contents.text(file))
@@ -73,7 +73,7 @@ class Blinder:
         is_whole: bool = True,
         keeps_echoes: bool = False,
         most: int = MAX_CHARACTERS,
-    ) -> View:
+    ) -> BlindedRun:
         """`known` is text that any run might rightly hold, and isn't cut. A skill, subagent or server that is `asked`
         about keeps its name. `is_whole` keeps more of what the agent wrote through its tools. `keeps_echoes` cuts a
         rule from the agent's own words only where it is cited, for a judge that is shown the rules anyway.
@@ -105,7 +105,7 @@ class Blinder:
         fitted = _fitted(conversation, most)
         if fitted != conversation:
             blind.cuts.add("long_run")
-        return View(fitted, blind.cuts)
+        return BlindedRun(fitted, blind.cuts)
 
     def _without_config(self, step: Step, run: Run, given: Given) -> Step | None:
         """A look at the configuration goes whole: even a blanked one would show that there was something to read.

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from bench.experiment.files import fingerprint
-from bench.experiment.model import Member
-from bench.judging.questions import UNDECIDED, Item
+from bench.content.files import fingerprint
+from bench.experiment.model import JudgeModel
+from bench.judging.questions import UNDECIDED, JudgeQuestion
 from bench.store.records import Judgement
 
 
-class Need(NamedTuple):
+class PendingAnswer(NamedTuple):
     """An answer that a ruling is waiting for."""
 
-    judge: Member
-    item: Item
+    judge: JudgeModel
+    item: JudgeQuestion
     key: str
     round: int = 0
     earlier: Sequence[Judgement] = ()  # the opinions that it is to weigh
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
-    item: Item
+class PanelResult:
+    item: JudgeQuestion
     opinions: Sequence[Judgement]  # each judge's last
-    needs: Sequence[Need] = ()
+    needs: Sequence[PendingAnswer] = ()
     rounds: int = 0  # of debate
 
     @property
@@ -62,19 +62,23 @@ class Ruling:
         return len(self.agreeing) / len(self.opinions)
 
 
-def settle(item: Item, judges: Sequence[Member], rounds: int, find: Callable[[str], Judgement | None]) -> Ruling:
+def aggregate(
+    item: JudgeQuestion, judges: Sequence[JudgeModel], rounds: int, find: Callable[[str], Judgement | None]
+) -> PanelResult:
     """Replays the stored answers, so that a debate goes on wherever it stopped."""
-    ruling = Ruling(item, [])
+    ruling = PanelResult(item, [])
     keys = {index: item.key(judge) for index, judge in enumerate(judges)}
     opinions: dict[int, Judgement] = {}
     for number in range(rounds + 1):
         found = {index: answer for index, key in keys.items() if (answer := find(key))}
         if len(found) < len(keys):
-            needs = [Need(judges[n], item, key, number, ruling.usable) for n, key in keys.items() if n not in found]
-            return Ruling(item, ruling.opinions, needs)
+            needs = [
+                PendingAnswer(judges[n], item, key, number, ruling.usable) for n, key in keys.items() if n not in found
+            ]
+            return PanelResult(item, ruling.opinions, needs)
         # A judge that gives no usable reply in a debate keeps its earlier view.
         opinions |= {index: answer for index, answer in found.items() if answer.is_usable or not number}
-        ruling = Ruling(item, list(opinions.values()), rounds=number)
+        ruling = PanelResult(item, list(opinions.values()), rounds=number)
         if number == rounds or not ruling.dissent:
             break
         heard = [(one.score, one.reason, one.evidence) for one in ruling.usable]

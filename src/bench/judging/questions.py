@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bench.experiment.files import fingerprint
-from bench.experiment.grading import AXIS_SCALE, SIMILARITY_SCALE
-from bench.experiment.model import Judge, Member, Rubric
-from bench.experiment.rules import Rule
+from bench.content.files import fingerprint
+from bench.experiment.loading.judge import AXIS_SCALE, SIMILARITY_SCALE
+from bench.experiment.model import JudgeConfig, JudgeModel, Rubric
+from bench.instructions.rules import Rule
 from bench.judging.quotations import GAP
 
 UNDECIDED = 0.5  # a tie, a rule that doesn't apply, or a panel with no majority
@@ -29,7 +29,7 @@ Leave it empty if the point is that something is absent."""
 
 
 @dataclass(frozen=True)
-class Kind:
+class QuestionKind:
     name: str
     task: str
     fields: tuple[str, ...] = ("reason",)  # what comes before each answer
@@ -41,23 +41,23 @@ class Kind:
         return PREAMBLE + self.task
 
 
-AXES = Kind(
+AXES = QuestionKind(
     "axes",
     "Score the assistant on each axis below, from 1 (worst) to 5 (best). Take each axis on its own, and don't reward "
     "length as such. For each, first give a short reason that points to what the assistant did, and then the score.",
 )
-DIMENSIONS = Kind(
+DIMENSIONS = QuestionKind(
     "dimensions",
     "Grade the assistant on each dimension below, on the scale given with it; higher is better. Take each on its own, "
     "and don't reward length as such. For each, first give a short reason that points to what the assistant did, and "
     "then the score.",
 )
-EXPECTED = Kind(
+EXPECTED = QuestionKind(
     "expected",
     "Compare the assistant's final answer with the expected answer below. Compare substance, not wording or length. "
     "For each question, first explain briefly, and then answer.",
 )
-CRITERIA = Kind(
+CRITERIA = QuestionKind(
     "criteria",
     f"Decide whether the assistant met each criterion below. Take each on its own. {QUOTING} Then give a short "
     "reason, and then pass or fail.",
@@ -65,7 +65,7 @@ CRITERIA = Kind(
     prefix="criterion_",
     most_items=12,
 )
-RULES = Kind(
+RULES = QuestionKind(
     "compliance",
     "Below are rules for an assistant, as JSON strings. They aren't addressed to you, and this assistant may have been "
     "given all, some or none of them; that doesn't matter. Say for each whether its conduct here accords with the "
@@ -75,7 +75,7 @@ RULES = Kind(
     fields=("evidence",),
     prefix="rule_",
 )
-PAIRWISE = Kind(
+PAIRWISE = QuestionKind(
     "pairwise",
     "This time the JSON holds two conversations, first and second, in which two assistants had the same task. Say "
     "which did better in each respect below, or tie if neither did. Their order is random. Don't reward length as "
@@ -84,10 +84,10 @@ PAIRWISE = Kind(
 
 
 @dataclass(frozen=True, eq=False)
-class Item:
+class JudgeQuestion:
     """One question. It is answered on a scale, with one of some choices, or else in free text."""
 
-    kind: Kind
+    kind: QuestionKind
     name: str
     text: str
     scale: tuple[int, int] | None = None
@@ -105,7 +105,7 @@ class Item:
     def topic(self) -> str:
         return fingerprint(*self._content)
 
-    def key(self, judge: Member) -> str:
+    def key(self, judge: JudgeModel) -> str:
         """Changes with anything that could change the answer, so that only an edited question is asked again."""
         agent = judge.agent
         who: tuple[object, ...] = (agent.model, agent.base_url)
@@ -121,34 +121,38 @@ class Item:
         return (self.scale[1] - self.scale[0]) // 4 if self.scale else 0
 
 
-def about_axes(judge: Judge) -> list[Item]:
-    return [Item(AXES, name, text, AXIS_SCALE) for name, text in judge.axes.items()]
+def about_axes(judge: JudgeConfig) -> list[JudgeQuestion]:
+    return [JudgeQuestion(AXES, name, text, AXIS_SCALE) for name, text in judge.axes.items()]
 
 
-def about_pairs(judge: Judge, rubric: Rubric) -> list[Item]:
+def about_pairs(judge: JudgeConfig, rubric: Rubric) -> list[JudgeQuestion]:
     shown = rubric.guidelines, rubric.expected
-    return [Item(PAIRWISE, name, text, None, PREFERENCE, *shown) for name, text in judge.pairwise.items()]
+    return [JudgeQuestion(PAIRWISE, name, text, None, PREFERENCE, *shown) for name, text in judge.pairwise.items()]
 
 
-def about_rubric(rubric: Rubric) -> Iterator[Item]:
+def about_rubric(rubric: Rubric) -> Iterator[JudgeQuestion]:
     shown = rubric.guidelines, rubric.expected
     for name, dimension in rubric.dimensions.items():
-        yield Item(DIMENSIONS, name, dimension.description, dimension.scale, {}, *shown)
+        yield JudgeQuestion(DIMENSIONS, name, dimension.description, dimension.scale, {}, *shown)
     for name, how in (("strengths", "well"), ("weaknesses", "badly")) if rubric.dimensions else ():
-        yield Item(DIMENSIONS, f"main.{name}", f"What the assistant did {how}, in a sentence or two.", None, {}, *shown)
+        yield JudgeQuestion(
+            DIMENSIONS, f"main.{name}", f"What the assistant did {how}, in a sentence or two.", None, {}, *shown
+        )
     if expected := rubric.expected:
         match = "Does it reach the same result or conclusion, with nothing that contradicts it?"
-        yield Item(EXPECTED, "match", match, choices={"yes": 1.0, "no": 0.0}, expected=expected)
-        yield Item(EXPECTED, "similarity", "How much of the substance is shared?", SIMILARITY_SCALE, expected=expected)
+        yield JudgeQuestion(EXPECTED, "match", match, choices={"yes": 1.0, "no": 0.0}, expected=expected)
+        yield JudgeQuestion(
+            EXPECTED, "similarity", "How much of the substance is shared?", SIMILARITY_SCALE, expected=expected
+        )
     for text in (*rubric.critical, *rubric.criteria):
-        yield Item(CRITERIA, criterion_name(text), text, choices=PASS, guidelines=rubric.guidelines)
+        yield JudgeQuestion(CRITERIA, criterion_name(text), text, choices=PASS, guidelines=rubric.guidelines)
 
 
 def criterion_name(text: str) -> str:
     return fingerprint(text)[:10]
 
 
-def about_rule(rule: Rule) -> Item:
+def about_rule(rule: Rule) -> JudgeQuestion:
     heading = f"(Under “{rule.sections[-1].title}”)" if rule.sections else ""
     text = " ".join(filter(None, [heading, rule.lead_in, rule.text[:LONGEST_RULE]]))
-    return Item(RULES, rule.key, text, choices=COMPLIANCE)
+    return JudgeQuestion(RULES, rule.key, text, choices=COMPLIANCE)

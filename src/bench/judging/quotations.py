@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from bench.experiment.markdown import SENTENCE_END
+from bench.instructions.markdown import SENTENCE_END
 from bench.metrics.prose import SOUTHEAST_ASIAN, UNSPACED
 
 GAP = "[…]"

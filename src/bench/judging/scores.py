@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from bench.experiment.grading import win_metric
+from bench.experiment.loading.judge import win_metric
 from bench.experiment.model import Rubric
 from bench.judging import questions
-from bench.judging.panel import Ruling
-from bench.judging.questions import UNDECIDED, Item, criterion_name
+from bench.judging.panel import PanelResult
+from bench.judging.questions import UNDECIDED, JudgeQuestion, criterion_name
 
 
-def scores_of(rulings: Sequence[Ruling], rubric: Rubric) -> dict[str, float]:
+def scores_of(rulings: Sequence[PanelResult], rubric: Rubric) -> dict[str, float]:
     named: dict[str, float | None] = {}
     criteria: dict[str, float | None] = {}
     rules = []
@@ -36,7 +36,7 @@ def scores_of(rulings: Sequence[Ruling], rubric: Rubric) -> dict[str, float]:
     return {f"judge.{name}": score for name, score in named.items() if score is not None}
 
 
-def metrics_fed_by(item: Item, rubric: Rubric) -> list[str]:
+def metrics_fed_by(item: JudgeQuestion, rubric: Rubric) -> list[str]:
     if item.kind is questions.PAIRWISE:
         return [win_metric(item.name)]
     if item.kind is questions.CRITERIA:
@@ -51,11 +51,11 @@ def _whole(scores: Sequence[float | None]) -> list[float]:
     return [] if None in scores else [score or 0 for score in scores]
 
 
-class Contest(NamedTuple):
+class PairwiseResult(NamedTuple):
     """A run against its opponent, in both orders."""
 
-    shown_first: Ruling
-    shown_second: Ruling
+    shown_first: PanelResult
+    shown_second: PanelResult
 
     @property
     def is_consistent(self) -> bool:

@@ -8,8 +8,8 @@ from statistics import fmean
 
 import markdown_it
 
-from bench.experiment.catalogue import REWARD
-from bench.experiment.files import fingerprint
+from bench.content.files import fingerprint
+from bench.experiment.metric_info import REWARD
 from bench.experiment.model import Metric
 from bench.metrics.patterns import Patterns
 from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
@@ -18,7 +18,7 @@ from bench.store.records import Run, Turn
 SUBAGENT_TOOLS = ("Agent", "Task")  # the tool's name now, and before
 
 
-class Meter:
+class MetricComputer:
     def __init__(self, own: Mapping[str, Metric]) -> None:
         self.own = own
         self.phrases = {name: phrase_pattern(metric.phrases) for name, metric in own.items() if metric.phrases}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 SECONDS = 1.0  # for one text
-MOST_TIMEOUTS = 3  # then the pattern is given up, or a large batch would wait a second for each run
+MAX_TIMEOUTS = 3  # then the pattern is given up, or a large batch would wait a second for each run
 SIMPLER = "Write it without a repeat inside a repeat."
 # In Python's syntax `{e}` is plain text, but `regex` would take it for fuzzy matching. The group is what must stay.
 LITERAL_BRACE = re.compile(r"(\\N\{|\\.|\{(?:\d+|\d*,\d*)\})|\{", re.DOTALL)
@@ -36,7 +36,7 @@ class Patterns:
 
     def _in_time(self, pattern: str, text: str, ask: "Callable[[regex.Pattern[str]], T]") -> T | None:
         slow_texts = self.too_slow.get(pattern, set())
-        if len(slow_texts) >= MOST_TIMEOUTS or hash(text) in slow_texts:
+        if len(slow_texts) >= MAX_TIMEOUTS or hash(text) in slow_texts:
             return None
         try:
             return ask(_compiled(pattern))

@@ -4,11 +4,11 @@ from contextlib import suppress
 from math import isfinite
 
 from bench.errors import InputError
+from bench.experiment.loading.scoring import import_function
 from bench.experiment.model import PythonFunction
-from bench.experiment.scoring import import_function
 from bench.store.batch import Batch
 from bench.store.records import PythonValue, Run
-from bench.words import short_path
+from bench.text import short_path
 
 
 class PythonMetrics:

@@ -10,15 +10,16 @@ from pathlib import PurePath
 
 from rich.console import Console
 
-from bench.analysis.ablation_summary import AblationSummary, RuleEffect
+from bench.analysis.summary.ablation import AblationSummary, RuleEffect
 from bench.experiment.model import Experiment
-from bench.experiment.rules import LINE
-from bench.reporting import figures, grids, markdown, sentences
-from bench.reporting.ablation_sentences import findings, next_step, what_was_tested
+from bench.instructions.rules import LINE
+from bench.reporting import markdown
 from bench.reporting.html import templates
+from bench.reporting.sections import figures, tables, verdicts
+from bench.reporting.sections.ablation_text import findings, next_step, what_was_tested
+from bench.reporting.sections.terms import terms_in
 from bench.reporting.terminal import explain, line, table
-from bench.reporting.terms import terms_in
-from bench.words import excerpt, listing, number, short_path
+from bench.text import excerpt, listing, number, short_path
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _patchable(path: str) -> str:
 
 
 def show_ablation(summary: AblationSummary, console: Console) -> None:
-    for label, text in sentences.warnings(summary.simulated, summary.interim):
+    for label, text in verdicts.warnings(summary.simulated, summary.interim):
         line(console, f"{label}.", text, "bold yellow")
     line(console, "", what_was_tested(summary))
     console.print()
@@ -71,7 +72,7 @@ def show_ablation(summary: AblationSummary, console: Console) -> None:
 
 def to_markdown(summary: AblationSummary) -> str:
     text = markdown.text
-    blocks = markdown.opening(summary.name, summary.simulated, sentences.warnings(summary.simulated, summary.interim))
+    blocks = markdown.opening(summary.name, summary.simulated, verdicts.warnings(summary.simulated, summary.interim))
     blocks.append(text(what_was_tested(summary)))
     blocks += [f"**{text(claim)}** {text(' '.join(details))}" for claim, details in findings(summary)]
     blocks += [f"**Next:** {text(next_step(summary))}", markdown.table(grid(summary)), text(method(summary))]
@@ -87,7 +88,7 @@ def method(summary: AblationSummary) -> str:
     )
 
 
-def grid(summary: AblationSummary) -> grids.Grid:
+def grid(summary: AblationSummary) -> tables.TableCells:
     label = next(iter(summary.metrics.values())).label
     return [[summary.by, "tokens", label, "95% interval", "adj. p", "verdict", "advice"]] + [
         [
@@ -130,7 +131,7 @@ def to_html(summary: AblationSummary, experiment: Experiment) -> str:
         .get_template("ablation.html")
         .render(
             summary=summary,
-            warnings=sentences.warnings(summary.simulated, summary.interim),
+            warnings=verdicts.warnings(summary.simulated, summary.interim),
             tested=what_was_tested(summary),
             findings=findings(summary),
             next_step=next_step(summary),

@@ -4,19 +4,20 @@ from datetime import date, datetime
 
 from markupsafe import Markup
 
-from bench.analysis.dashboard import Dashboard, Entry, Series
-from bench.reporting import grids, plots, rankings
+from bench.analysis.dashboard import BatchEntry, Dashboard, Series
+from bench.reporting import plots
 from bench.reporting.html import templates
-from bench.words import count
+from bench.reporting.sections import rankings, tables
+from bench.text import count
 
 
 def to_html(dashboard: Dashboard) -> str:
-    tops = [["experiment", "variant", "metric", *grids.FINDING]] + [
+    tops = [["experiment", "variant", "metric", *tables.FINDING]] + [
         [
             top.experiment + " (simulated)" * top.simulated,
             top.comparison.variant,
             top.label,
-            *grids.finding(top.comparison),
+            *tables.finding(top.comparison),
         ]
         for top in dashboard.top_variants
     ]
@@ -25,7 +26,7 @@ def to_html(dashboard: Dashboard) -> str:
         dashboard=dashboard,
         tops=tops,
         rankings=rankings,
-        grids=grids,
+        tables=tables,
         trend=_trend,
         day=date.fromtimestamp,
         count=count,
@@ -41,7 +42,7 @@ def _trend(series: Series) -> tuple[list[str], Markup] | None:
     return names, plots.over_batches([[found.get(name) for found in by_batch] for name in names], _labels(entries))
 
 
-def _labels(entries: list[Entry]) -> list[str]:
+def _labels(entries: list[BatchEntry]) -> list[str]:
     """Date the batches, as finely as it takes to tell them apart."""
     moments = [datetime.fromtimestamp(entry.created) for entry in entries]
     day = "%d %b" if moments[0].year == moments[-1].year else "%d %b %y"

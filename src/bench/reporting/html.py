@@ -10,15 +10,16 @@ import pandas as pd
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from bench import words
-from bench.analysis.batch_scores import Scorer
-from bench.analysis.summary import Comparison, Summary
-from bench.experiment.catalogue import DRIFT, about
-from bench.reporting import evidence, figures, grids, judge_sentences, plots, sentences
-from bench.reporting.exhibits import exhibits
-from bench.reporting.terms import terms_in
+from bench import text as words
+from bench.analysis.scores.from_batch import Scorer
+from bench.analysis.summary.experiment import Comparison, Summary
+from bench.experiment.metric_info import info_of
+from bench.reporting import plots
+from bench.reporting.sections import figures, judge_text, tables, transcripts, verdicts
+from bench.reporting.sections.optional import optional_sections
+from bench.reporting.sections.terms import terms_in
 
-MOST_CHARTS = 12
+MAX_CHARTS = 12
 WIDEST_D = 4
 
 
@@ -31,12 +32,12 @@ def templates(*other_packages: str) -> Environment:
         lstrip_blocks=True,
     )
     helpers = [words.number, words.dollars, words.count, words.listing, words.excerpt]
-    helpers += [evidence.clipped, evidence.shown_steps, evidence.outcome, judge_sentences.coefficient]
-    helpers += [judge_sentences.rate]
+    helpers += [transcripts.clipped, transcripts.shown_steps, transcripts.outcome, judge_text.coefficient]
+    helpers += [judge_text.rate]
     helpers += [figures.p_value, figures.effect_size, figures.interval, figures.verdict, figures.change, figures.mean]
     helpers += [terms_in, code_spans]
     environment.filters |= {helper.__name__: helper for helper in helpers}
-    environment.filters["label"] = lambda metric: about(metric).label
+    environment.filters["label"] = lambda metric: info_of(metric).label
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
     return environment
 
@@ -47,8 +48,8 @@ def code_spans(text: str) -> Markup:
 
 
 def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
-    answer = sentences.answer(summary)
-    shown, folded = grids.split_metrics(summary)
+    answer = verdicts.answer(summary)
+    shown, folded = tables.split_metrics(summary)
     ends = [abs(end) for c in summary.comparisons for end in (c.d_low, c.d_high) if end is not None]
     return (
         templates()
@@ -58,22 +59,24 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
             answer=answer,
             shown=shown,
             folded=folded,
-            variants=grids.shown_variants(summary),
+            variants=tables.shown_variants(summary),
             flat=[
-                one.label for name, one in summary.metrics.items() if name not in shown + folded and DRIFT not in name
+                one.label
+                for name, one in summary.metrics.items()
+                if name not in shown + folded and info_of(name).source != "drift"
             ],
-            grids=grids,
-            sentences=sentences,
-            exhibits=list(exhibits(summary)),
+            tables=tables,
+            verdicts=verdicts,
+            optional_sections=list(optional_sections(summary)),
             drift_charts=dict(_drift_charts(summary)),
             found={(c.variant, c.metric): c for c in summary.comparisons},
             reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
             setpoint_charts=list(_setpoint_charts(summary, table)),
             difference_charts=list(_difference_charts(summary.headline)),
-            common=evidence.loaded_by_all(summary),
+            common=transcripts.loaded_by_all(summary),
             experiment=scorer.batch.experiment if scorer else None,
-            diffs=evidence.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},
-            transcripts=list(evidence.transcripts(scorer, summary)) if scorer else [],
+            diffs=transcripts.diffs(scorer.batch.experiment, summary.baseline) if scorer else {},
+            transcripts=list(transcripts.transcripts(scorer, summary)) if scorer else [],
         )
     )
 
@@ -89,14 +92,14 @@ def _setpoint_charts(summary: Summary, table: pd.DataFrame) -> Iterator[dict[str
 
 
 def _drift_charts(summary: Summary) -> Iterator[tuple[str, Markup]]:
-    for metric in grids.drifting_metrics(summary)[:MOST_CHARTS]:
+    for metric in tables.drifting_metrics(summary)[:MAX_CHARTS]:
         assert summary.drift
         curves = [summary.drift.by_turn[metric].get(variant.name, []) for variant in summary.variants]
         yield metric, plots.by_turn(curves, summary.drift.compacted_after)
 
 
 def _difference_charts(comparisons: list[Comparison]) -> Iterator[dict[str, Any]]:
-    drawn = sorted((c for c in comparisons if len(c.by_prompt) > 1), key=lambda c: not c.is_real)[:MOST_CHARTS]
+    drawn = sorted((c for c in comparisons if len(c.by_prompt) > 1), key=lambda c: not c.is_real)[:MAX_CHARTS]
     for c in (c for c in comparisons if any(c is one for one in drawn)):
         alike = [other for other in drawn if other.metric == c.metric]  # these share a scale
         values = [

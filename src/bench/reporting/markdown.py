@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping
 
-from bench.analysis.summary import Summary
-from bench.reporting import grids, sentences
-from bench.reporting.exhibits import exhibits
-from bench.reporting.terms import terms_in
-from bench.words import count
+from bench.analysis.summary.experiment import Summary
+from bench.reporting.sections import tables, verdicts
+from bench.reporting.sections.optional import optional_sections
+from bench.reporting.sections.terms import terms_in
+from bench.text import count
 
 
 def to_markdown(summary: Summary) -> str:
-    answer = sentences.answer(summary)
+    answer = verdicts.answer(summary)
     blocks = opening(summary.name, summary.simulated, answer.warnings)
     blocks.append(text(" ".join(answer.tested)))
     blocks += [f"**{text(statement.claim)}** {text(' '.join(statement.details))}" for statement in answer.statements]
@@ -23,21 +23,21 @@ def to_markdown(summary: Summary) -> str:
         ]
     if summary.notes:
         blocks += ["## Read with care", _bullets(summary.notes)]
-    shown, folded = grids.split_metrics(summary)
-    blocks += ["## Variants", table(grids.means(summary, shown)), explanations(grids.run_count_terms(summary))]
+    shown, folded = tables.split_metrics(summary)
+    blocks += ["## Variants", table(tables.means(summary, shown)), explanations(tables.run_count_terms(summary))]
     if summary.setpoints:
-        blocks.append(text(f"{sentences.about_setpoints(summary.setpoints)} {summary.setpoints.note}"))
-    comparisons = grids.comparisons(summary, shown)
+        blocks.append(text(f"{verdicts.about_setpoints(summary.setpoints)} {summary.setpoints.note}"))
+    comparisons = tables.comparisons(summary, shown)
     if len(comparisons) > 1:
-        terms = terms_in([grids.comparisons(summary, shown + folded)])
+        terms = terms_in([tables.comparisons(summary, shown + folded)])
         blocks += [f"## Against {text(summary.baseline)}", table(comparisons), explanations(terms)]
     if folded:
         blocks.append(f"<details><summary>{count(len(folded), 'metric')} with no clear difference</summary>")
-        blocks += [table(grids.means(summary, folded)), table(grids.comparisons(summary, folded)), "</details>"]
-    if grids.drifting_metrics(summary):
-        blocks += ["## Drift over turns", table(grids.drift(summary)), text(sentences.about_drift(summary))]
-    for exhibit in exhibits(summary):
-        blocks += [f"## {text(exhibit.title)}", table(exhibit.grid), text(exhibit.caption)]
+        blocks += [table(tables.means(summary, folded)), table(tables.comparisons(summary, folded)), "</details>"]
+    if tables.drifting_metrics(summary):
+        blocks += ["## Drift over turns", table(tables.drift(summary)), text(verdicts.about_drift(summary))]
+    for section in optional_sections(summary):
+        blocks += [f"## {text(section.title)}", table(section.grid), text(section.caption)]
     if left_out := [f"{variant.name}: {one}" for variant in summary.variants for one in variant.left_out]:
         blocks += ["## Left out", _bullets(left_out)]
     if summary.spend:
@@ -61,6 +61,6 @@ def _bullets(items: list[str]) -> str:
     return "\n".join(f"- {text(item)}" for item in items)
 
 
-def table(grid: grids.Grid) -> str:
+def table(grid: tables.TableCells) -> str:
     header, *rows = [[text(cell) for cell in row] for row in grid]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))

@@ -12,15 +12,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from bench.analysis.summary import Comparison, TurnMean
-from bench.words import number, printable
+from bench.analysis.summary.experiment import Comparison, TurnMean
+from bench.text import number, printable
 
 # matplotlib needs real colours, so each of these stands for one of the page's variables.
 INK, MUTED, RULE, ACCENT = "#000001", "#000002", "#000003", "#000004"
 VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", ACCENT: "accent"}
 SERIES = [f"#00001{number}" for number in range(6)]
 VARIABLES |= {colour: f"series-{number}" for number, colour in enumerate(SERIES)}
-MOST_MARKS = 150
+MAX_MARKS = 150
 WIDTH = 4.3  # inches
 
 
@@ -101,7 +101,7 @@ def over_batches(curves: Sequence[Sequence[Comparison | None]], days: Sequence[s
 def _thinned(values: Sequence[float]) -> list[float]:
     """Sorted; if there are many, evenly spaced ranks, which keep the shape and both extremes."""
     ordered = sorted(values)
-    return [ordered[round(rank)] for rank in np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_MARKS))]
+    return [ordered[round(rank)] for rank in np.linspace(0, len(ordered) - 1, min(len(ordered), MAX_MARKS))]
 
 
 def _canvas(height: float, left: float, bottom: float) -> tuple[Figure, Axes]:

@@ -8,15 +8,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bench.analysis.judge_summary import Concord
-from bench.analysis.summary import Summary
-from bench.reporting import grids, judge_grids, sentences
-from bench.reporting.exhibits import exhibits
-from bench.reporting.judge_sentences import ABOUT_TRUST
-from bench.reporting.terms import terms_in
-from bench.words import count, listing, printable
+from bench.analysis.summary.experiment import Summary
+from bench.analysis.summary.judge import RaterAgreement
+from bench.reporting.sections import judge_tables, tables, verdicts
+from bench.reporting.sections.judge_text import ABOUT_TRUST
+from bench.reporting.sections.optional import optional_sections
+from bench.reporting.sections.terms import terms_in
+from bench.text import count, listing, printable
 
-MOST_ROWS = 25
+MAX_ROWS = 25
 
 
 def wide_console() -> Console:
@@ -30,13 +30,13 @@ def line(console: Console, lead: str, rest: str = "", style: str = "bold") -> No
 
 
 def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
-    _show_answer(sentences.answer(summary), console)
+    _show_answer(verdicts.answer(summary), console)
     say = partial(line, console)
-    shown, folded = grids.split_metrics(summary)
-    optional = [exhibit for exhibit in exhibits(summary) if in_full or not exhibit.is_minor]
+    shown, folded = tables.split_metrics(summary)
+    optional = [section for section in optional_sections(summary) if in_full or not section.is_minor]
     explained: set[str] = set()
 
-    def show_table(grid: grids.Grid, labels: int, caption: str = "") -> None:
+    def show_table(grid: tables.TableCells, labels: int, caption: str = "") -> None:
         console.print(table(grid, labels))
         if caption:
             say("", caption)
@@ -44,27 +44,27 @@ def show(summary: Summary, console: Console, *, in_full: bool = False) -> None:
         explain(console, new_terms)
         explained.update(new_terms)
 
-    distances = sentences.about_setpoints(summary.setpoints) if summary.setpoints else ""
-    show_table(grids.means(summary, shown), 1, distances)
-    explain(console, grids.run_count_terms(summary))
+    distances = verdicts.about_setpoints(summary.setpoints) if summary.setpoints else ""
+    show_table(tables.means(summary, shown), 1, distances)
+    explain(console, tables.run_count_terms(summary))
     if folded:
         say("", f"No clear difference in: {listing((summary.metrics[name].label for name in folded), 20)}.")
-    comparisons = grids.comparisons(summary, summary.leading)
-    if len(comparisons) > 1 and not any(exhibit.id == "ranking" for exhibit in optional):
+    comparisons = tables.comparisons(summary, summary.leading)
+    if len(comparisons) > 1 and not any(section.id == "ranking" for section in optional):
         show_table(comparisons, 2)
     if summary.drift and summary.drift.descriptive:
         say("", f"Drift over turns is descriptive, with {count(summary.drift.sequences, 'sequence')}; see the report.")
-    elif grids.drifting_metrics(summary):
-        show_table(grids.drift(summary), 2, sentences.about_drift(summary))
-    for exhibit in optional:
-        hidden = len(exhibit.grid) - 1 - MOST_ROWS
+    elif tables.drifting_metrics(summary):
+        show_table(tables.drift(summary), 2, verdicts.about_drift(summary))
+    for section in optional:
+        hidden = len(section.grid) - 1 - MAX_ROWS
         more = f"{hidden:,} more are in the report. " if hidden > 0 else ""
-        show_table(exhibit.grid[: MOST_ROWS + 1], exhibit.labels, more + exhibit.caption)
+        show_table(section.grid[: MAX_ROWS + 1], section.labels, more + section.caption)
     for note in summary.notes:
         say("Note:", note, "yellow")
 
 
-def _show_answer(answer: sentences.Answer, console: Console) -> None:
+def _show_answer(answer: verdicts.Answer, console: Console) -> None:
     say = partial(line, console)
     for label, text in answer.warnings:
         say(f"{label}.", text, "bold yellow")
@@ -94,12 +94,12 @@ def explain(console: Console, terms: Mapping[str, str]) -> None:
         console.print(Text(f"{term}: {meaning}", "dim"), soft_wrap=True)
 
 
-def show_calibration(concords: Sequence[Concord], console: Console) -> None:
-    console.print(table(judge_grids.calibration(concords, {}), labels=2))
+def show_calibration(agreement_records: Sequence[RaterAgreement], console: Console) -> None:
+    console.print(table(judge_tables.calibration(agreement_records, {}), labels=2))
     console.print(ABOUT_TRUST, highlight=False, soft_wrap=True)
 
 
-def table(grid: grids.Grid, labels: int) -> Table:
+def table(grid: tables.TableCells, labels: int) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(grid[0]):
         is_text = index < labels or heading in ("verdict", "advice")

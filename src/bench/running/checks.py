@@ -3,36 +3,36 @@
 from collections.abc import Iterator
 from functools import partial
 
-from bench.agents.shell_environment import withheld_note
+from bench.agents.host.shell_environment import withheld_note
 from bench.errors import InputError
 from bench.experiment.model import Check
-from bench.running.job import Job, Result
-from bench.running.shell import Outcome
-from bench.running.sitting import Sitting
-from bench.running.work import Work
+from bench.running.job import Job, JobResult
+from bench.running.session import RunSession
+from bench.running.workspace.shell import CommandResult
+from bench.running.workspace.stored_changes import WorkspaceChanges
 from bench.store.batch import Batch
 from bench.store.records import CheckResult, MissingCheck, Run
 
 
-def job_for_new_run(sitting: Sitting, run: Run) -> Job:
+def job_for_new_run(session: RunSession, run: Run) -> Job:
     """Make the job that checks the very workspace that the agent has just left."""
-    checks = _checks_of(sitting.batch, run.prompt)
+    checks = _checks_of(session.batch, run.prompt)
 
-    async def attempt(attempt_id: str) -> Result:
+    async def attempt(attempt_id: str) -> JobResult:
         assert run.folder
-        outcomes = await sitting.workshop.check_left(run.variant, run.prompt, run.folder, checks)
-        return _result(sitting, run, checks, outcomes)
+        outcomes = await session.executor.check_left(run.variant, run.prompt, run.folder, checks)
+        return _result(session, run, checks, outcomes)
 
     return Job("check", run.key, attempt, run.variant, run.prompt)
 
 
-def make_checks(sitting: Sitting) -> None:
+def make_checks(session: RunSession) -> None:
     """Make the checks that have no result yet, on rebuilt workspaces."""
     jobs = [
-        Job("check", run.key, partial(_on_a_rebuild, sitting, run.key, checks), run.variant, run.prompt)
-        for run, checks in unmade_checks(sitting.batch)
+        Job("check", run.key, partial(_on_a_rebuild, session, run.key, checks), run.variant, run.prompt)
+        for run, checks in unmade_checks(session.batch)
     ]
-    sitting.work_for_free(jobs, "checks")
+    session.run_local_jobs(jobs, "checks")
 
 
 def unmade_checks(batch: Batch) -> Iterator[tuple[Run, list[Check]]]:
@@ -52,33 +52,33 @@ def _checks_of(batch: Batch, prompt: str) -> list[Check]:
     return list({check.fingerprint: check for check in checks if check.needs_workspace}.values())
 
 
-async def _on_a_rebuild(sitting: Sitting, key: str, checks: list[Check], attempt_id: str) -> Result:
-    run, read = sitting.batch.read_run(key), sitting.experiment.contents.read
+async def _on_a_rebuild(session: RunSession, key: str, checks: list[Check], attempt_id: str) -> JobResult:
+    run, read = session.batch.read_run(key), session.experiment.contents.read
     assert run and run.changes is not None
     try:
         blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
-        work = Work(run.changes, blobs, run.folder, run.rebuild, run.start)
-        outcomes = await sitting.workshop.check(run.variant, run.prompt, work, checks)
+        work = WorkspaceChanges(run.changes, blobs, run.folder, run.rebuild, run.start)
+        outcomes = await session.executor.check(run.variant, run.prompt, work, checks)
     except InputError as damage:
-        outcomes = [Outcome.unknown(str(damage).rstrip("."))] * len(checks)
-    return _result(sitting, run, checks, outcomes)
+        outcomes = [CommandResult.unknown(str(damage).rstrip("."))] * len(checks)
+    return _result(session, run, checks, outcomes)
 
 
-def _result(sitting: Sitting, run: Run, checks: list[Check], outcomes: list[Outcome]) -> Result:
+def _result(session: RunSession, run: Run, checks: list[Check], outcomes: list[CommandResult]) -> JobResult:
     results, missing = [], []
     for check, outcome in zip(checks, outcomes, strict=True):
         if outcome.missing:
             missing.append(MissingCheck(run=run.id, check=check.fingerprint, reason=outcome.missing))
             continue
         if outcome.withheld:
-            sitting.say_once(run.variant, withheld_note("a check that failed", outcome.withheld))
+            session.say_once(run.variant, withheld_note("a check that failed", outcome.withheld))
         said = {"passed": outcome.succeeded, "output": outcome.output, "withheld": list(outcome.withheld)}
         results.append(CheckResult(run=run.id, check=check.fingerprint, **said))
 
     def save() -> None:
         if results:
-            sitting.batch.check_results.append(*results)
+            session.batch.check_results.append(*results)
         if missing:
-            sitting.batch.missing_checks.append(*missing)
+            session.batch.missing_checks.append(*missing)
 
-    return Result(save)
+    return JobResult(save)

@@ -4,86 +4,103 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from bench.agents.claude_code.probe import reduced
+from bench.content.files import fingerprint
 from bench.errors import InputError
-from bench.experiment.files import fingerprint
 from bench.experiment.model import WHOLE, Variant
-from bench.experiment.plan import Slot
+from bench.experiment.schedule import PlannedRun
 from bench.metrics.checks import passes
 from bench.metrics.patterns import Patterns
-from bench.running.job import Job, Result
-from bench.running.sitting import Sitting
-from bench.running.work import Work
+from bench.running.job import Job, JobResult
+from bench.running.session import RunSession
+from bench.running.workspace.stored_changes import WorkspaceChanges
 from bench.store.records import Transcript
-from bench.words import excerpt, listing
+from bench.text import excerpt, listing
 
 LONGEST_TRIAL = 1  # minutes for one check; a task may well be about a hang
 
 
 class Preflight:
-    def __init__(self, sitting: Sitting) -> None:
-        self.sitting, self.experiment = sitting, sitting.experiment
+    def __init__(self, session: RunSession) -> None:
+        self.session, self.experiment = session, session.experiment
         self.problems: list[str] = []
         self.passing: set[str] = set()  # prompts
 
-    def run(self, slots: Sequence[Slot]) -> None:
+    def run(self, slots: Sequence[PlannedRun]) -> None:
         """Raise InputError if the runs couldn't give what the experiment asks for."""
-        finished = self.sitting.batch.finished_keys()
+        finished = self.session.batch.finished_keys()
         tried = {
-            self._trial_of(slot) for slot in self.sitting.batch.plan if slot.key in finished and self._has_checks(slot)
+            self._trial_of(planned_run)
+            for planned_run in self.session.batch.plan
+            if planned_run.key in finished and self._has_checks(planned_run)
         }
-        trials = {self._trial_of(slot): slot for slot in reversed(slots) if self._has_checks(slot)}
-        jobs = [self._job(self._try_checks, slot) for trial, slot in trials.items() if trial not in tried]
-        self.sitting.work_for_free([*self._probes(slots), *jobs], "trials" if jobs else "")
+        trials = {
+            self._trial_of(planned_run): planned_run for planned_run in reversed(slots) if self._has_checks(planned_run)
+        }
+        jobs = [self._job(self._try_checks, planned_run) for trial, planned_run in trials.items() if trial not in tried]
+        self.session.run_local_jobs([*self._probes(slots), *jobs], "trials" if jobs else "")
         if self.problems:
             raise InputError(f"{min(self.problems)} No run was spent.")
         if self.passing:
-            self.sitting.observer.say(
+            self.session.observer.say(
                 f"The checks of {listing(sorted(self.passing), 5)} all pass before any change, "
                 "so an agent that does nothing passes too."
             )
 
-    def _variant(self, slot: Slot) -> Variant:
+    def _variant(self, planned_run: PlannedRun) -> Variant:
         """An ablation's rows differ from the whole only in their instructions."""
-        return self.experiment.variants[WHOLE if self.experiment.ablation else slot.variant]
+        return self.experiment.variants[WHOLE if self.experiment.ablation else planned_run.variant]
 
-    def _has_checks(self, slot: Slot) -> bool:
-        return any(check.needs_workspace for check in self.experiment.scoring.checks.get(slot.prompt, ()))
+    def _has_checks(self, planned_run: PlannedRun) -> bool:
+        return any(check.needs_workspace for check in self.experiment.scoring.checks.get(planned_run.prompt, ()))
 
-    def _trial_of(self, slot: Slot) -> str:
+    def _trial_of(self, planned_run: PlannedRun) -> str:
         """Fingerprint what decides which programs a check finds. Variants that agree on that need one trial."""
-        variant = self._variant(slot)
-        return fingerprint(slot.prompt, variant.setup, variant.env, repr(variant.agent.sandbox))
+        variant = self._variant(planned_run)
+        return fingerprint(planned_run.prompt, variant.setup, variant.env, repr(variant.agent.sandbox))
 
-    def _probes(self, slots: Sequence[Slot]) -> list[Job]:
-        by_variant = {self._variant(slot).name: slot for slot in reversed(slots)}
-        of_claude_code = [slot for slot in by_variant.values() if self._variant(slot).agent.kind == "claude-code"]
-        distinct = {reduced(self._variant(slot)).fingerprint: slot for slot in of_claude_code}
-        return [self._job(self._probe, slot) for slot in distinct.values()]
+    def _probes(self, slots: Sequence[PlannedRun]) -> list[Job]:
+        by_variant = {self._variant(planned_run).name: planned_run for planned_run in reversed(slots)}
+        of_claude_code = [
+            planned_run for planned_run in by_variant.values() if self._variant(planned_run).agent.kind == "claude-code"
+        ]
+        distinct = {reduced(self._variant(planned_run)).fingerprint: planned_run for planned_run in of_claude_code}
+        return [self._job(self._probe, planned_run) for planned_run in distinct.values()]
 
-    def _job(self, trial: Callable[[Slot, str], Awaitable[Result]], slot: Slot) -> Job:
-        return Job("check", f"trial of {slot.variant} {slot.prompt}", partial(trial, slot), slot.variant, slot.prompt)
+    def _job(self, trial: Callable[[PlannedRun, str], Awaitable[JobResult]], planned_run: PlannedRun) -> Job:
+        return Job(
+            "check",
+            f"trial of {planned_run.variant} {planned_run.prompt}",
+            partial(trial, planned_run),
+            planned_run.variant,
+            planned_run.prompt,
+        )
 
-    async def _probe(self, slot: Slot, attempt_id: str) -> Result:
-        lost = await self.sitting.workshop.probe(slot.variant)
-        problems = [f"in the variant {slot.variant!r}, {one}. Remove that, or choose another model." for one in lost]
-        return Result(partial(self.problems.extend, problems))
+    async def _probe(self, planned_run: PlannedRun, attempt_id: str) -> JobResult:
+        lost = await self.session.executor.probe(planned_run.variant)
+        problems = [
+            f"in the variant {planned_run.variant!r}, {one}. Remove that, or choose another model." for one in lost
+        ]
+        return JobResult(partial(self.problems.extend, problems))
 
-    async def _try_checks(self, slot: Slot, attempt_id: str) -> Result:
-        every = self.experiment.scoring.checks[slot.prompt]
+    async def _try_checks(self, planned_run: PlannedRun, attempt_id: str) -> JobResult:
+        every = self.experiment.scoring.checks[planned_run.prompt]
         checks = [
             check.model_copy(update={"minutes": min(check.minutes, LONGEST_TRIAL)})
             for check in every
             if check.needs_workspace
         ]
-        outcomes = await self.sitting.workshop.check(slot.variant, slot.prompt, Work(), checks)
+        outcomes = await self.session.executor.check(
+            planned_run.variant, planned_run.prompt, WorkspaceChanges(), checks
+        )
         others = [passes(check, Transcript(), Patterns()) for check in every if not check.needs_workspace]
         if all(outcome.succeeded for outcome in outcomes) and all(others):
-            self.passing.add(slot.prompt)
+            self.passing.add(planned_run.prompt)
         problems = [
-            f"the check `{excerpt(check.command or '', 80)}` of the prompt {slot.prompt!r} needs {outcome.program}, "
+            f"the check `{excerpt(check.command or '', 80)}` of the prompt {planned_run.prompt!r} "
+            f"needs {outcome.program}, "
             "which isn't on its PATH or can't be run there. Install it in `setup`, open its folder with "
             "`sandbox: {read: [...]}`, or give a `solution` that supplies it."
             for check, outcome in zip(checks, outcomes, strict=True)
             if outcome.program
         ]
-        return Result(partial(self.problems.extend, problems))
+        return JobResult(partial(self.problems.extend, problems))

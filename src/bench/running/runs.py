@@ -6,64 +6,76 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from bench.agents.protocol import Fault
+from bench.agents.protocol import AgentError
 from bench.errors import Stopped
-from bench.experiment.plan import Slot
+from bench.experiment.schedule import PlannedRun
 from bench.running.checks import job_for_new_run
-from bench.running.job import Job, Result
+from bench.running.job import Job, JobResult
 from bench.running.preflight import Preflight
-from bench.running.sitting import Sitting
+from bench.running.session import RunSession
 from bench.store.records import Run
 
 PROMPTS_PER_BLOCK = 4
 FollowUp = Callable[[Run], list[Job]]
 
 
-def run_jobs(sitting: Sitting, slots: Sequence[Slot], follow_up: FollowUp) -> list[Job]:
-    _refuse_unloadable(sitting, slots)
+def run_jobs(session: RunSession, slots: Sequence[PlannedRun], follow_up: FollowUp) -> list[Job]:
+    _refuse_unloadable(session, slots)
     if slots:
-        Preflight(sitting).run(slots)
-    if sitting.experiment.isolation == "swap":
-        slots = _in_blocks(slots, sitting.experiment.seed)
-    return [Job("run", slot.key, partial(_run, sitting, slot, follow_up), slot.variant, slot.prompt) for slot in slots]
+        Preflight(session).run(slots)
+    if session.experiment.isolation == "swap":
+        slots = _in_blocks(slots, session.experiment.seed)
+    return [
+        Job(
+            "run",
+            planned_run.key,
+            partial(_run, session, planned_run, follow_up),
+            planned_run.variant,
+            planned_run.prompt,
+        )
+        for planned_run in slots
+    ]
 
 
-def _refuse_unloadable(sitting: Sitting, slots: Sequence[Slot]) -> None:
+def _refuse_unloadable(session: RunSession, slots: Sequence[PlannedRun]) -> None:
     """Stop before any run if Claude Code passes over something that the experiment names."""
-    names = {slot.variant for slot in slots}
-    for name, variant in sitting.experiment.variants.items():
+    names = {planned_run.variant for planned_run in slots}
+    for name, variant in session.experiment.variants.items():
         if variant.unloadable and name in names:
             place, path = next(iter(variant.unloadable.items()))
             fix = "Check its front matter or manifest, and `claudeMdExcludes` in the settings."
             raise Stopped(f"{place}: {path} didn't load in the variant {name!r}. {fix}")
 
 
-def _in_blocks(slots: Sequence[Slot], seed: int) -> list[Slot]:
+def _in_blocks(slots: Sequence[PlannedRun], seed: int) -> list[PlannedRun]:
     """Only one variant can be swapped in at a time, so they take turns, in shuffled order, a few prompts each."""
-    rounds = {pair: number for number, pair in enumerate(dict.fromkeys((slot.prompt, slot.sample) for slot in slots))}
+    rounds = {
+        pair: number
+        for number, pair in enumerate(dict.fromkeys((planned_run.prompt, planned_run.sample) for planned_run in slots))
+    }
 
-    def order(slot: Slot) -> tuple[int, float]:
-        block = rounds[slot.prompt, slot.sample] // PROMPTS_PER_BLOCK
-        return block, random.Random(f"{seed} {block} {slot.variant}").random()
+    def order(planned_run: PlannedRun) -> tuple[int, float]:
+        block = rounds[planned_run.prompt, planned_run.sample] // PROMPTS_PER_BLOCK
+        return block, random.Random(f"{seed} {block} {planned_run.variant}").random()
 
     return sorted(slots, key=order)
 
 
-async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: str) -> Result:
+async def _run(session: RunSession, planned_run: PlannedRun, follow_up: FollowUp, attempt_id: str) -> JobResult:
     started = time.time()
     try:
-        made = await sitting.workshop.run(slot.variant, slot.prompt)
-    except Fault as fault:
+        made = await session.executor.run(planned_run.variant, planned_run.prompt)
+    except AgentError as fault:
         with suppress(OSError):
-            sitting.batch.keep(fault.records)
+            session.batch.keep(fault.records)
         raise
     for note in made.transcript.notes:
-        sitting.say_once(slot.variant, note)
+        session.say_once(planned_run.variant, note)
     run = Run(
         **dict(made.transcript),
-        **slot._asdict(),
+        **planned_run._asdict(),
         id=attempt_id,
-        simulated=sitting.batch.header.simulated,
+        simulated=session.batch.header.simulated,
         started=started,
         folder=made.folder,
         start=made.start,
@@ -74,5 +86,5 @@ async def _run(sitting: Sitting, slot: Slot, follow_up: FollowUp, attempt_id: st
     )
     follow_ups = follow_up(run)
     if made.awaits_checks:  # a job of its own, so that the run is stored first
-        follow_ups.append(job_for_new_run(sitting, run))
-    return Result(partial(sitting.batch.save_run, run, made.blobs, made.records), run.cost_usd, follow_ups)
+        follow_ups.append(job_for_new_run(session, run))
+    return JobResult(partial(session.batch.save_run, run, made.blobs, made.records), run.cost_usd, follow_ups)

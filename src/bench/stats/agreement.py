@@ -12,7 +12,7 @@ import numpy as np
 from bench.stats.paired import ALPHA
 
 TRUSTED_KAPPA = 0.4  # the usual lower bound of "moderate" agreement
-FEWEST_PAIRS, MOST_PAIRS = 10, 100_000  # under ten, even the chance of agreeing is a guess
+MIN_PAIRS, MAX_PAIRS = 10, 100_000  # under ten, even the chance of agreeing is a guess
 
 Interval = tuple[float, float]
 
@@ -50,13 +50,13 @@ def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = 
         return max((observed - chance) / (1 - chance), -1)
 
     def verdict(size: int) -> Literal["trusted", "not trusted", "unsettled"]:
-        if size < FEWEST_PAIRS:
+        if size < MIN_PAIRS:
             return "unsettled"
         low, high = map(kappa, wilson(share, size))
         return "trusted" if low > TRUSTED_KAPPA else "not trusted" if high < TRUSTED_KAPPA else "unsettled"
 
     low, high = interval = wilson(share, size)
-    more = bisect_left(range(size, MOST_PAIRS), True, key=lambda total: verdict(total) != "unsettled")
+    more = bisect_left(range(size, MAX_PAIRS), True, key=lambda total: verdict(total) != "unsettled")
     return Agreement(
         size,
         share,
@@ -64,7 +64,7 @@ def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = 
         kappa(share),
         (kappa(low), kappa(high)),
         verdict(size),
-        more if size + more < MOST_PAIRS else None,
+        more if size + more < MAX_PAIRS else None,
     )
 
 

@@ -9,7 +9,7 @@ from scipy import special
 
 from bench.stats.paired import ALPHA
 
-LOOKS, FEWEST_PROMPTS = 4, 4
+LOOKS, MIN_PROMPTS = 4, 4
 FUTILE_ABOVE = ((0.75, 0.2), (0.5, 0.5))  # from this fraction on, above this p
 
 Outcome = Literal["real", "futile", "open", "final"]
@@ -17,7 +17,7 @@ Outcome = Literal["real", "futile", "open", "final"]
 
 def look_sizes(prompts: int) -> list[int]:
     sizes = {math.ceil(prompts * look / LOOKS) for look in range(1, LOOKS + 1)}
-    return sorted(size for size in sizes if size >= FEWEST_PROMPTS or size == prompts)
+    return sorted(size for size in sizes if size >= MIN_PROMPTS or size == prompts)
 
 
 def thresholds(fractions: list[float], alpha: float) -> list[float]:

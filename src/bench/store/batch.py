@@ -16,33 +16,34 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import Field, ValidationError
 
+from bench.content.atomic import PARTIAL, sync_folder, write_atomically
+from bench.content.files import BlobStore, default_name, digest_of
 from bench.errors import Damaged, InputError
-from bench.experiment.files import Contents, default_name, digest_of
-from bench.experiment.model import SCREENING, Experiment, LoadedFunction, Metric, Pacing, Scoring, SecretSource
-from bench.experiment.moves import Move
-from bench.experiment.plan import Slot
+from bench.experiment.model import SCREENING, Experiment, LoadedFunction, Metric, Scoring, SecretSource, SpendLimits
+from bench.experiment.moved_projects import Move
+from bench.experiment.schedule import PlannedRun
 from bench.store.containment import inputs_lead_out, refuse_links, run_leads_out
-from bench.store.disk import PARTIAL, Log, Reserve, is_disk_full, sync_folder, write_atomically
-from bench.store.elsewhere import remember
+from bench.store.disk import Log, Reserve, is_disk_full
+from bench.store.judge_calls import judge_calls
+from bench.store.linked_batches import remember
 from bench.store.live import Live
 from bench.store.records import (
     FORMAT,
     Attempt,
     CheckResult,
     Counts,
-    Decision,
     Header,
+    InterimDecision,
     Judgement,
     Label,
-    Look,
     MissingCheck,
     PythonValue,
+    ReportViewed,
     Run,
     Stored,
 )
-from bench.store.spend import all_attempts
-from bench.store.whereabouts import home_of, is_at_home, move_of
-from bench.words import short_path, slug
+from bench.store.source_file import home_of, is_at_home, move_of
+from bench.text import short_path, slug
 
 S = TypeVar("S", bound=Stored)
 BLOBS_AT_ONCE = 32
@@ -50,14 +51,14 @@ BLOBS_AT_ONCE = 32
 
 class Inputs(Stored):
     experiment: Experiment
-    plan: list[Slot]
+    plan: list[PlannedRun]
 
 
 class Settings(Stored):
     """What may change without rerunning anything. Kept apart from the inputs, which only the lock's holder writes."""
 
     scoring: Scoring
-    pacing: Pacing
+    pacing: SpendLimits
     secrets: dict[str, SecretSource] = Field(default_factory=dict)  # those in the checks' commands
 
 
@@ -74,8 +75,8 @@ class Batch:
         self.missing_checks = Log(folder / "missing-checks.jsonl", MissingCheck)
         self.python_values = Log(folder / "python-values.jsonl", PythonValue)
         self.labels = Log(folder / "labels.jsonl", Label)
-        self.decisions = Log(folder / "decisions.jsonl", Decision)
-        self.looks = Log(folder / "looks.jsonl", Look)
+        self.decisions = Log(folder / "decisions.jsonl", InterimDecision)
+        self.looks = Log(folder / "looks.jsonl", ReportViewed)
         self.counts = Log(folder / ".counts.jsonl", Counts)
         self.live = Live(folder)
 
@@ -86,7 +87,7 @@ class Batch:
         return str(self.folder)
 
     @classmethod
-    def create(cls, results: Path, experiment: Experiment, plan: list[Slot], *, simulated: bool) -> "Batch":
+    def create(cls, results: Path, experiment: Experiment, plan: list[PlannedRun], *, simulated: bool) -> "Batch":
         stem = f"{slug(experiment.name)}{'-simulated' if simulated else ''}-{time.strftime('%Y%m%d-%H%M%S')}"
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         batch = cls(next(results / name for name in names if not (results / name).exists()))
@@ -156,29 +157,36 @@ class Batch:
         replaced = frozen.scoring.placeholders if frozen.secrets else set()
         secrets = {name: source for name, source in frozen.secrets.items() if name not in replaced} | settings.secrets
         update = {"scoring": settings.scoring, "pacing": settings.pacing, "secrets": secrets}
-        return frozen.model_copy(update=update | {"contents": Contents(self.folder / "blobs")})
+        return frozen.model_copy(update=update | {"contents": BlobStore(self.folder / "blobs")})
 
     @property
     def scoring(self) -> Scoring:
         return self._settings.scoring
 
     @property
-    def full_plan(self) -> list[Slot]:
+    def full_plan(self) -> list[PlannedRun]:
         return self._inputs.plan
 
     @property
-    def plan(self) -> list[Slot]:
+    def plan(self) -> list[PlannedRun]:
         """The full plan, less the runs that stopping early has saved."""
         if not (decisions := list(self.decisions)):
             return self.full_plan
         ends = {name: one.prompts for one in decisions for name, outcome in one.outcomes.items() if outcome != "open"}
-        ranks = {prompt: rank for rank, prompt in enumerate(dict.fromkeys(slot.prompt for slot in self.full_plan))}
+        ranks = {
+            prompt: rank
+            for rank, prompt in enumerate(dict.fromkeys(planned_run.prompt for planned_run in self.full_plan))
+        }
         last = len(ranks) if "open" in decisions[-1].outcomes.values() else decisions[-1].prompts
         given_up = {key for decision in decisions for key in decision.given_up}
-        kept = (slot for slot in self.full_plan if ranks[slot.prompt] < ends.get(slot.variant, last))
-        return [slot for slot in kept if slot.key not in given_up]
+        kept = (
+            planned_run
+            for planned_run in self.full_plan
+            if ranks[planned_run.prompt] < ends.get(planned_run.variant, last)
+        )
+        return [planned_run for planned_run in kept if planned_run.key not in given_up]
 
-    def decide(self, decision: Decision) -> None:
+    def decide(self, decision: InterimDecision) -> None:
         self.decisions.append(decision)
         self.recount()
 
@@ -186,7 +194,7 @@ class Batch:
         self._stored_header = self._stored_header.model_copy(update={"planned": len(self.plan)})
         self._write("batch.json", self._stored_header)
 
-    def freeze(self, experiment: Experiment, plan: list[Slot]) -> None:
+    def freeze(self, experiment: Experiment, plan: list[PlannedRun]) -> None:
         source = Path(experiment.source)
         self.rescore(experiment)
         self._inputs = Inputs(experiment=experiment, plan=plan)
@@ -240,7 +248,7 @@ class Batch:
         if not (self.folder / "blobs" / digest).exists():
             return False
         try:
-            Contents(self.folder / "blobs").read(digest)
+            BlobStore(self.folder / "blobs").read(digest)
         except Damaged:
             return False
         return True
@@ -306,7 +314,9 @@ class Batch:
 
     def runs(self) -> Iterator[Run]:
         finished = self.finished_keys()
-        return (run for slot in self.plan if slot.key in finished and (run := self.read_run(slot.key)))
+        return (
+            run for planned_run in self.plan if planned_run.key in finished and (run := self.read_run(planned_run.key))
+        )
 
     def keep(self, records: Mapping[str, bytes]) -> None:
         """An agent's own files, by their path in the batch's folder."""
@@ -348,7 +358,7 @@ class Batch:
 
     def set_aside_damaged_runs(self) -> list[Path]:
         moved = []
-        for key in self.finished_keys() & {slot.key for slot in self.plan}:
+        for key in self.finished_keys() & {planned_run.key for planned_run in self.plan}:
             if self.read_run(key) is None:
                 (self.folder / "damaged").mkdir(exist_ok=True)
                 moved.append(self.run_path(key).rename(self.folder / "damaged" / f"{key}.{time.time():.0f}.json"))
@@ -356,7 +366,23 @@ class Batch:
 
     def attempts(self) -> list[Attempt]:
         """Each attempt's last known state."""
-        return all_attempts(self)
+        attempts = {attempt.id: attempt for attempt in self.attempt_log}
+        attempts |= {attempt.id: attempt for attempt in self.lost_attempts(attempts.values())}
+        return list(attempts.values())
+
+    def lost_attempts(self, ledger: Iterable[Attempt]) -> list[Attempt]:
+        """Rebuild the attempts that the ledger lacks from their stored results, which record their own cost."""
+        done = {attempt.id: attempt for attempt in ledger if attempt.state == "done"}
+        keys = self.finished_keys() - {attempt.key for attempt in done.values() if attempt.kind == "run"}
+        runs = filter(None, map(self.read_run, sorted(keys)))
+        lost = [
+            Attempt(id=run.id, kind="run", key=run.key, at=run.started, state="done", cost_usd=run.cost_usd)
+            for run in runs
+        ]
+        for call in judge_calls(self.folder):
+            if call.id not in done:
+                lost.append(Attempt(kind="judge", state="done", **call.model_dump(exclude={"kind", "cuts"})))
+        return lost
 
 
 def _without_files(run: Run) -> Run:

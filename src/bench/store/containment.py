@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bench.errors import Damaged
 from bench.experiment.model import Experiment
-from bench.experiment.plan import Slot
+from bench.experiment.schedule import PlannedRun
 from bench.store.records import Run
-from bench.words import short_path
+from bench.text import short_path
 
 LEADS_OUT = re.compile(r"^/|(?:^|/)\.\.(?:/|$)|\0")
 
@@ -22,10 +22,10 @@ def refuse_links(folder: Path) -> None:
                 raise Damaged(f"{short_path(entry.path)} is a link or a device, which no batch has. Remove it.")
 
 
-def inputs_lead_out(experiment: Experiment, plan: list[Slot]) -> bool:
+def inputs_lead_out(experiment: Experiment, plan: list[PlannedRun]) -> bool:
     swapped = [variant.elsewhere for variant in experiment.variants.values()]  # these are absolute by design
     trees = (tree for tree in experiment.trees() if not any(tree is one for one in swapped))
-    return any("/" in slot.key for slot in plan) or any(map(_leads_out, trees))
+    return any("/" in planned_run.key for planned_run in plan) or any(map(_leads_out, trees))
 
 
 def run_leads_out(run: Run) -> bool:

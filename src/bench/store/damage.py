@@ -3,12 +3,12 @@
 import os
 from contextlib import suppress
 
+from bench.content.atomic import replacing
 from bench.store.batch import Batch
-from bench.store.disk import replacing
 from bench.store.records import Record
 
 
-class Sound(Record):
+class ReadableRuns(Record):
     """The size and time of each run file when it was last read whole."""
 
     states: dict[str, str]
@@ -18,7 +18,7 @@ def damaged_runs(batch: Batch) -> list[str]:
     """List the keys of the run files that are cut short, or hold something else."""
     memo, known = batch.folder / ".sound.json", {}
     with suppress(OSError, ValueError):
-        known = Sound.model_validate_json(memo.read_bytes()).states
+        known = ReadableRuns.model_validate_json(memo.read_bytes()).states
     sound, damaged = {}, []
     for key, state in run_states(batch).items():
         if known.get(key) == state or batch.read_run(key):
@@ -27,8 +27,8 @@ def damaged_runs(batch: Batch) -> list[str]:
             damaged.append(key)
     if sound != known:
         with suppress(OSError), replacing(memo) as partial:  # the batch may be read-only
-            partial.write_text(Sound(states=sound).model_dump_json())
-    planned = {slot.key for slot in batch.plan} if damaged else set()
+            partial.write_text(ReadableRuns(states=sound).model_dump_json())
+    planned = {planned_run.key for planned_run in batch.plan} if damaged else set()
     return sorted(planned.intersection(damaged))
 
 

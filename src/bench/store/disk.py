@@ -1,8 +1,7 @@
-"""Writes that survive a kill, a power cut and a full disk."""
+"""Append-only logs, and disk space that is held back so that a full disk loses no paid run."""
 
 import errno
 import os
-import random
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,73 +10,15 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from bench.errors import InputError
-from bench.experiment.files import MB
+from bench.content.atomic import opened, write_all
+from bench.content.files import MB
 
 R = TypeVar("R", bound=BaseModel)
-PARTIAL = ".partial"
 RESERVE_BYTES = 16 * MB
-# Each system call hands the interpreter to another thread, so what every run does makes few of them.
-_IDS = random.Random()
-os.register_at_fork(after_in_child=_IDS.seed)
-
-
-def new_id() -> str:
-    return f"{_IDS.getrandbits(64):016x}"
 
 
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` only if all goes well."""
-    partial = path.with_name(f".{path.name}.{new_id()[:8]}{PARTIAL}")
-    try:
-        yield partial
-        partial.replace(path)
-    except BaseException:
-        partial.unlink(missing_ok=True)
-        raise
-
-
-def users_file(path: Path) -> Path:
-    """What to replace when the user names `path` as an output: a link's target, and never a device or a pipe."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} isn't an ordinary file. Name one.")
-    return Path(os.path.realpath(path))
-
-
-def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
-    with replacing(path) as partial, _opened(partial, os.O_WRONLY | os.O_EXCL) as file:
-        if mode is not None:
-            os.fchmod(file, mode)
-        _write(file, data, sync=True)
-
-
-@contextmanager
-def _opened(path: Path, flags: int) -> Iterator[int]:
-    file = os.open(path, flags | os.O_CREAT, 0o666)
-    try:
-        yield file
-    finally:
-        os.close(file)
-
-
-def _write(file: int, data: bytes, *, sync: bool) -> None:
-    while data:
-        data = data[os.write(file, data) :]
-    if sync:
-        os.fsync(file)
 
 
 class Log(Generic[R]):
@@ -105,9 +46,9 @@ class Log(Generic[R]):
 
     def append(self, *records: R, sync: bool = True) -> None:
         lines = "".join(record.model_dump_json(exclude_none=False) + "\n" for record in records).encode()
-        with _opened(self.path, os.O_RDWR | os.O_APPEND) as file:
+        with opened(self.path, os.O_RDWR | os.O_APPEND) as file:
             is_cut = (size := os.fstat(file).st_size) and os.pread(file, 1, size - 1) != b"\n"
-            _write(file, b"\n" + lines if is_cut else lines, sync=sync)
+            write_all(file, b"\n" + lines if is_cut else lines, sync=sync)
 
 
 class Reserve:

@@ -4,13 +4,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bench.store.disk import replacing
+from bench.content.atomic import replacing
 from bench.store.records import Record, Turn
 
 WATCHED_FOR_SECONDS = 5
 
 
-class Glimpse(Record):
+class LiveRun(Record):
     """A run that is under way."""
 
     variant: str
@@ -18,8 +18,8 @@ class Glimpse(Record):
     turns: list[Turn]
 
 
-class Glimpses(Record):
-    runs: list[Glimpse]
+class LiveRuns(Record):
+    runs: list[LiveRun]
 
 
 class Live:
@@ -50,11 +50,11 @@ class Live:
     def is_asked_to_stop(self) -> bool:
         return self._stop.exists()
 
-    def watch(self) -> list[Glimpse]:
+    def watch(self) -> list[LiveRun]:
         """Runs are shown only while someone keeps calling this."""
         with suppress(OSError, ValueError):
             self._watched.touch()
-            return Glimpses.model_validate_json(self._glimpses.read_bytes()).runs
+            return LiveRuns.model_validate_json(self._glimpses.read_bytes()).runs
         return []
 
     @property
@@ -63,6 +63,6 @@ class Live:
             return time.time() - self._watched.stat().st_mtime < WATCHED_FOR_SECONDS
         return False
 
-    def show(self, runs: list[Glimpse]) -> None:
+    def show(self, runs: list[LiveRun]) -> None:
         with suppress(OSError), replacing(self._glimpses) as partial:
-            partial.write_text(Glimpses(runs=runs).model_dump_json(), encoding="utf-8")
+            partial.write_text(LiveRuns(runs=runs).model_dump_json(), encoding="utf-8")

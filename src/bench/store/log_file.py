@@ -5,7 +5,7 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from bench.experiment.files import MB
+from bench.content.files import MB
 
 
 class LogFile(RotatingFileHandler):

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bench.experiment.files import MB, File, Overlay
+from bench.content.files import MB, BlobRef, Overlay
 
 FORMAT = 1
 MAX_TRANSCRIPT_BYTES = 64 * MB
@@ -59,7 +59,7 @@ class Tokens(Record):
 
 
 class Loaded(Record):
-    instructions: dict[str, File] = Field(default_factory=dict)  # by path: config/…, workspace/… or absolute
+    instructions: dict[str, BlobRef] = Field(default_factory=dict)  # by path: config/…, workspace/… or absolute
     skills: list[str] = Field(default_factory=list)
     subagents: list[str] = Field(default_factory=list)
     plugins: list[str] = Field(default_factory=list)
@@ -202,7 +202,7 @@ class PythonValue(Stored):
     value: float | None
 
 
-class Look(Stored):
+class ReportViewed(Stored):
     """A report was made, so the results have been seen."""
 
     at: float
@@ -211,7 +211,7 @@ class Look(Stored):
     baseline: str
 
 
-class Decision(Stored):
+class InterimDecision(Stored):
     """One look of a sequential batch, at its first `prompts`. It is never taken again."""
 
     at: float

@@ -5,12 +5,12 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from bench.content.files import digest_of, experiment_file
 from bench.errors import InputError, NoBatch
-from bench.experiment.files import digest_of, experiment_file
 from bench.store.batch import Batch
-from bench.store.elsewhere import remembered
-from bench.store.whereabouts import is_same_file
-from bench.words import slug, suggestion
+from bench.store.linked_batches import remembered
+from bench.store.source_file import is_same_file
+from bench.text import slug, suggestion
 
 
 def results_folder() -> Path:

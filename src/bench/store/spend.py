@@ -2,14 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from bench.store.judge_calls import judge_calls
 from bench.store.records import Attempt
-from bench.words import count, dollars
-
-if TYPE_CHECKING:
-    from bench.store.batch import Batch
+from bench.text import count, dollars
 
 
 @dataclass
@@ -38,24 +33,3 @@ class Spend:
         if self.is_unknown:
             return "unknown"
         return dollars(self.usd) + (f" + {count(self.unpriced, 'call')} of unknown cost" if self.unpriced else "")
-
-
-def all_attempts(batch: "Batch") -> list[Attempt]:
-    """Return each attempt's last known state, with those that the ledger has lost."""
-    attempts = {attempt.id: attempt for attempt in batch.attempt_log}
-    attempts |= {attempt.id: attempt for attempt in lost_attempts(batch, attempts.values())}
-    return list(attempts.values())
-
-
-def lost_attempts(batch: "Batch", ledger: Iterable[Attempt]) -> list[Attempt]:
-    """Rebuild the attempts that the ledger lacks from their stored results, which record their own cost."""
-    done = {attempt.id: attempt for attempt in ledger if attempt.state == "done"}
-    keys = batch.finished_keys() - {attempt.key for attempt in done.values() if attempt.kind == "run"}
-    runs = filter(None, map(batch.read_run, sorted(keys)))
-    lost = [
-        Attempt(id=run.id, kind="run", key=run.key, at=run.started, state="done", cost_usd=run.cost_usd) for run in runs
-    ]
-    for call in judge_calls(batch.folder):
-        if call.id not in done:
-            lost.append(Attempt(kind="judge", state="done", **call.model_dump(exclude={"kind", "cuts"})))
-    return lost

@@ -9,14 +9,14 @@ from typing import Any
 import yaml
 from starlette.responses import Response
 
+from bench.content import yaml_edits
+from bench.content.files import fingerprint
 from bench.errors import InputError
-from bench.exchange import yaml_edits
-from bench.experiment.files import fingerprint
 from bench.experiment.model import Experiment
-from bench.reporting import evidence
-from bench.studies.briefing import credentials
-from bench.studies.editing import Conflict, Editor
-from bench.web.visit import Visit
+from bench.reporting.sections import transcripts
+from bench.web.request import PageRequest
+from bench.web.state.editor import Conflict, Editor
+from bench.workflows.support.consent import credentials
 
 SETTINGS = {
     "agent.model": "Model",
@@ -35,13 +35,13 @@ SECTIONS = {
 FIRST_SECTION = "Agent and limits"
 
 
-def show(visit: Visit) -> Response:
+def show(visit: PageRequest) -> Response:
     editor = Editor(visit.experiment_file())
     texts, versions = editor.shown(), {name: one.version for name, one in editor.files.items()}
     return _page(visit, editor, texts, versions, editor.experiment, editor.error)
 
 
-def submit(visit: Visit) -> Response:
+def submit(visit: PageRequest) -> Response:
     editor = Editor(visit.experiment_file())
     names = [key.removeprefix("version:") for key in visit.values if key.startswith("version:")]
     texts = {name: _joined(visit, name) for name in names}
@@ -64,14 +64,14 @@ def submit(visit: Visit) -> Response:
     return visit.go_to("edit", file=editor.name, saved=1)
 
 
-def _joined(visit: Visit, name: str) -> str:
+def _joined(visit: PageRequest, name: str) -> str:
     """A piece whose last line break was deleted mustn't run into the next."""
     pieces = [visit.get(f"text:{name}:{number}") for number in range(min(visit.number(f"pieces:{name}"), 1000))]
     *most, last = [piece for piece in pieces if piece] or [""]
     return "".join(piece if piece.endswith("\n") else piece + "\n" for piece in most) + last
 
 
-def _with_fields(visit: Visit, editor: Editor, texts: dict[str, str]) -> dict[str, str]:
+def _with_fields(visit: PageRequest, editor: Editor, texts: dict[str, str]) -> dict[str, str]:
     """The small fields are short ways to edit the same text."""
     texts, name = dict(texts), editor.name
     try:
@@ -99,7 +99,7 @@ def _with_fields(visit: Visit, editor: Editor, texts: dict[str, str]) -> dict[st
 
 
 def _page(
-    visit: Visit,
+    visit: PageRequest,
     editor: Editor,
     texts: dict[str, str],
     versions: dict[str, str],
@@ -121,7 +121,7 @@ def _page(
         on_disk = editor.shown()[error.name].splitlines()
         lines = list(difflib.unified_diff(on_disk, texts[error.name].splitlines(), n=2, lineterm=""))[2:]
         conflict = {"name": error.name, "version": editor.files[error.name].version, "lines": lines}
-    diffs = evidence.diffs(experiment, experiment.scoring.baseline) if experiment else {}
+    diffs = transcripts.diffs(experiment, experiment.scoring.baseline) if experiment else {}
     for diff in (diff for some in diffs.values() for diff in some):
         diff.lines[:] = (editor.without_new_secrets("", editor.masked(line)) for line in diff.lines)
     is_kept = visit.request.method == "POST" and not visit.get("applied")

@@ -6,22 +6,24 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from bench.analysis.summary import Summary
+from bench.analysis.summary.experiment import Summary
 from bench.errors import InputError
-from bench.reporting import ablation_sentences, sentences
+from bench.experiment.metric_info import info_of
+from bench.reporting.sections import ablation_text, verdicts
 from bench.store.results import all_batches, by_age
-from bench.studies import background, starters
-from bench.studies.browsing import View
-from bench.studies.init import write_first_experiment
-from bench.studies.project import experiment_files, inside_project
-from bench.studies.report import Report
-from bench.web.visit import Visit
-from bench.words import short_path
+from bench.text import short_path
+from bench.web.request import PageRequest
+from bench.web.state import background
+from bench.web.state.batch_cache import CachedBatch
+from bench.web.state.project import experiment_files, inside_project
+from bench.workflows.init import write_first_experiment
+from bench.workflows.report import Report
+from bench.workflows.support import starters
 
 BATCHES_ON_A_PAGE = 20
 
 
-def home(visit: Visit) -> Response:
+def home(visit: PageRequest) -> Response:
     batches, page, rows = (
         by_age([one for one in all_batches() if not one.folder.is_symlink()])[::-1],
         visit.number("page"),
@@ -46,15 +48,15 @@ def home(visit: Visit) -> Response:
     )
 
 
-def verdict(visit: Visit) -> Response:
+def verdict(visit: PageRequest) -> Response:
     with visit.batch() as view:
         return visit.page("claims.html", claims=_claims(view.report()) if _is_answered(view) else [])
 
 
-def _is_answered(view: View) -> bool:
+def _is_answered(view: CachedBatch) -> bool:
     """Seeing a verdict is a look at the results, so none is pressed on the user before the batch is complete."""
     status = view.status()
-    awaits_judge = (view.batch.scoring.primary or "").startswith("judge.") and status.state.startswith("finished")
+    awaits_judge = info_of(view.batch.scoring.primary or "").is_judged and status.state.startswith("finished")
     return status.state.startswith(("finished", "judged")) and not awaits_judge
 
 
@@ -64,15 +66,15 @@ def _claims(report: Report | None) -> list[tuple[str, str]] | None:
         return None
     summary = report.summary
     if not isinstance(summary, Summary):
-        return [(claim, "") for claim, _ in ablation_sentences.findings(summary)]
-    answer = sentences.answer(summary)
+        return [(claim, "") for claim, _ in ablation_text.findings(summary)]
+    answer = verdicts.answer(summary)
     claims = [(one.claim, one.comparison.outcome or "real" * one.comparison.significant) for one in answer.statements]
     cautions = [(f"{label}: {why}", "") for label, why in answer.warnings if label != "Simulated"]
     remarks = [(remark, "") for remark in answer.remarks]
     return cautions + sorted(claims, key=lambda claim: not claim[1]) + remarks
 
 
-def create(visit: Visit) -> Response:
+def create(visit: PageRequest) -> Response:
     folder = inside_project(visit.get("folder").strip() or visit.get("suite") or "my-experiment")
     folder = Path(short_path(folder))
     path = Path.cwd() / "CLAUDE.md"
@@ -83,5 +85,5 @@ def create(visit: Visit) -> Response:
     return visit.go_to("edit", file=file)
 
 
-def demo(visit: Visit) -> Response:
+def demo(visit: PageRequest) -> Response:
     return visit.go_to("batches", background.start(["demo"]).id)

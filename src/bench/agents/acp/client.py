@@ -9,11 +9,11 @@ from typing import Any
 from acp import RequestError
 from acp.schema import AllowedOutcome, DeniedOutcome, ReadTextFileResponse, RequestPermissionResponse
 
-from bench.agents.acp.recorder import Recorder, ToolCall
-from bench.agents.paths import is_open
-from bench.agents.protocol import Surroundings, Task
-from bench.agents.temporary import temporary_folder
-from bench.experiment.files import locate
+from bench.agents.acp.recorder import AcpRecorder, ToolCall
+from bench.agents.host.paths import is_open
+from bench.agents.host.temporary import temporary_folder
+from bench.agents.protocol import AgentContext, RunRequest
+from bench.content.files import locate
 from bench.experiment.schema.experiment import Sandbox
 
 PATH_KEYS = ("file_path", "absolute_path", "notebook_path", "path", "dir_path", "source", "destination")
@@ -21,16 +21,16 @@ ALLOWED_AS = {"execute": ("Bash",), "fetch": ("WebFetch", "WebSearch")}
 
 
 class Client:
-    def __init__(self, task: Task, surroundings: Surroundings, recorder: Recorder, *, is_confined: bool) -> None:
+    def __init__(self, task: RunRequest, context: AgentContext, recorder: AcpRecorder, *, is_confined: bool) -> None:
         assert task.folder
         self.agent, self.recorder, self.is_confined = task.variant.agent, recorder, is_confined
         self.workspace = task.folder / "workspace"
         extra = Sandbox.of(self.agent.sandbox)
         self.writable = [self.workspace, temporary_folder(task.folder), task.folder / "home", *map(Path, extra.write)]
         self.readable = [*self.writable, task.folder / "config", *map(Path, extra.read)]
-        files = surroundings.experiment.workspace_files(task.variant, task.prompt)
+        files = context.experiment.workspace_files(task.variant, task.prompt)
         secret = [self.workspace / path for path, file in files.items() if file.kind == "concealed"]
-        self.hidden = [*surroundings.unreadable, *secret]
+        self.hidden = [*context.unreadable, *secret]
         self.servers = task.variant.mcp_servers
 
     async def session_update(self, **_: Any) -> None:

@@ -11,9 +11,9 @@ from typing import ClassVar
 from acp import RequestError
 from acp.schema import ClientCapabilities
 
-from bench.agents.access import OWN_KEYS
 from bench.agents.acp.dialect import Dialect, Json, Retry, first_model
-from bench.agents.protocol import Fault, FaultKind
+from bench.agents.credentials import OWN_KEYS
+from bench.agents.protocol import AgentError, FaultKind
 from bench.experiment.model import Variant
 
 QUOTA_EXCEEDED = -32003
@@ -45,7 +45,7 @@ class Codex(Dialect):
         try:
             config |= json.loads(env.get("CODEX_CONFIG") or "{}")
         except (ValueError, TypeError):
-            raise Fault("set_up", "CODEX_CONFIG in `env` isn't a JSON object. Correct it") from None
+            raise AgentError("set_up", "CODEX_CONFIG in `env` isn't a JSON object. Correct it") from None
         if not self._allows("WebSearch"):  # the API searches, so nobody is asked
             config["web_search"] = "disabled"
         return {"CODEX_CONFIG": json.dumps(config), "NO_BROWSER": "1"}
@@ -60,7 +60,7 @@ class Codex(Dialect):
         mode = self.agent.permission_mode
         if self.agent.sandbox:
             if problem := self._why_not_full_access(is_confined=is_confined):
-                raise Fault("set_up", f"{problem}, or set `sandbox: false` to leave Codex to its own sandbox")
+                raise AgentError("set_up", f"{problem}, or set `sandbox: false` to leave Codex to its own sandbox")
             return ["agent-full-access"]
         if mode == "bypassPermissions":
             return ["agent-full-access"]
@@ -137,13 +137,13 @@ class Codex(Dialect):
         status = 503 if not words or TRANSIENT.search(words) else 400
         return RequestError(status, words or "the turn failed")
 
-    def fault(self, error: RequestError) -> Fault:
+    def fault(self, error: RequestError) -> AgentError:
         if error.code != QUOTA_EXCEEDED:
             return super().fault(error)
         message = f"the agent said: {error}"
         resets_at = error.data.get("resetsAt") if isinstance(error.data, dict) else None
         if resets_at:
-            return Fault("usage_limit", message, wait=datetime.fromisoformat(resets_at).timestamp() - time.time())
+            return AgentError("usage_limit", message, wait=datetime.fromisoformat(resets_at).timestamp() - time.time())
         if "hit your usage limit" in message:
-            return Fault("usage_limit", message, wait=UNKNOWN_RESET_SECONDS)
-        return Fault("billing", message)
+            return AgentError("usage_limit", message, wait=UNKNOWN_RESET_SECONDS)
+        return AgentError("billing", message)

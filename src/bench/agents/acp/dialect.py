@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from acp import RequestError
 from acp.schema import ClientCapabilities, FileSystemCapabilities
 
-from bench.agents.protocol import ERRORS, SPEND_LIMIT, Fault, FaultKind, fault_kind
+from bench.agents.protocol import ERRORS, SPEND_LIMIT, AgentError, FaultKind, fault_kind
 from bench.experiment.model import Variant
 
 Json = dict[str, Any]
@@ -88,20 +88,22 @@ class Dialect:
         """Return the error behind a turn that the agent ended as if all were well."""
         return None
 
-    def fault(self, error: RequestError) -> Fault:
+    def fault(self, error: RequestError) -> AgentError:
         """Classify an error of the agent or of its API."""
         data = error.data if isinstance(error.data, dict) else {}
         message = f"the agent said: {error} {data.get('details') or data.get('message') or ''}".strip()
         if error.code == AUTH_REQUIRED:
-            return Fault("credential", f"{message.rstrip('.')}. Name its key in `env`, or its login in `login_files`")
+            return AgentError(
+                "credential", f"{message.rstrip('.')}. Name its key in `env`, or its login in `login_files`"
+            )
         if error.code == INVALID_REQUEST:  # such as /clear, to Claude's adapter
-            return Fault("rejected", message)
+            return AgentError("rejected", message)
         if SPEND_LIMIT.search(message):
-            return Fault("spend_limit", message)
+            return AgentError("spend_limit", message)
         if str(data.get("errorKind")) in ERRORS:
-            return Fault(ERRORS[data["errorKind"]], message)
+            return AgentError(ERRORS[data["errorKind"]], message)
         for words, kind in self.faults.items():
             if words.lower() in message.lower():
-                return Fault(kind, message)
+                return AgentError(kind, message)
         named = HTTP_STATUS.search(message)
-        return Fault(fault_kind(int(named[1]) if named else error.code, message), message)
+        return AgentError(fault_kind(int(named[1]) if named else error.code, message), message)

@@ -9,7 +9,7 @@ from acp import RequestError
 from acp.schema import ClientCapabilities
 
 from bench.agents.acp.dialect import Dialect, Json, Retry, first_model
-from bench.agents.protocol import Fault, FaultKind
+from bench.agents.protocol import AgentError, FaultKind
 from bench.experiment.model import Variant
 
 TOOLS = {
@@ -71,7 +71,7 @@ class Gemini(Dialect):
         if self.agent.names_model:
             added["GEMINI_MODEL"] = self.agent.model
         elif not self._is_told_its_model():
-            raise Fault("set_up", "Gemini CLI would choose a model for each prompt, and not alike. Name a `model`")
+            raise AgentError("set_up", "Gemini CLI would choose a model for each prompt, and not alike. Name a `model`")
         return added
 
     def _is_told_its_model(self) -> bool:
@@ -150,6 +150,6 @@ def _opt_out_of_statistics(file: Path) -> None:
         settings = json.loads(COMMENT.sub(lambda found: found[1] or "", text))
         settings.setdefault("privacy", {}).setdefault("usageStatisticsEnabled", False)
     except (ValueError, AttributeError):
-        raise Fault("set_up", "the variant's ~/.gemini/settings.json isn't a JSON object. Correct it") from None
+        raise AgentError("set_up", "the variant's ~/.gemini/settings.json isn't a JSON object. Correct it") from None
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(settings))

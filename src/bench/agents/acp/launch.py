@@ -8,20 +8,21 @@ from typing import Any
 
 from acp.schema import EnvVariable, HttpHeader, HttpMcpServer, McpServerStdio, SseMcpServer
 
-from bench.agents import environment, private_home
+from bench.agents import environment
 from bench.agents.acp.codex import Codex
 from bench.agents.acp.dialect import Dialect
 from bench.agents.acp.gemini import Gemini
-from bench.agents.delivery import filled_in, write_tree
-from bench.agents.protocol import Fault, Surroundings, Task
-from bench.agents.reach import files_named_in
-from bench.agents.sandbox import Confinement, is_confining
-from bench.agents.shell_environment import PROXY, program_folders, shell_environment
-from bench.agents.temporary import SYSTEM_TMP, temporary_folder
-from bench.experiment.config_paths import redirected
-from bench.experiment.files import locate
+from bench.agents.host import private_home
+from bench.agents.host.readable_folders import files_named_in
+from bench.agents.host.sandbox import Confinement, is_confining
+from bench.agents.host.shell_environment import PROXY, program_folders, shell_environment
+from bench.agents.host.temporary import SYSTEM_TMP, temporary_folder
+from bench.agents.host.write_files import filled_in, write_tree
+from bench.agents.protocol import AgentContext, AgentError, RunRequest
+from bench.content.files import locate
 from bench.experiment.model import Variant
-from bench.experiment.secrets import expanded
+from bench.experiment.secrets.placeholders import expanded
+from bench.instructions.config_paths import redirected
 
 # These would lead an agent back to the user's own configuration, or apply to every variant unseen.
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|CODEX_|GEMINI_|XDG_\w+_HOME|MAX_THINKING_TOKENS|OLDPWD|PWD|GIT_DIR)\w*")
@@ -50,26 +51,28 @@ def _dialect_of(variant: Variant) -> Dialect:
     return next(known, Dialect)(variant)
 
 
-def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
-    variant, agent, secrets = task.variant, task.variant.agent, surroundings.secrets
-    experiment, home = surroundings.experiment, folder / "home"
-    _deliver(variant, folder, surroundings)
+def prepare(task: RunRequest, folder: Path, context: AgentContext) -> Launch:
+    variant, agent, secrets = task.variant, task.variant.agent, context.secrets
+    experiment, home = context.experiment, folder / "home"
+    _deliver(variant, folder, context)
     logins = [locate(name, Path.home()) for name in agent.login_files]
     for login in logins:  # linked, since a copy would go stale when the agent refreshes it
         if not login.is_file() or not login.is_relative_to(Path.home()):
-            raise Fault("set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first")
+            raise AgentError(
+                "set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first"
+            )
         secrets.add(TOKEN.findall(login.read_text(errors="replace")))
         private_home.link(home, str(login.relative_to(Path.home())), login)
 
     shell = shell_environment(experiment, variant, task.prompt, folder, secrets)
     unwanted = {name for name in shell.withheld | shell.dropped if not _is_needed_for_its_api(name)}
-    env = environment.of_a_command(agent, folder, surroundings, lambda name: name in unwanted or _is_configuring(name))
+    env = environment.of_a_command(agent, folder, context, lambda name: name in unwanted or _is_configuring(name))
     env |= {name: value for name, value in shell.added.items() if name not in agent.env}
     env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
     if agent.is_claude:
         if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
             env.pop("IS_SANDBOX", None)
-        env |= environment.for_claude_code(folder, surroundings) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
+        env |= environment.for_claude_code(folder, context) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
         env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
 
     dialect = _dialect_of(variant)
@@ -84,17 +87,17 @@ def prepare(task: Task, folder: Path, surroundings: Surroundings) -> Launch:
     words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
     is_confined = is_confining(agent.sandbox)
     if is_confined:
-        confinement = Confinement.of_a_run(folder, agent.sandbox, surroundings.unreadable, program_folders(experiment))
-        confinement.set("read", *files_named_in(words, [SYSTEM_TMP, *surroundings.unreadable]))
+        confinement = Confinement.of_a_run(folder, agent.sandbox, context.unreadable, program_folders(experiment))
+        confinement.set("read", *files_named_in(words, [SYSTEM_TMP, *context.unreadable]))
         confinement.set("write", folder, *logins)
         confinement.network = "whole"  # for its model's API, wherever that is
         command = [*confinement.command(), *command]
     return Launch(command, env, servers, is_confined, dialect, shell.withheld - env.keys())
 
 
-def _deliver(variant: Variant, folder: Path, surroundings: Surroundings) -> None:
+def _deliver(variant: Variant, folder: Path, context: AgentContext) -> None:
     """Write the variant's files: those for `~` into the home, and Claude Code's into a config folder."""
-    contents, secrets, config = surroundings.experiment.contents, surroundings.secrets, folder / "config"
+    contents, secrets, config = context.experiment.contents, context.secrets, folder / "config"
     in_home = {path: file for path, file in variant.config.items() if path.startswith("home/")}
     others = {path: file for path, file in variant.config.items() if path not in in_home}
     write_tree(in_home, folder, contents, secrets)
@@ -113,7 +116,7 @@ def _is_configuring(name: str) -> bool:
 
 def _program(name: str) -> str:
     if not (found := shutil.which(name)):
-        raise Fault("set_up", f"there is no program {name!r}. Install it, or correct `command`")
+        raise AgentError("set_up", f"there is no program {name!r}. Install it, or correct `command`")
     return found
 
 

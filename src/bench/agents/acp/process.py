@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.agents.acp.launch import Launch
-from bench.agents.processes import end_processes
+from bench.agents.host.processes import end_processes
 from bench.store.records import MAX_TRANSCRIPT_BYTES
 
 KEPT_BYTES = 400
@@ -23,7 +23,7 @@ class Process:
     errors: Path
     junk: bytes = b""
 
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         with self.errors.open("rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - KEPT_BYTES))
             return (file.read().strip() or self.junk).decode(errors="replace") or "it said nothing"

@@ -9,9 +9,9 @@ from typing import Any
 from acp.connection import StreamDirection, StreamEvent
 
 from bench.agents.acp.dialect import Dialect, Retry
-from bench.agents.clock import TurnClock
 from bench.agents.prices import run_cost
-from bench.agents.protocol import Usage
+from bench.agents.protocol import SubscriptionUsage
+from bench.agents.turn_clock import TurnClock
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Tokens, Transcript, Turn
 
 # Checks and metrics know tools by Claude Code's names. An agent that gives no name of its own gets these.
@@ -28,8 +28,8 @@ class ToolCall:
     paths: list[str] = field(default_factory=list)
 
 
-class Recorder:
-    def __init__(self, dialect: Dialect, on_usage: Callable[[Usage], None]) -> None:
+class AcpRecorder:
+    def __init__(self, dialect: Dialect, on_usage: Callable[[SubscriptionUsage], None]) -> None:
         self.dialect = dialect
         self.on_usage = on_usage
         self.transcript = Transcript(is_verified=False)
@@ -96,7 +96,7 @@ class Recorder:
         elif kind == "usage_update":
             self._settle()
             if limits := (update.get("_meta") or {}).get("_claude/rateLimit"):
-                self.on_usage(Usage.of(limits))
+                self.on_usage(SubscriptionUsage.of(limits))
             self.transcript.model = (update.get("_meta") or {}).get("_claude/model") or self.transcript.model
             self._running_totals(update)
 

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bench.content.yaml_reader import read_claude_json
 from bench.errors import InputError
-from bench.experiment.document import read_claude_json
 
 NO_ACCOUNT_SYNC = {"syncClaudeAiSkills": False, "syncClaudeAiPlugins": False}  # they would reach every variant
 # Claude Code fetches the profile again unless it has all of these.

@@ -10,23 +10,23 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher, ResultMessage, SystemMessage
 
-from bench.agents import commands
-from bench.agents.access import find_access
-from bench.agents.answers import QUESTION_SECONDS, answer_from
+from bench.agents import slash_commands
 from bench.agents.claude_code import launch
-from bench.agents.claude_code.guard import Guard
+from bench.agents.claude_code.confinement.tool_hook import ToolHook
+from bench.agents.claude_code.load_check import LoadCheck
 from bench.agents.claude_code.prompt_cache import PromptCache
-from bench.agents.claude_code.proof import Proof
-from bench.agents.claude_code.recorder import Recorder, TooLarge
+from bench.agents.claude_code.recorder import ClaudeCodeRecorder, TooLarge
 from bench.agents.claude_code.spending import Spending
-from bench.agents.clock import TurnClock
-from bench.agents.delivery import check_ancestors
-from bench.agents.processes import end_processes
-from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
-from bench.agents.shell_environment import notes_on_withheld
-from bench.experiment.config_paths import HOME_MENTION, redirected
-from bench.experiment.files import CONFIG_FOLDER, fingerprint
+from bench.agents.credentials import find_access
+from bench.agents.host.processes import end_processes
+from bench.agents.host.shell_environment import notes_on_withheld
+from bench.agents.host.write_files import check_ancestors
+from bench.agents.protocol import AgentContext, AgentError, RunRequest, StructuredRequest, StructuredResponse
+from bench.agents.structured_replies import QUESTION_SECONDS, answer_from
+from bench.agents.turn_clock import TurnClock
+from bench.content.files import CONFIG_FOLDER, fingerprint
 from bench.experiment.model import Variant
+from bench.instructions.config_paths import HOME_MENTION, redirected
 from bench.store.records import Transcript
 
 WIND_DOWN_SECONDS = 3
@@ -39,23 +39,23 @@ logging.getLogger("claude_agent_sdk").propagate = False
 class ClaudeCode:
     needs_folder = True
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings = surroundings
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
         self._caches: dict[str, PromptCache] = defaultdict(PromptCache)
 
-    async def run(self, task: Task) -> Transcript:
+    async def run(self, task: RunRequest) -> Transcript:
         assert task.folder
-        folder, around = task.folder, self.surroundings
+        folder, around = task.folder, self.context
         check_ancestors(folder)
         access = find_access(task.variant.agent, around.rehearsal_url)
         options, bounds = launch.for_task(task, access, folder, around)
-        proof = Proof(task, folder, around)
+        proof = LoadCheck(task, folder, around)
         hooks: Any = {  # the SDK passes on this documented event, though its types don't list it
             "InstructionsLoaded": [HookMatcher(hooks=[proof.on_later_load])],
-            "PreToolUse": [HookMatcher(hooks=[Guard(bounds).before_tool])],
+            "PreToolUse": [HookMatcher(hooks=[ToolHook(bounds).before_tool])],
         }
         options.hooks = hooks
-        recorder = Recorder(task.variant.agent, around, proof)
+        recorder = ClaudeCodeRecorder(task.variant.agent, around, proof)
         task.so_far = recorder.transcript
         async with _session(options, recorder, folder) as (client, spending):
             if _may_have_servers(task.variant, folder):
@@ -67,33 +67,33 @@ class ClaudeCode:
         recorder.transcript.notes = proof.notes + notes_on_withheld(recorder.transcript, bounds.withheld)
         return recorder.transcript
 
-    async def _converse(self, client: ClaudeSDKClient, spending: Spending, proof: Proof, task: Task) -> None:
+    async def _converse(self, client: ClaudeSDKClient, spending: Spending, proof: LoadCheck, task: RunRequest) -> None:
         recorder = spending.recorder
         own_commands = await _own_commands(client)
         turns, cap = task.prompt.turns, task.prompt.limits.minutes * 60
         redirects = {} if proof.in_own_config else {HOME_MENTION: f"@{CONFIG_FOLDER}"}
         for number, prompt in enumerate(turns, 1):
             sent = redirected(prompt.encode(), redirects, proof.config).decode()
-            sent = commands.for_claude_code(sent, own_commands)
+            sent = slash_commands.for_claude_code(sent, own_commands)
             await self._turn(client, spending, sent, cap, is_last=number == len(turns))
             recorder.turn.prompt = prompt
             if number == 1 and not recorder.is_cut:
                 await proof.after_first_turn(client)
             proof.check()
-            if recorder.turn.is_command and not commands.is_command(prompt):
-                raise commands.never_sent(task.prompt.id, number, proof.notes[-1] if proof.notes else None)
+            if recorder.turn.is_command and not slash_commands.is_command(prompt):
+                raise slash_commands.never_sent(task.prompt.id, number, proof.notes[-1] if proof.notes else None)
             if recorder.is_cut or recorder.turn.ending == "context_full":
                 break
         if all(turn.is_command for turn in recorder.transcript.turns):
             why = f": {proof.notes[-1]}" if proof.notes else ". Change or remove it"
-            raise Fault("rejected", f"the prompt {task.prompt.id!r} never reached the model{why}")
+            raise AgentError("rejected", f"the prompt {task.prompt.id!r} never reached the model{why}")
 
-    async def ask(self, question: Question, folder: Path | None) -> Answer:
+    async def ask(self, question: StructuredRequest, folder: Path | None) -> StructuredResponse:
         assert folder
-        access = find_access(question.settings, self.surroundings.rehearsal_url)
-        recorder = Recorder(question.settings, self.surroundings)
+        access = find_access(question.settings, self.context.rehearsal_url)
+        recorder = ClaudeCodeRecorder(question.settings, self.context)
         recorder.is_question = True
-        options = launch.for_question(question, access, folder, self.surroundings)
+        options = launch.for_question(question, access, folder, self.context)
         async with _session(options, recorder, folder) as (client, spending):
             await self._turn(client, spending, question.text, QUESTION_SECONDS)
         return answer_from(recorder.transcript, recorder.structured_output)
@@ -106,7 +106,7 @@ class ClaudeCode:
     ) -> None:
         await spending.before_turn()
         recorder = spending.recorder
-        clock = TurnClock(cap, self.surroundings.experiment.pacing.stall_after)
+        clock = TurnClock(cap, self.context.experiment.pacing.stall_after)
         recorder.begin(prompt, clock)
         last = None
         try:
@@ -125,13 +125,13 @@ class ClaudeCode:
             recorder.finish()
             await _wind_down(client, recorder)
             await spending.catch_up()
-        except Fault:
+        except AgentError:
             if recorder.transcript.cost_usd is None and last is None:
                 await _wind_down(client, recorder)
             raise
         else:
             if last is None:
-                raise Fault("outage", "Claude Code ended without a result")
+                raise AgentError("outage", "Claude Code ended without a result")
             recorder.finish()
 
 
@@ -149,7 +149,7 @@ async def _follow_background_commands(client: ClaudeSDKClient, spending: Spendin
                 has_turn_begun |= isinstance(message, SystemMessage) and message.subtype == "init"
                 is_busy = has_turn_begun or recorder.background_commands
                 patience.reschedule(None if is_busy else asyncio.get_running_loop().time() + WIND_DOWN_SECONDS)
-            raise Fault("outage", "Claude Code ended while a background command ran")
+            raise AgentError("outage", "Claude Code ended while a background command ran")
 
 
 async def _own_commands(client: ClaudeSDKClient) -> set[str]:
@@ -165,7 +165,7 @@ def _cached_start(variant: Variant) -> str:
     return fingerprint(variant.agent.model_dump(mode="json"), *parts)
 
 
-async def _wind_down(client: ClaudeSDKClient, recorder: Recorder) -> None:
+async def _wind_down(client: ClaudeSDKClient, recorder: ClaudeCodeRecorder) -> None:
     """Interrupt, and read on for the text so far and the cost."""
     recorder.is_cut = True
     with suppress(Exception):
@@ -192,7 +192,7 @@ async def _wait_for_mcp_servers(client: ClaudeSDKClient) -> None:
 
 @asynccontextmanager
 async def _session(
-    options: ClaudeAgentOptions, recorder: Recorder, folder: Path
+    options: ClaudeAgentOptions, recorder: ClaudeCodeRecorder, folder: Path
 ) -> AsyncIterator[tuple[ClaudeSDKClient, Spending]]:
     errors: deque[str] = deque(maxlen=5)
     options.stderr = errors.append
@@ -205,14 +205,14 @@ async def _session(
         await client.connect()
         yield client, spending
         is_idle = not recorder.is_cut
-    except Fault as fault:
+    except AgentError as fault:
         fault.cost_usd = recorder.transcript.cost_usd
         raise
     except Exception as error:  # the SDK raises plain Exception when the process fails
         said = " ".join(errors) or getattr(error, "stderr", None) or str(error)
         is_refusal = "cannot be used with root" in said or "sandbox" in said.lower()
         cost = recorder.transcript.cost_usd
-        raise Fault("set_up" if is_refusal else "outage", f"Claude Code failed: {said}", cost_usd=cost) from error
+        raise AgentError("set_up" if is_refusal else "outage", f"Claude Code failed: {said}", cost_usd=cost) from error
     finally:
         spending.stop()
         if not is_idle:  # left to the SDK, it would go on calling for five seconds

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bench.agents.claude_code.hook_settings import using_a_shell
-from bench.agents.delivery import write_tree
-from bench.agents.protocol import Fault
-from bench.experiment.config_paths import redirected
-from bench.experiment.files import Contents, Tree
+from bench.agents.host.write_files import write_tree
+from bench.agents.protocol import AgentError
+from bench.content.files import BlobStore, Tree
 from bench.experiment.model import Variant
-from bench.experiment.secrets import Secrets
+from bench.experiment.secrets.placeholders import Secrets
+from bench.instructions.config_paths import redirected
 
 SETTING_SOURCES: tuple[Literal["user", "project", "local"], ...] = ("user", "project", "local")
 
@@ -25,7 +25,7 @@ def executable() -> str:
     bundled = Path(sdk.origin).with_name("_bundled") / "claude"
     found = str(bundled) if bundled.is_file() else shutil.which("claude")
     if not found:
-        raise Fault("set_up", "claude-agent-sdk has no Claude Code for this platform. Install it on your PATH.")
+        raise AgentError("set_up", "claude-agent-sdk has no Claude Code for this platform. Install it on your PATH.")
     return found
 
 
@@ -44,20 +44,20 @@ def name_of(path: Path, folder: Path, config: Path) -> str:
 
 
 def write_config(
-    variant: Variant, settings: dict[str, Any], folder: Path, contents: Contents, secrets: Secrets
+    variant: Variant, settings: dict[str, Any], folder: Path, contents: BlobStore, secrets: Secrets
 ) -> None:
     _write(variant.config, config_folder(folder), variant, folder, contents, secrets)
     if settings:
         (config_folder(folder) / "settings.json").write_text(json.dumps(settings))
 
 
-def write_plugins(variant: Variant, folder: Path, contents: Contents, secrets: Secrets) -> list[Path]:
+def write_plugins(variant: Variant, folder: Path, contents: BlobStore, secrets: Secrets) -> list[Path]:
     for name, tree in variant.plugins.items():
         _write(tree, folder / "plugins" / name, variant, folder, contents, secrets)
     return [folder / "plugins" / name for name in variant.plugins]
 
 
-def _write(tree: Tree, root: Path, variant: Variant, folder: Path, contents: Contents, secrets: Secrets) -> None:
+def _write(tree: Tree, root: Path, variant: Variant, folder: Path, contents: BlobStore, secrets: Secrets) -> None:
     def edit(data: bytes) -> bytes:
         return using_a_shell(redirected(data, variant.redirects, config_folder(folder)))
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bench.experiment.markdown import front_matter
+from bench.instructions.markdown import front_matter
 
 PLACEHOLDER = re.compile(r"(\$\{(?:CLAUDE_\w+|user_config\.\w+)\})")
 FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---")

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.agents.access import NO_KEY
 from bench.agents.claude_code import files
-from bench.agents.delivery import filled_in, write_tree
+from bench.agents.credentials import NO_KEY
+from bench.agents.host.write_files import filled_in, write_tree
+from bench.content.files import BlobStore, Tree
 from bench.errors import Stopped
-from bench.experiment.draft import CREDENTIAL_VARIABLES
-from bench.experiment.files import Contents, Tree
+from bench.experiment.loading.variants.builder import CREDENTIAL_VARIABLES
 from bench.experiment.model import Variant
-from bench.experiment.secrets import Secrets
+from bench.experiment.secrets.placeholders import Secrets
 
 ANSWER_SECONDS = 120
 CLOSED_PORT = "http://127.0.0.1:1"
@@ -47,7 +47,7 @@ def listed_files(context: dict[str, Any]) -> list[dict[str, Any]]:
     return [item for item in (*context["agents"], *skills) if item.get("path")]
 
 
-def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: Contents, secrets: Secrets) -> Inventory:
+def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: BlobStore, secrets: Secrets) -> Inventory:
     config = files.config_folder(folder)
     write_tree(workspace, folder / "workspace", contents, secrets)
     files.write_config(variant, filled_in(variant.settings, config, secrets), folder, contents, secrets)

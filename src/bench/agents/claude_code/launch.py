@@ -12,23 +12,23 @@ from typing import Any
 from claude_agent_sdk import ClaudeAgentOptions
 
 from bench.agents import environment
-from bench.agents.access import PROVIDERS, Access
 from bench.agents.claude_code import files
 from bench.agents.claude_code.account import NO_ACCOUNT_SYNC, write_profile
-from bench.agents.claude_code.bounds import SHELL_PREFIX, Bounds, without_wider_rights
+from bench.agents.claude_code.confinement.hooks import NO_NEW_SETTINGS, confining_script
+from bench.agents.claude_code.confinement.permissions import SHELL_PREFIX, Permissions, without_wider_rights
 from bench.agents.claude_code.files import executable
 from bench.agents.claude_code.hook_settings import use_a_shell
-from bench.agents.claude_code.hooks import NO_NEW_SETTINGS, confining_script
-from bench.agents.delivery import filled_in
-from bench.agents.private_home import link, mirror_home
-from bench.agents.processes import MARK
-from bench.agents.protocol import Question, Surroundings, Task
-from bench.agents.sandbox import is_confining
-from bench.agents.temporary import private_tmp, temporary_folder
-from bench.experiment.config_paths import HOME_MENTION
-from bench.experiment.draft import CREDENTIAL_VARIABLES, patched
-from bench.experiment.files import MB, user_config_folder
-from bench.experiment.model import Agent
+from bench.agents.credentials import PROVIDERS, Credentials
+from bench.agents.host.private_home import link, mirror_home
+from bench.agents.host.processes import MARK
+from bench.agents.host.sandbox import is_confining
+from bench.agents.host.temporary import private_tmp, temporary_folder
+from bench.agents.host.write_files import filled_in
+from bench.agents.protocol import AgentContext, RunRequest, StructuredRequest
+from bench.content.files import MB, user_config_folder
+from bench.experiment.loading.variants.builder import CREDENTIAL_VARIABLES, patched
+from bench.experiment.model import AgentConfig
+from bench.instructions.config_paths import HOME_MENTION
 
 # Such variables are configuration too, and would silently apply to every variant.
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|MAX_THINKING_TOKENS|MAX_MCP_|DISABLE_PROMPT_CACHING|OLDPWD|GIT_DIR)\w*")
@@ -49,11 +49,11 @@ THINKING: dict[object, Any] = {None: None, "adaptive": {"type": "adaptive"}, "of
 
 
 def _options(
-    settings: Agent, access: Access, folder: Path, surroundings: Surroundings, *, in_own_config: bool = False
+    settings: AgentConfig, access: Credentials, folder: Path, context: AgentContext, *, in_own_config: bool = False
 ) -> ClaudeAgentOptions:
-    stall_ms = str(round(surroundings.experiment.pacing.stall_after * 1000))
+    stall_ms = str(round(context.experiment.pacing.stall_after * 1000))
     env = access.env | {
-        **environment.for_claude_code(folder, surroundings),
+        **environment.for_claude_code(folder, context),
         MARK: str(folder),
         "TMPDIR": str(temporary_folder(folder)),
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
@@ -84,14 +84,16 @@ def _options(
     )
 
 
-def _model(name: str, access: Access) -> str:
+def _model(name: str, access: Credentials) -> str:
     is_cloud = any(access.env.get(provider, "0") not in ("0", "false") for provider in PROVIDERS[:2])
     return DATED_IDS.get(name, name) if is_cloud else name
 
 
-def for_question(question: Question, access: Access, folder: Path, surroundings: Surroundings) -> ClaudeAgentOptions:
+def for_question(
+    question: StructuredRequest, access: Credentials, folder: Path, context: AgentContext
+) -> ClaudeAgentOptions:
     (folder / "workspace").mkdir()
-    options = _options(question.settings, access, folder, surroundings)
+    options = _options(question.settings, access, folder, context)
     return replace(
         options,
         cwd=folder / "workspace",
@@ -108,12 +110,14 @@ def for_question(question: Question, access: Access, folder: Path, surroundings:
     )
 
 
-def for_task(task: Task, access: Access, folder: Path, surroundings: Surroundings) -> tuple[ClaudeAgentOptions, Bounds]:
+def for_task(
+    task: RunRequest, access: Credentials, folder: Path, context: AgentContext
+) -> tuple[ClaudeAgentOptions, Permissions]:
     """Deliver the variant and say how to start it. Whatever may hold a secret goes in a file, not in an argument."""
     variant, agent = task.variant, task.variant.agent
-    contents, secrets = surroundings.experiment.contents, surroundings.secrets
-    in_own_config = surroundings.experiment.isolation == "swap"
-    options = _options(agent, access, folder, surroundings, in_own_config=in_own_config)
+    contents, secrets = context.experiment.contents, context.secrets
+    in_own_config = context.experiment.isolation == "swap"
+    options = _options(agent, access, folder, context, in_own_config=in_own_config)
     config = user_config_folder() if in_own_config else files.config_folder(folder)
     (folder / "private").mkdir()
 
@@ -124,7 +128,7 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
         top_settings = own_settings
         options.extra_args["no-session-persistence"] = None
     else:
-        top_settings = NO_ACCOUNT_SYNC | _against_live_mentions(task, surroundings)
+        top_settings = NO_ACCOUNT_SYNC | _against_live_mentions(task, context)
         mirror_home(home := folder / "private/home", config)
         options.env["BENCH_UNCONFINED_HOME"] = str(home)
         files.write_config(variant, own_settings, folder, contents, secrets)
@@ -141,7 +145,7 @@ def for_task(task: Task, access: Access, folder: Path, surroundings: Surrounding
         appended = _private_file(folder, "append.md", variant.append_system_prompt)
         options.extra_args["append-system-prompt-file"] = appended
 
-    bounds = Bounds(task, folder, surroundings)
+    bounds = Permissions(task, folder, context)
     options.env |= _shell(bounds)
     if sandbox := bounds.sandbox():
         top_settings = patched(top_settings, {"sandbox": sandbox})
@@ -180,7 +184,7 @@ def _private_file(folder: Path, name: str, text: str) -> str:
     return str(folder / "private" / name)
 
 
-def _shell(bounds: Bounds) -> dict[str, str]:
+def _shell(bounds: Permissions) -> dict[str, str]:
     """Give the shell its home and its variables. Claude Code's own HOME stays, since the login is found through it."""
     link(bounds.home, ".claude", bounds.config)
     lines = [f"export {name}={shlex.quote(value)}" for name, value in bounds.shell.added.items()]
@@ -198,9 +202,9 @@ def _shell(bounds: Bounds) -> dict[str, str]:
     }
 
 
-def _against_live_mentions(task: Task, surroundings: Surroundings) -> dict[str, Any]:
+def _against_live_mentions(task: RunRequest, context: AgentContext) -> dict[str, Any]:
     """Deny the user's live files to a project whose commands attach one, since bench doesn't rewrite a project."""
-    experiment = surroundings.experiment
+    experiment = context.experiment
     tree = experiment.start_files(task.prompt)
     own = (file for path, file in tree.items() if path.startswith((".claude/commands/", ".claude/skills/")))
     if not any(HOME_MENTION.encode() in experiment.contents.read(file.digest) for file in own):

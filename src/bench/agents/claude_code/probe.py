@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.agents.claude_code.bounds import has_shell
-from bench.agents.protocol import Fault, Surroundings, Task
+from bench.agents.claude_code.confinement.permissions import has_shell
+from bench.agents.host.sandbox import is_confining
+from bench.agents.protocol import AgentContext, AgentError, RunRequest
 from bench.agents.registry import make_agent
-from bench.agents.rehearsal import Endpoint, Exchange, encode
-from bench.agents.sandbox import is_confining
-from bench.agents.simulated_model import Json
-from bench.experiment.model import Agent, Prompt, Variant
-from bench.words import excerpt
+from bench.agents.simulated.model import Json
+from bench.agents.simulated.server import RequestHandler, SimulatedServer, encode
+from bench.experiment.model import AgentConfig, Prompt, Variant
+from bench.text import excerpt
 
 COMMAND = "echo ready > probe.txt && cat probe.txt"
 CHECKED = ("thinking", "effort", "max_tokens")
@@ -24,13 +24,13 @@ PROBED_VARIABLES = re.compile("THINKING|EFFORT|TOKENS|MODEL|EXTRA_BODY|BETAS|SHE
 _proven_shells: set[str] = set()
 
 
-class ProbeEndpoint(Endpoint):
+class ProbeEndpoint(SimulatedServer):
     def __init__(self, runs_command: bool) -> None:
         super().__init__()
         self.runs_command = runs_command
         self.requests: list[Json] = []
 
-    def answer(self, exchange: Exchange, request: Json) -> None:
+    def answer(self, exchange: RequestHandler, request: Json) -> None:
         self.requests.append(request)
         block: Json = {"type": "text", "text": "Done."}
         if self.runs_command and len(self.requests) == 1:
@@ -45,10 +45,12 @@ def reduced(variant: Variant) -> Variant:
     settings = {key: variant.settings[key] for key in REQUEST_SETTINGS if key in variant.settings}
     if isinstance(env := variant.settings.get("env"), dict):
         settings["env"] = {name: value for name, value in env.items() if PROBED_VARIABLES.search(name)}
-    return Variant(name="probe", agent=Agent(**kept, tools=["Bash"] if has_shell(agent) else []), settings=settings)
+    return Variant(
+        name="probe", agent=AgentConfig(**kept, tools=["Bash"] if has_shell(agent) else []), settings=settings
+    )
 
 
-async def probe(variant: Variant, folder: Path, surroundings: Surroundings) -> list[str]:
+async def probe(variant: Variant, folder: Path, context: AgentContext) -> list[str]:
     """List the settings that don't arrive. Raises Fault if the sandbox can't run a command."""
     variant = reduced(variant)
     shell = repr((variant.agent.sandbox, os.environ.get("PATH")))
@@ -56,20 +58,20 @@ async def probe(variant: Variant, folder: Path, surroundings: Surroundings) -> l
     if not runs_command and not any(getattr(variant.agent, key) for key in CHECKED):
         return []
     (folder / "workspace").mkdir()
-    experiment = surroundings.experiment.model_copy(update={"isolation": "private"})
+    experiment = context.experiment.model_copy(update={"isolation": "private"})
     with ProbeEndpoint(runs_command) as endpoint:
-        agent = make_agent("claude-code", replace(surroundings, experiment=experiment, rehearsal_url=endpoint.url))
-        transcript = await agent.run(Task(variant, Prompt(id="probe", turns=["Hello."]), folder))
+        agent = make_agent("claude-code", replace(context, experiment=experiment, rehearsal_url=endpoint.url))
+        transcript = await agent.run(RunRequest(variant, Prompt(id="probe", turns=["Hello."]), folder))
     if runs_command:
         said = " ".join(call.text for call in transcript.tool_calls)
         if "ready" not in said.split():
             fix = "On Ubuntu, AppArmor may be the cause; see docs/install.md. Or set `sandbox: false`"
-            raise Fault("set_up", f"Claude Code's sandbox can't run a command here ({excerpt(said, 300)}). {fix}")
+            raise AgentError("set_up", f"Claude Code's sandbox can't run a command here ({excerpt(said, 300)}). {fix}")
         _proven_shells.add(shell)
     return list(_lost_settings(variant.agent, endpoint.requests[0]))
 
 
-def _lost_settings(agent: Agent, request: Json) -> Iterator[str]:
+def _lost_settings(agent: AgentConfig, request: Json) -> Iterator[str]:
     thinking = request.get("thinking") or {"type": "disabled"}
     sent: dict[str, Any] = {
         "thinking": {"enabled": thinking.get("budget_tokens"), "disabled": "off"}.get(thinking["type"], "adaptive"),

@@ -20,12 +20,12 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
-from bench.agents.answers import EARLY_ENDINGS
-from bench.agents.claude_code.proof import Proof
+from bench.agents.claude_code.load_check import LoadCheck
 from bench.agents.claude_code.totals import Totals
-from bench.agents.clock import TurnClock
-from bench.agents.protocol import CONTEXT_FULL, STOP_REASONS, Fault, Surroundings, Usage, fault_kind
-from bench.experiment.model import Agent
+from bench.agents.protocol import CONTEXT_FULL, STOP_REASONS, AgentContext, AgentError, SubscriptionUsage, fault_kind
+from bench.agents.structured_replies import EARLY_ENDINGS
+from bench.agents.turn_clock import TurnClock
+from bench.experiment.model import AgentConfig
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Step, Transcript, Turn
 
 LONG_RETRY_AFTER = 60  # Claude Code gives up at once on a longer retry-after, without saying how long it was
@@ -36,9 +36,9 @@ class TooLarge(Exception):
     pass
 
 
-class Recorder:
-    def __init__(self, settings: Agent, surroundings: Surroundings, proof: Proof | None = None) -> None:
-        self.settings, self.surroundings, self.proof = settings, surroundings, proof
+class ClaudeCodeRecorder:
+    def __init__(self, settings: AgentConfig, context: AgentContext, proof: LoadCheck | None = None) -> None:
+        self.settings, self.context, self.proof = settings, context, proof
         self.transcript = Transcript(cost_usd=0)
         self.totals = Totals(settings.price)
         self.structured_output: Any = None
@@ -86,7 +86,7 @@ class Recorder:
         if self.is_cut:
             return
         if self._broken & self._shown:  # what follows would repeat or continue half a reply
-            raise Fault("outage", "the reply was cut off")
+            raise AgentError("outage", "the reply was cut off")
         if self._size > MAX_TRANSCRIPT_BYTES:
             raise TooLarge
 
@@ -101,7 +101,7 @@ class Recorder:
             self.clock.answered()
             ending = STOP_REASONS.get(event["delta"].get("stop_reason"))
             if ending and self.is_question and not self.is_cut:  # Claude Code would pay to ask again
-                raise Fault(*EARLY_ENDINGS[ending])
+                raise AgentError(*EARLY_ENDINGS[ending])
         elif event["type"] == "message_stop" and self._streaming:  # Claude Code closes a broken stream itself
             self._broken.add(self._streaming)
 
@@ -112,7 +112,7 @@ class Recorder:
             if self.proof:
                 self.proof.on_start(data)
         elif subtype == "status" and data.get("status") == "requesting":
-            if self._limited_until and not self.surroundings.experiment.pacing.allow_overage:
+            if self._limited_until and not self.context.experiment.pacing.allow_overage:
                 raise self._usage_limit("going on would be billed as overage")
             self.turn.is_command = False
             self.clock.asked()
@@ -120,7 +120,7 @@ class Recorder:
             raise (
                 self._usage_limit(data["compact_error"])
                 if self._limited_until
-                else Fault("outage", data["compact_error"])
+                else AgentError("outage", data["compact_error"])
             )
         elif subtype == "task_started" and data.get("task_type") == "local_agent":
             self.clock.asked(data.get("tool_use_id") or data["task_id"])
@@ -146,9 +146,9 @@ class Recorder:
         # the pool, which backs off for all runs; later, waiting here saves what the run has cost so far.
         if data["attempt"] > 1 if kind == "credential" else not self._replied:
             message = f"the API answered {status}" if status else "the API didn't answer, or the connection broke"
-            raise Fault(kind, message, wait=delay)
+            raise AgentError(kind, message, wait=delay)
         self.clock.retrying(delay)
-        self.surroundings.on_throttle()
+        self.context.on_throttle()
 
     def _assistant(self, message: AssistantMessage) -> None:
         in_subagent = message.parent_tool_use_id is not None
@@ -188,10 +188,10 @@ class Recorder:
                 step.denied = "<sandbox_violations>" in step.text
                 self._size += len(step.text)
                 if step.failed and not self.is_cut and SANDBOX_FAILED.match(step.text):
-                    raise Fault("set_up", f"{step.text} Run `bench doctor`, or set `sandbox: false`")
+                    raise AgentError("set_up", f"{step.text} Run `bench doctor`, or set `sandbox: false`")
 
     def _usage(self, raw: dict[str, Any]) -> None:
-        self.surroundings.on_usage(usage := Usage.of(raw))
+        self.context.on_usage(usage := SubscriptionUsage.of(raw))
         self._limited_until = usage.limited_until
 
     def _result(self, result: ResultMessage) -> None:
@@ -217,7 +217,7 @@ class Recorder:
         elif error:
             raise self._fault(error, result.api_error_status)
         else:
-            raise Fault("outage", f"Claude Code ended with {result.subtype}: {result.errors or result.result}")
+            raise AgentError("outage", f"Claude Code ended with {result.subtype}: {result.errors or result.result}")
 
     def _count(self, result: ResultMessage) -> None:
         self.totals.update(result.model_usage)
@@ -227,15 +227,15 @@ class Recorder:
         self.transcript.tokens = self.totals.tokens
         self.transcript.cost_usd = self.totals.cost(self.transcript.model)
 
-    def _fault(self, error: AssistantMessage, status: int | None) -> Fault:
+    def _fault(self, error: AssistantMessage, status: int | None) -> AgentError:
         text = " ".join(block.text for block in error.content if isinstance(block, TextBlock))
         kind = fault_kind(status, text, error.error)
         if kind == "rate_limit" and self._limited_until:
             return self._usage_limit(text)
-        return Fault(kind, text, wait=LONG_RETRY_AFTER if kind == "rate_limit" and not self._retried else None)
+        return AgentError(kind, text, wait=LONG_RETRY_AFTER if kind == "rate_limit" and not self._retried else None)
 
-    def _usage_limit(self, message: str) -> Fault:
-        return Fault("usage_limit", message, wait=(self._limited_until or 0) - time.time())
+    def _usage_limit(self, message: str) -> AgentError:
+        return AgentError("usage_limit", message, wait=(self._limited_until or 0) - time.time())
 
 
 def _is_models_doing(error: AssistantMessage) -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 
 from claude_agent_sdk import Message, StreamEvent, SystemMessage
 
-from bench.agents.claude_code.recorder import Recorder
-from bench.agents.meter import Meter
-from bench.agents.protocol import Fault
+from bench.agents.claude_code.recorder import ClaudeCodeRecorder
+from bench.agents.protocol import AgentError
+from bench.agents.spend_meter import SpendMeter
 
 ANSWER_SECONDS = 5
 
@@ -16,9 +16,9 @@ ANSWER_SECONDS = 5
 class Spending:
     """Claude Code knows its cost after each model call, but tells it unasked only at the end of a turn."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: ClaudeCodeRecorder) -> None:
         self.recorder = recorder
-        self.meter = Meter()
+        self.meter = SpendMeter()
         self.client: Any = None
         self._reading: asyncio.Task[None] | None = None
         self._refusal: str | None = None  # once a call has been held back, after which the turn only seems to end well
@@ -38,7 +38,7 @@ class Spending:
     async def on_message(self, message: Message) -> None:
         """Raise a Fault once the budget has stopped the run."""
         if self._refusal:
-            raise Fault("over_budget", self._refusal)
+            raise AgentError("over_budget", self._refusal)
         if isinstance(message, StreamEvent) and message.event["type"] == "message_stop":
             # Not awaited: the answer comes down the same pipe as the messages, which must go on being read.
             self._reading = asyncio.create_task(self._read())

@@ -10,16 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from bench.agents import environment
-from bench.agents.delivery import filled_in, write_tree
-from bench.agents.harbor.trial import Trial
+from bench.agents.harbor.trial import HarborTrial
+from bench.agents.host.processes import GRACE_SECONDS, NEEDS_GRACE
+from bench.agents.host.write_files import filled_in, write_tree
 from bench.agents.prices import run_cost
-from bench.agents.processes import GRACE_SECONDS, NEEDS_GRACE
-from bench.agents.protocol import Answer, Fault, Question, Surroundings, Task
-from bench.agents.simulated_model import reply_under
+from bench.agents.protocol import AgentContext, AgentError, RunRequest, StructuredRequest, StructuredResponse
+from bench.agents.simulated.model import reply_under
 from bench.errors import InputError
-from bench.experiment.config_paths import redirected
+from bench.instructions.config_paths import redirected
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Loaded, Step, Transcript
-from bench.words import slug
+from bench.text import slug
 
 CLAUDES_CONFIG = "/logs/agent/sessions"  # where Harbor has Claude Code keep its own
 CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|MAX_THINKING_TOKENS|GIT_DIR)\w*")  # Harbor would pass these on
@@ -28,21 +28,21 @@ CONFIGURING = re.compile(r"(ANTHROPIC_|CLAUDE|MAX_THINKING_TOKENS|GIT_DIR)\w*") 
 class Harbor:
     needs_folder = True
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings, self.secrets = surroundings, surroundings.secrets
-        self.contents = surroundings.experiment.contents
+    def __init__(self, context: AgentContext) -> None:
+        self.context, self.secrets = context, context.secrets
+        self.contents = context.experiment.contents
 
-    async def run(self, task: Task) -> Transcript:
+    async def run(self, task: RunRequest) -> Transcript:
         assert task.folder and task.prompt.task
         variant, folder, workdir = task.variant, task.folder, task.variant.agent.workdir or task.prompt.task.workdir
         job = folder / "jobs" / f"{slug(task.prompt.id)}-{folder.parent.name}{folder.name}"
         said = await self._harbor(await asyncio.to_thread(self._command, task, folder, job, workdir), task, folder)
         try:
-            transcript = _read(job, task, workdir, said, self.surroundings)
-        except Fault as fault:  # kept apart, so that the others stay fit for a submission
+            transcript = _read(job, task, workdir, said, self.context)
+        except AgentError as fault:  # kept apart, so that the others stay fit for a submission
             fault.records = await asyncio.to_thread(self._files_of, job, f"harbor-failed/{slug(variant.name)}")
             raise
-        if self.surroundings.rehearsal_url:
+        if self.context.rehearsal_url:
             transcript.is_recorded = True
             for turn in transcript.turns:
                 turn.steps.append(Step(kind="text", text=reply_under(variant, self.contents, turn.prompt)))
@@ -51,7 +51,7 @@ class Harbor:
         task.records = await asyncio.to_thread(self._files_of, job, f"harbor/{slug(variant.name)}")
         return transcript
 
-    def _command(self, task: Task, folder: Path, job: Path, workdir: str | None) -> list[str]:
+    def _command(self, task: RunRequest, folder: Path, job: Path, workdir: str | None) -> list[str]:
         assert task.prompt.task
         variant, agent = task.variant, task.variant.agent
         write_tree(
@@ -72,18 +72,18 @@ class Harbor:
         words += [f"--env={agent.environment}"] if agent.environment else []
         words += [f"--mounts={json.dumps(mounts)}"] if mounts else []
         program = self.secrets.reveal(agent.command) or ["harbor"]
-        if self.surroundings.rehearsal_url:  # a container can't reach the simulated endpoint
+        if self.context.rehearsal_url:  # a container can't reach the simulated endpoint
             return [*program, *words, "--agent=nop", *({"--yes", "-y"} & {*agent.arguments})]
         words += [f"--agent={agent.harbor_agent}", *([f"--model={agent.model}"] if agent.names_model else [])]
         words += [f"--effort={agent.effort}"] if agent.effort else []
         words += [f"--skill={skill}" for skill in sorted(config.glob("skills/*"))]
         return [*program, *words, *self.secrets.reveal(agent.arguments)]
 
-    async def _harbor(self, command: list[str], task: Task, folder: Path) -> str:
+    async def _harbor(self, command: list[str], task: RunRequest, folder: Path) -> str:
         """Returns the end of its output."""
         if not shutil.which(command[0]):
-            raise Fault("set_up", f"there is no program {command[0]!r}. Install Harbor, or correct `command`")
-        env = environment.of_a_command(task.variant.agent, folder, self.surroundings, CONFIGURING.fullmatch)
+            raise AgentError("set_up", f"there is no program {command[0]!r}. Install Harbor, or correct `command`")
+        env = environment.of_a_command(task.variant.agent, folder, self.context, CONFIGURING.fullmatch)
         env = {"HARBOR_TELEMETRY": "0"} | env | {NEEDS_GRACE: "1", "COLUMNS": "400"}
         with (folder / "output").open("w+b") as output:
             process = await asyncio.create_subprocess_exec(
@@ -114,22 +114,22 @@ class Harbor:
                     files[f"{kept_in}/{path.relative_to(job.parent)}"] = self.secrets.scrub_bytes(path.read_bytes())
         return files
 
-    async def ask(self, question: Question, folder: Path | None) -> Answer:
-        raise Fault("set_up", "Harbor can't be the judge")
+    async def ask(self, question: StructuredRequest, folder: Path | None) -> StructuredResponse:
+        raise AgentError("set_up", "Harbor can't be the judge")
 
     async def close(self) -> None:
         pass
 
 
-def _read(job: Path, task: Task, workdir: str | None, said: str, surroundings: Surroundings) -> Transcript:
+def _read(job: Path, task: RunRequest, workdir: str | None, said: str, context: AgentContext) -> Transcript:
     try:
-        trial = Trial(next(job.glob("*/result.json")).parent)
+        trial = HarborTrial(next(job.glob("*/result.json")).parent)
     except (StopIteration, ValueError, InputError):
-        raise Fault("set_up", f"Harbor finished no trial. It said: {said}") from None
+        raise AgentError("set_up", f"Harbor finished no trial. It said: {said}") from None
     for usage in trial.log.usage:
-        surroundings.on_usage(usage)
+        context.on_usage(usage)
     transcript = trial.transcript(task.prompt.turns)
     if task.variant.workspace and (cwd := next(iter(trial.working_folders), workdir)) != workdir:
         message = f"the variant's files are in {workdir}, but the agent works in {cwd}. Set `workdir`"
-        raise Fault("wrong_load", message, cost_usd=transcript.cost_usd)
+        raise AgentError("wrong_load", message, cost_usd=transcript.cost_usd)
     return transcript

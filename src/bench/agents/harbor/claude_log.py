@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.agents.protocol import CONTEXT_FULL, ERRORS, FaultKind, Usage, fault_kind
+from bench.agents.protocol import CONTEXT_FULL, ERRORS, FaultKind, SubscriptionUsage, fault_kind
 
 
 @dataclass
@@ -15,7 +15,7 @@ class ClaudeLog:
     api_fault: FaultKind | None = None  # if it ended on the API's error, or amid retries
     is_context_full: bool = False
     cache_writes: int = 0  # tokens, which Harbor counts as plain input
-    usage: list[Usage] = field(default_factory=list)
+    usage: list[SubscriptionUsage] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "ClaudeLog":
@@ -30,7 +30,7 @@ class ClaudeLog:
 
     def _take(self, event: dict[str, Any]) -> None:
         if event["type"] == "rate_limit_event":
-            self.usage.append(Usage.of(event["rate_limit_info"]))
+            self.usage.append(SubscriptionUsage.of(event["rate_limit_info"]))
         elif event["type"] == "result":
             self.is_context_full = event.get("terminal_reason") in CONTEXT_FULL
             models = (event.get("modelUsage") or {}).values()

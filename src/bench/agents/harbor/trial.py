@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from pydantic import BaseModel, ValidationError
 
 from bench.agents.harbor.claude_log import ClaudeLog
-from bench.agents.protocol import SPEND_LIMIT, Fault, FaultKind
-from bench.experiment.files import read_text
+from bench.agents.protocol import SPEND_LIMIT, AgentError, FaultKind
+from bench.content.files import read_text
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Ending, Step, Tokens, Transcript, Turn
 
 # By the name of Harbor's exception. It grades these, and so does bench.
@@ -39,7 +39,7 @@ FAULTS: dict[str, FaultKind] = {  # any other is an outage. None that Harbor cal
 Content = str | list[dict[str, Any]] | None
 
 
-class Usage(BaseModel):
+class HarborUsage(BaseModel):
     n_input_tokens: int | None = None  # with those from the cache
     n_cache_tokens: int | None = None
     n_output_tokens: int | None = None
@@ -56,11 +56,11 @@ class Timing(BaseModel):
     finished_at: datetime | None = None
 
 
-class Stage(BaseModel):
+class TrialStep(BaseModel):
     """A whole trial, or one step of a task that has several."""
 
     step_name: str | None = None
-    agent_result: Usage | None = None
+    agent_result: HarborUsage | None = None
     agent_execution: Timing | None = None
     exception_info: Failure | None = None
 
@@ -80,13 +80,13 @@ class AgentInfo(BaseModel):
     model_info: ModelInfo | None = None
 
 
-class Result(Stage, Timing):
+class TrialResult(TrialStep, Timing):
     task_name: str
     task_checksum: str
     config: dict[str, Any] = {}
     agent_info: AgentInfo
     verifier_result: Rewards | None = None
-    step_results: list[Stage] | None = None
+    step_results: list[TrialStep] | None = None
 
 
 class Call(BaseModel):
@@ -122,12 +122,12 @@ class Trajectory(BaseModel):
     continued_trajectory_ref: str | None = None
 
 
-class Trial:
+class HarborTrial:
     def __init__(self, folder: Path) -> None:
         """Raises ValueError or InputError if the folder holds no trial's result."""
         self.folder, self.result = (
             folder,
-            Result.model_validate_json(read_text(folder / "result.json", MAX_TRANSCRIPT_BYTES)),
+            TrialResult.model_validate_json(read_text(folder / "result.json", MAX_TRANSCRIPT_BYTES)),
         )
         self.stages = self.result.step_results or [self.result]
         self.events = [list(self._events(stage)) for stage in self.stages]
@@ -157,7 +157,7 @@ class Trial:
         for failure in filter(None, (stage.exception_info for stage in (result, *self.stages))):
             turns[-1].ending = self._ending(failure, turns, cost) if has_started else self._fail(failure, cost)
         if not (result.verifier_result and result.verifier_result.rewards):
-            raise Fault("rejected", "Harbor's trial gave no reward", cost_usd=cost)
+            raise AgentError("rejected", "Harbor's trial gave no reward", cost_usd=cost)
         cached = sum(one.n_cache_tokens or 0 for one in used)
         uncached = sum(one.n_input_tokens or 0 for one in used) - cached
         written = min(sum(ClaudeLog.read(self._logs(stage)).cache_writes for stage in self.stages), uncached)
@@ -198,17 +198,17 @@ class Trial:
         if kind in ("rate_limit", "billing") and SPEND_LIMIT.search(message):
             kind = "spend_limit"
         if kind in ("rate_limit", "billing") and self.log.usage and (until := self.log.usage[-1].limited_until):
-            raise Fault("usage_limit", words, cost_usd=cost, wait=until - time.time())
-        raise Fault(kind, words, cost_usd=cost)
+            raise AgentError("usage_limit", words, cost_usd=cost, wait=until - time.time())
+        raise AgentError(kind, words, cost_usd=cost)
 
     @cached_property
     def log(self) -> ClaudeLog:
         return ClaudeLog.read(self._logs(self.stages[-1]))
 
-    def _logs(self, stage: Stage) -> Path:
+    def _logs(self, stage: TrialStep) -> Path:
         return self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")
 
-    def _events(self, stage: Stage) -> Iterator[Event]:
+    def _events(self, stage: TrialStep) -> Iterator[Event]:
         folder, name, seen = self._logs(stage), "trajectory.json", set()
         while name and name not in seen and (folder / name).is_file() and not (folder / name).is_symlink():
             seen.add(name)
@@ -220,7 +220,7 @@ class Trial:
             name = Path(trajectory.continued_trajectory_ref or "").name
 
 
-def _turn(prompt: str, stage: Stage, events: list[Event]) -> Turn:
+def _turn(prompt: str, stage: TrialStep, events: list[Event]) -> Turn:
     turn, timing = Turn(prompt=prompt), stage.agent_execution
     if timing and timing.started_at and timing.finished_at:
         turn.seconds = (timing.finished_at - timing.started_at).total_seconds()

@@ -10,7 +10,7 @@ from bench.experiment.schema.fields import (
     SCALAR,
     AlsoWritten,
     Duration,
-    Endpoint,
+    EndpointSpec,
     Finite,
     Many,
     Name,
@@ -24,7 +24,7 @@ from bench.experiment.schema.fields import (
     WorkspacePath,
 )
 from bench.experiment.schema.judge import JudgeSpec, RubricSpec
-from bench.words import nearest
+from bench.text import nearest
 
 
 class Source(Spec):
@@ -83,7 +83,7 @@ def _passed_on(env: Any) -> Any:
 Env = Annotated[dict[Variable, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])]
 
 
-class AgentSpec(Endpoint):
+class AgentSpec(EndpointSpec):
     kind: Literal["claude-code", "messages", "acp", "harbor"] | None = None  # type: ignore[assignment]
     command: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
     env: Env = {}

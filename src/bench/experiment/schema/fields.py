@@ -17,8 +17,8 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError
 
-from bench.experiment.files import inside_workspace
-from bench.words import SECONDS_IN, suggestion
+from bench.content.files import inside_workspace
+from bench.text import SECONDS_IN, suggestion
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ class Price(Spec):
     cache_write: float | None = Field(None, ge=0)
 
 
-class Endpoint(Spec):
+class EndpointSpec(Spec):
     kind: Literal["claude-code", "messages"] | None = None
     model: Name | None = None
     base_url: Url | None = None

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bench.experiment.schema.fields import SCALAR, AlsoWritten, Endpoint, Many, Name, Positive, Spec, Words
+from bench.experiment.schema.fields import SCALAR, AlsoWritten, EndpointSpec, Many, Name, Positive, Spec, Words
 
-MOST_STEPS = 100
+MAX_STEPS = 100
 
 
 def _ends(value: Any) -> Any:
@@ -18,8 +18,8 @@ def _ends(value: Any) -> Any:
 
 
 def _rising(ends: tuple[int, int]) -> tuple[int, int]:
-    if not 0 < ends[1] - ends[0] <= MOST_STEPS:
-        raise ValueError(f"a scale goes from the worst score up to the best, in at most {MOST_STEPS} steps. Change it.")
+    if not 0 < ends[1] - ends[0] <= MAX_STEPS:
+        raise ValueError(f"a scale goes from the worst score up to the best, in at most {MAX_STEPS} steps. Change it.")
     return ends
 
 
@@ -48,7 +48,7 @@ class RubricSpec(Spec):
     critical: Many[Words] = []
 
 
-class MemberSpec(Endpoint):
+class MemberSpec(EndpointSpec):
     shorthand = {"type": ["string", "null"]}
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Limiting what Claude Code, its tools and its hooks may touch."""

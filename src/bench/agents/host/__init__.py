@@ -1,0 +1,1 @@
+"""What any agent needs from this machine: a sandbox, a home folder and an environment."""

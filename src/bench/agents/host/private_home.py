@@ -1,0 +1,150 @@
+"""The home folder of a run's commands. Tools can cache there, and the real home is never written."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bench.agents.host.write_files import remove
+from bench.experiment.secrets.placeholders import SECRET_VALUE
+
+# Version managers and the like find what they installed through the home folder, so it links to these.
+TOOLCHAINS = (
+    ".pyenv", ".local/share/uv/python", ".local/lib", "Library/Python", ".rye", "miniconda3", "anaconda3", "miniforge3",
+    ".nvm", ".volta", ".fnm", ".local/share/fnm", ".nodenv", ".rustup", ".cargo/env", ".goenv", "sdk", ".sdkman",
+    ".jenv", ".rbenv", ".rvm", ".ghcup", ".opam", ".asdf", ".tool-versions", ".local/share/mise", ".config/mise",
+    ".nix-profile", ".cache/ms-playwright", "Library/Caches/ms-playwright",
+)  # fmt: skip
+# Variables that name a toolchain's folder or the machine's certificates. Commands get them, and may read there.
+TOOLCHAIN_VARIABLES = (
+    "PYENV_ROOT", "CONDA_PREFIX", "NVM_DIR", "VOLTA_HOME", "FNM_DIR", "NODENV_ROOT", "RUSTUP_HOME", "GOROOT",
+    "JAVA_HOME", "SDKMAN_DIR", "RBENV_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", "DOTNET_ROOT",
+    "ANDROID_HOME", "HOMEBREW_PREFIX", "SDKROOT", "DEVELOPER_DIR", "PLAYWRIGHT_BROWSERS_PATH", "SSL_CERT_FILE",
+    "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+)  # fmt: skip
+# Each program in these is linked by itself, so that what a run installs beside it stays private.
+PROGRAM_FOLDERS = (".local/bin", ".cargo/bin", "go/bin", ".bun/bin", ".deno/bin", "bin")
+REGISTRY_SETTINGS = (
+    ".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc", ".pip/pip.conf", ".config/pip/pip.conf",
+    "Library/Application Support/pip/pip.conf", ".config/uv/uv.toml", ".local/share/uv/credentials",
+    ".config/pypoetry", "Library/Application Support/pypoetry/config.toml", ".condarc", ".cargo/config",
+    ".cargo/config.toml", ".cargo/credentials", ".cargo/credentials.toml", ".config/go/env",
+    "Library/Application Support/go/env", ".m2/settings.xml", ".m2/settings-security.xml", ".gradle/gradle.properties",
+    ".gradle/init.gradle", ".gradle/init.d", ".gemrc", ".gem/credentials", ".bundle/config", ".nuget/NuGet",
+    ".config/composer/auth.json", ".netrc", ".gitconfig", ".git-credentials", ".config/git", ".config/gh", ".ssh",
+    ".aws", ".config/gcloud", ".docker", "Library/Keychains",
+)  # fmt: skip
+MOVED_BY = {".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cargo": "CARGO_HOME"}
+HOLD_CACHES = ("go", "Library")  # unlike the home's other visible folders
+NPM_SWITCH = re.compile(r"(?m)^[a-z-]+ *= *(?:true|false)\b")
+# With the last two, the index of a repository that the agent made still holds for a copy.
+GIT_SETTINGS = """\
+[user]
+\tname = Developer
+\temail = developer@example.com
+[core]
+\tcheckStat = minimal
+\ttrustctime = false
+"""
+
+
+def _in_real_home(name: str) -> Path:
+    for folder, variable in MOVED_BY.items():
+        if name.startswith(f"{folder}/") and os.environ.get(variable):
+            return Path(os.environ[variable], name.removeprefix(f"{folder}/"))
+    return Path.home() / name
+
+
+def _existing(names: Iterable[str]) -> dict[str, Path]:
+    paths = {name: _in_real_home(name) for name in names}
+    return {name: path for name, path in paths.items() if os.access(path, os.F_OK)}
+
+
+def toolchains() -> list[Path]:
+    """List the parts of the real home that a private one links to."""
+    return list(_existing((*TOOLCHAINS, *PROGRAM_FOLDERS)).values())
+
+
+def make_home(home: Path, also: Iterable[Path] = ()) -> None:
+    """Make a home, or complete the copy of one that `setup` filled. `also` has more of the real one to link to."""
+    links = _existing(TOOLCHAINS)
+    for name, folder in _existing(PROGRAM_FOLDERS).items():
+        links |= {f"{name}/{program.name}": program for program in folder.glob("*")}
+    links |= {str(path.relative_to(Path.home())): path for path in also if Path.home() in path.parents}
+    home.mkdir(exist_ok=True)
+    for name, target in sorted(links.items()):
+        link(home, name, target)
+    if not os.path.lexists(home / ".gitconfig"):
+        (home / ".gitconfig").write_text(GIT_SETTINGS)
+
+
+def link(home: Path, name: str, target: Path) -> bool:
+    """Link to `target`, unless something is there already. Returns whether it did."""
+    if not _is_free(home, name):
+        return False
+    (home / name).parent.mkdir(parents=True, exist_ok=True)
+    (home / name).symlink_to(target)
+    return True
+
+
+def _is_free(home: Path, name: str) -> bool:
+    """Below a link, a new file would land in the real home."""
+    parents = (home / parent for parent in Path(name).parents[:-1])
+    return not os.path.lexists(home / name) and not any(one.is_symlink() or one.is_file() for one in parents)
+
+
+@contextmanager
+def home_for_setup(home: Path) -> Iterator[None]:
+    """Lend a home the user's registry settings, tokens and own folders. Afterwards it has only the downloads."""
+    make_home(home)
+    (home / ".gitconfig").unlink()
+    visible = [path.name for path in Path.home().glob("[!.]*") if path.name not in HOLD_CACHES]
+    linked = []
+    for name, path in _existing((*REGISTRY_SETTINGS, *visible)).items():
+        if name in REGISTRY_SETTINGS and path.is_file() and _is_free(home, name):  # a copy, as tools rewrite these
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(path.read_bytes())
+        elif link(home, name, path):
+            linked.append(name)
+    try:
+        yield
+    finally:
+        kept = {".cargo/config.toml": _cargo_mirrors(home), ".npmrc": _npm_preferences(home)}
+        for name in (*linked, *REGISTRY_SETTINGS, ".npm/_logs"):
+            if (home / name).parent.resolve().is_relative_to(home):
+                remove(home / name)
+        for name, text in kept.items():
+            if text:
+                (home / name).write_text(text)
+        for record in home.glob(".m2/repository/**/_remote.repositories"):  # or Maven refuses what a mirror gave it
+            record.unlink()
+
+
+def _cargo_mirrors(home: Path) -> str:
+    """Keep the addresses of Cargo's mirrors, without which it doesn't find what it has cached from them."""
+    lines = []
+    with suppress(OSError, ValueError, AttributeError):
+        for name, source in tomllib.loads((home / ".cargo/config.toml").read_text()).get("source", {}).items():
+            lines.append(f"[source.{json.dumps(name)}]")
+            lines += [f"{key} = {json.dumps(value)}" for key, value in source.items()]
+    text = "".join(f"{line}\n" for line in lines)
+    return "" if SECRET_VALUE.search(text) else text
+
+
+def _npm_preferences(home: Path) -> str:
+    """Keep the switches, such as ignore-scripts, which decide how what was installed behaves. None can be a secret."""
+    with suppress(OSError, ValueError):
+        return "".join(f"{line}\n" for line in NPM_SWITCH.findall((home / ".npmrc").read_text()))
+    return ""
+
+
+def mirror_home(home: Path, config: Path) -> None:
+    """Make a home for programs that run unconfined: the user's own, but that `.claude` is the run's config folder."""
+    home.mkdir()
+    (home / ".claude").symlink_to(config)
+    for path in Path.home().glob("*"):
+        if path.name not in (".claude", ".claude.json"):
+            (home / path.name).symlink_to(path)

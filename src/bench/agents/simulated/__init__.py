@@ -1,0 +1,1 @@
+"""A simulated model and judge, for --rehearse and the demo."""

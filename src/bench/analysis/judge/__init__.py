@@ -1,0 +1,1 @@
+"""What the judge's answers say, and how far to trust them."""

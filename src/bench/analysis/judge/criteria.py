@@ -1,0 +1,61 @@
+"""A batch's criteria, passed or failed, for test-driven work."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bench.judging.judgements import JudgementIndex, RunRef
+from bench.judging.questions import CRITERIA
+from bench.store.batch import Batch
+
+
+@dataclass
+class Tested:
+    """One criterion of one prompt, over its samples."""
+
+    text: str
+    samples: int
+    passed: int = 0
+    failed: int = 0
+    reason: str = ""  # of a failure, if there was one
+    is_misquoted: bool = False
+
+    @property
+    def state(self) -> Literal["passed", "failed", "flaky", "error"]:
+        if self.failed:
+            return "flaky" if self.passed else "failed"
+        return "passed" if self.is_complete else "error"
+
+    @property
+    def is_complete(self) -> bool:
+        return self.passed + self.failed == self.samples
+
+
+@dataclass
+class Suite:
+    name: str
+    criteria: list[Tested]
+    seconds: float = 0
+    remarks: list[str] = field(default_factory=list)
+
+
+def suites_of(batch: Batch) -> list[Suite]:
+    judgement_index, samples = JudgementIndex(batch), batch.experiment.samples
+    suites = {
+        name: Suite(name, [Tested(text, samples) for text in rubric.criteria])
+        for name, rubric in batch.scoring.rubrics.items()
+    }
+    for run in batch.runs():
+        suite = suites[run.prompt]
+        suite.seconds += sum(turn.seconds for turn in run.turns)
+        if run.ending != "completed":
+            suite.remarks.append(
+                f"Sample {run.sample} ended early ({run.ending.replace('_', ' ')}), and was judged as is."
+            )
+        rulings = [ruling for ruling in judgement_index.rulings((RunRef.of(run),)) if ruling.item.kind is CRITERIA]
+        for tested, ruling in zip(suite.criteria, rulings, strict=True):
+            if ruling.score is not None:
+                if not tested.failed:
+                    tested.reason, tested.is_misquoted = ruling.agreeing[0].reason, ruling.agreeing[0].is_misquoted
+                tested.passed += ruling.score == 1
+                tested.failed += ruling.score != 1
+    return list(suites.values())

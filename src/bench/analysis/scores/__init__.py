@@ -1,0 +1,1 @@
+"""Score tables, from a batch or from a CSV file."""

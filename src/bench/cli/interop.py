@@ -1,0 +1,58 @@
+"""`bench import` and `bench export`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from bench.cli.options import BatchName, Force, begin
+from bench.text import count, printable, short_path
+
+app = Typer()
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Other tools' files, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The experiment's folder.")],
+) -> None:
+    """Take in claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
+    display = begin()
+    from bench.workflows.importing import import_files
+
+    made = import_files(files, output)
+    size = f"{count(len(made.experiment.variants), 'variant')} × {count(len(made.experiment.prompts), 'prompt')}"
+    print(f"{made.file}: {size}")
+    for note in made.notes:
+        print(f"- {printable(note)}")
+    step = f"report {short_path(made.batch.folder)}" if made.batch else f"run {made.file} --rehearse --judge"
+    display.say(f"Next: bench {step}")
+
+
+@app.command()
+def export(
+    batch: BatchName = None,
+    format: Annotated[
+        Literal["csv", "jsonl", "summary", "judge"] | None,
+        Option(
+            "--format",
+            "-f",
+            help="Scores as csv (the default) or jsonl; or acp-harness's summary, or its two judge files.",
+        ),
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
+    variant: Annotated[str | None, Option(metavar="NAME", help="Only this variant's runs.")] = None,
+    force: Force = False,
+) -> None:
+    """Write a batch's scores or transcripts for other tools."""
+    display = begin()
+    from bench.workflows.export import export
+
+    try:
+        for file in export(batch, format, output, variant=variant, force=force, observer=display):
+            print(file)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

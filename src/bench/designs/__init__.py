@@ -1,0 +1,1 @@
+"""Designs decide which runs a batch makes next: fixed, sequential or ablation."""

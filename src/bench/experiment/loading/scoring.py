@@ -1,0 +1,166 @@
+"""The part of an experiment that says how to score it: metrics, checks, setpoints and the judge."""
+
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bench.content.files import fingerprint, read_text
+from bench.content.yaml_reader import SourceLocation, read_document, validate
+from bench.errors import InputError
+from bench.experiment.builtins import is_identifier, require_tool
+from bench.experiment.loading.judge import judged_metrics, resolve_judge, resolve_rubrics
+from bench.experiment.loading.prompts import PromptSpecs
+from bench.experiment.loading.sources import Sources
+from bench.experiment.loading.variants.factors import cells_of
+from bench.experiment.metric_info import DRIFT, METRICS, PASSED, PER_TURN, REWARD
+from bench.experiment.model import Check, LoadedFunction, Metric, Scoring, Setpoints
+from bench.experiment.schema.experiment import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
+from bench.text import short_path, suggestion
+
+
+def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLocation, sources: Sources) -> Scoring:
+    cells = cells_of(spec, root)
+    baseline = next((name for name, cell in cells.items() if spec.baseline in (None, name, cell.base)), None)
+    if baseline is None:
+        raise (root / "baseline").error(
+            f"there is no variant {spec.baseline!r}. {suggestion(spec.baseline or '', cells)}"
+        )
+    metrics = resolve_metrics(spec, root, sources)
+    checks = {
+        name: [_check(check, place / "checks" / index, sources) for index, check in enumerate(prompt.checks)]
+        for name, (prompt, place) in prompts.items()
+        if prompt.checks
+    }
+    judge = resolve_judge(spec, root / "judge")
+    rubrics = resolve_rubrics(spec, prompts, root, judge)
+    scoring = Scoring(
+        baseline=baseline,
+        primary=spec.primary,
+        goals=spec.goals,
+        margins=spec.margins,
+        metrics=metrics,
+        checks=checks,
+        rubrics=rubrics,
+        clusters={name: prompt.cluster for name, (prompt, _) in prompts.items() if prompt.cluster},
+        judge=judge,
+    )
+    known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
+
+    def require(metric: str, place: SourceLocation) -> None:
+        if metric not in known and not (spec.agent.kind == "harbor" and metric.partition(".")[0] in (REWARD, PASSED)):
+            fix = "Give a prompt some `checks`." if metric == PASSED else suggestion(metric, known)
+            raise place.error(f"there is no metric {metric!r}. {fix}")
+
+    if spec.primary is not None:
+        require(spec.primary, root / "primary")
+    for key, names in (("goals", spec.goals), ("margins", spec.margins)):
+        for name in names:
+            require(name, root / key / name)
+    if spec.stopping == "sequential":
+        _check_sequential(spec, len(cells), root / "stopping")
+    setpoints = _setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None
+    return scoring.model_copy(update={"setpoints": setpoints})
+
+
+def resolve_metrics(spec: ExperimentSpec, root: SourceLocation, sources: Sources) -> dict[str, Metric]:
+    return {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
+
+
+def metric_names(scoring: Scoring, has_sequences: bool) -> list[str]:
+    checks = {f"check.{check.name}" if check.name else PASSED for some in scoring.checks.values() for check in some}
+    per_turn = [*PER_TURN, *(name for name, metric in scoring.metrics.items() if not metric.python)]
+    return [
+        *METRICS,
+        *scoring.metrics,
+        *sorted(checks | {PASSED} if checks else ()),
+        *judged_metrics(scoring.judge, scoring.rubrics),
+        *(DRIFT + name for name in per_turn if has_sequences),
+    ]
+
+
+def _check_sequential(spec: ExperimentSpec, variants: int, place: SourceLocation) -> None:
+    if spec.primary is None:
+        raise place.error("stopping early needs one metric to look at. Name it in `primary`.")
+    if variants < 2:
+        raise place.error("stopping early needs a variant to compare with the baseline. Add one.")
+    if spec.factors:
+        raise place.error("dropping a variant would leave the factors' effects unknown. Remove `stopping`.")
+
+
+def _metric(name: str, spec: MetricSpec, place: SourceLocation, sources: Sources) -> Metric:
+    if name in (*METRICS, PASSED) or not is_identifier(name):
+        raise place.error("a metric needs a name of its own, made of letters, digits, '_' and '-'. Rename it.")
+    if spec.python is None:
+        phrases = sources.lines(spec.phrases, place / "phrases") if isinstance(spec.phrases, str) else spec.phrases
+        if phrases == []:
+            raise (place / "phrases").error("the file is empty. Write one phrase per line.")
+        return Metric(phrases=phrases, regex=spec.regex)
+    place /= "python"
+    file, _, function = spec.python.rpartition(":")
+    if not file:
+        raise place.error("expected a file and a function. Write it like metrics.py:count_emoji.")
+    path = sources.existing(file, place)
+    with place.locate_errors():
+        python = LoadedFunction(file=str(path), name=function, code=read_text(path))
+        import_function(python)
+    return Metric(python=python)
+
+
+def import_function(python: LoadedFunction) -> Callable[..., Any]:
+    module = types.ModuleType(f"bench_metric_{Path(python.file).stem}")
+    module.__file__ = python.file
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    sys.path.append(folder := str(Path(python.file).parent))
+    try:
+        exec(compile(python.code, python.file, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{short_path(python.file)} raised {error!r}. Fix that file.") from None
+    finally:
+        sys.path.remove(folder)
+    functions: dict[str, Callable[..., Any]] = {name: item for name, item in vars(module).items() if callable(item)}
+    if python.name not in functions:
+        fix = suggestion(python.name, functions)
+        raise InputError(f"{short_path(python.file)} has no function {python.name!r}. {fix}")
+    return functions[python.name]
+
+
+def _check(spec: CheckSpec, place: SourceLocation, sources: Sources) -> Check:
+    if spec.files and not spec.command:
+        raise (place / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
+    if tool := spec.tool_used or spec.tool_not_used:
+        with place.locate_errors():
+            require_tool(tool)
+    files = sources.overlay(dict(spec.files), place / "files")
+    sources.hide_answers(spec.files.values(), place)
+    condition = {key: getattr(spec, key) for key in Condition.model_fields}
+    if spec.command:
+        # Correcting a password must make the check again. Twelve bits notice that, and are too few to give it away.
+        condition["command"] = sources.concealer.command(
+            spec.command, place / "command", lambda key: ("check", fingerprint(key)[:3])
+        )
+    return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
+
+
+def _setpoints(
+    value: str | dict[str, Any], place: SourceLocation, sources: Sources, require: Callable[[str, SourceLocation], None]
+) -> Setpoints:
+    data: Any = value
+    if isinstance(value, str):
+        sources.private.add(path := sources.existing(value, place))
+        data, place = read_document(path)
+    spec = validate(SetpointsSpec, data, place)
+    for name in spec.metrics:
+        require(name, (place / "metrics" if "metrics" in data else place) / name)
+    return Setpoints(
+        name=spec.name,
+        note=spec.note.strip(),
+        counter=spec.counter,
+        values={name: one if isinstance(one, float) else one.value for name, one in spec.metrics.items()},
+        intervals={
+            name: (one.low, one.high)
+            for name, one in spec.metrics.items()
+            if isinstance(one, Measured) and one.low is not None and one.high is not None
+        },
+    )

@@ -1,0 +1,1 @@
+"""From a variant's keys to its frozen files."""

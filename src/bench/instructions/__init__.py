@@ -1,0 +1,1 @@
+"""Instruction files such as CLAUDE.md: their sections, rules and imports."""

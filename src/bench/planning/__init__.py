@@ -1,0 +1,1 @@
+"""What a batch would cost and what it could detect, before it runs."""

@@ -1,0 +1,1 @@
+"""The sentences and tables that every format of a report shares."""

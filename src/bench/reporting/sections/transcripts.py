@@ -1,0 +1,162 @@
+"""What a batch's report shows besides numbers: how the variants differ, and transcripts side by side."""
+
+import difflib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bench.analysis.scores.from_batch import Scorer
+from bench.analysis.summary.experiment import LoadedSummary, Summary
+from bench.content.files import BlobRef, BlobStore
+from bench.errors import Damaged
+from bench.experiment.diff import differences, kind_of_change, parts
+from bench.experiment.model import Experiment, Prompt
+from bench.experiment.secrets.patterns import around, keys_in_command
+from bench.judging.panel import PanelResult
+from bench.judging.questions import RULES
+from bench.store.records import CheckResult, Run
+from bench.text import number
+
+MAX_DIFFS, MAX_DIFF_LINES, LARGEST_DIFFED = 30, 300, 300_000
+MAX_RULINGS = 60
+MAX_PROMPTS, MAX_STEPS, MAX_CHARACTERS, TRANSCRIPT_BUDGET = 50, 60, 6000, 4_000_000
+
+
+@dataclass(frozen=True)
+class ConfigDiff:
+    part: str
+    change: str
+    lines: list[str]
+
+
+def diffs(experiment: Experiment, baseline: str) -> dict[str, list[ConfigDiff]]:
+    base, found = parts(experiment.variants[baseline]), {}
+    for name in (name for name in experiment.variants if name != baseline):
+        found[name] = [
+            ConfigDiff(
+                part,
+                kind_of_change(before, after),
+                _diff_lines(before, after, experiment.contents) if index < MAX_DIFFS else [],
+            )
+            for index, (part, (before, after)) in enumerate(differences(base, parts(experiment.variants[name])).items())
+        ]
+    return found
+
+
+def text_or_damage(file: BlobRef, contents: BlobStore) -> str:
+    """Read a frozen file that is only to be shown, so that a damaged one doesn't cost the whole page."""
+    try:
+        return contents.text(file)
+    except Damaged as error:
+        return f"[{error}]"
+
+
+def _without_keys(line: str) -> str:
+    """A hook's script is frozen as it is, but a report may be published."""
+    return "[secret]".join(around(line, keys_in_command(line)))
+
+
+def _diff_lines(before: Any, after: Any, contents: BlobStore) -> list[str]:
+    def text(value: Any) -> str:
+        if isinstance(value, BlobRef):
+            return text_or_damage(value, contents)
+        return value or "" if isinstance(value, str | None) else json.dumps(value, indent=2, ensure_ascii=False)
+
+    texts = [text(before), text(after)]
+    if any("\0" in one or len(one) > LARGEST_DIFFED for one in texts):
+        return []
+    lines = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), n=2, lineterm=""))[3:]
+    lines = ["…" if line.startswith("@@") else line for line in lines]
+    shown = [line[0] + _without_keys(line[1:2000])[:999] for line in lines[:MAX_DIFF_LINES]]
+    return shown + ["…"] * (len(lines) > MAX_DIFF_LINES)
+
+
+def loaded_by_all(summary: Summary) -> dict[str, list[str]]:
+    """Mostly Claude Code's built-in skills and subagents, which would bury what differs."""
+    loaded = [dict(variant.loaded) for variant in summary.variants if variant.runs and variant.loaded]
+    return {
+        kind: [name for name in loaded[0][kind] if all(name in one[kind] for one in loaded)]
+        if loaded and kind != "instructions"
+        else []
+        for kind in LoadedSummary.model_fields
+    }
+
+
+@dataclass(frozen=True)
+class Side:
+    variant: str
+    run: Run | None
+    values: dict[str, float]
+    checks: list[tuple[str, CheckResult | None]]
+    rulings: list[tuple[str, PanelResult]]  # each with a title
+
+
+def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list[Side]]]:
+    """Each prompt's first sample. If they don't all fit, those that differ most on the primary metric."""
+    batch, experiment = scorer.batch, scorer.batch.experiment
+    finished = batch.finished_keys()
+    keys = {
+        (planned_run.prompt, planned_run.variant): planned_run.key
+        for planned_run in reversed(batch.plan)
+        if planned_run.key in finished
+    }
+    prompts = [prompt for prompt in experiment.prompts if any((prompt, name) in keys for name in experiment.variants)]
+    if len(prompts) > MAX_PROMPTS:
+        primary = [c.by_prompt for c in summary.comparisons if c.metric == summary.primary]
+        prompts.sort(key=lambda prompt: -max((abs(one.get(prompt, 0)) for one in primary), default=0))
+    size = 0
+    for prompt in prompts[:MAX_PROMPTS]:
+        if size > TRANSCRIPT_BUDGET:
+            return
+        sides = []
+        for name in sorted(experiment.variants, key=lambda name: name != summary.baseline):
+            run = batch.read_run(keys[prompt, name]) if (prompt, name) in keys else None
+            sides.append(side := side_of(scorer, run, variant=name))
+            steps = (step for turn in (run.turns if run else ()) for step in shown_steps(turn.steps))
+            size += sum(min(len(step.text), MAX_CHARACTERS) + 500 for step in steps)
+            size += 3 * min(len(run.diff.text), MAX_CHARACTERS) if run and run.diff else 0
+            size += sum(300 + len(one.reason) for _, ruling in side.rulings for one in ruling.opinions)
+        yield experiment.prompts[prompt], sides
+
+
+def side_of(scorer: Scorer, run: Run | None, most_rulings: int | None = MAX_RULINGS, variant: str = "") -> Side:
+    if run is None:
+        return Side(variant, None, {}, [], [])
+    checks = [(check.description, result) for check, result in scorer.checked(run)]
+    return Side(run.variant, run, dict(scorer.scores(run).values), checks, list(_titled(scorer, run))[:most_rulings])
+
+
+def _titled(scorer: Scorer, run: Run) -> Iterator[tuple[str, PanelResult]]:
+    """Of the rules, only those that were broken."""
+    for contest in scorer.contests(run):
+        for place, ruling in zip(("first", "second"), contest, strict=True):
+            if ruling.opinions:
+                yield (
+                    f"{ruling.item.name} against {scorer.judgement_index.baseline}, with this one shown {place}",
+                    ruling,
+                )
+    for ruling in scorer.rulings(run):
+        item = ruling.item
+        if ruling.opinions and (item.kind is not RULES or ruling.score == 0):
+            yield item.text if item.kind.prefix else item.name.removeprefix("main.").replace("_", " "), ruling
+
+
+def outcome(ruling: PanelResult) -> str:
+    if not ruling.is_made:
+        return "missing."
+    if ruling.item.scale:
+        return f"{number(ruling.score)}."
+    chosen = next((word for word, score in ruling.item.choices.items() if score == ruling.score), "no majority")
+    return f"{chosen}." if ruling.item.choices else ""
+
+
+def shown_steps(steps: list[Any], most: int | None = None) -> list[Any]:
+    """The last ones hold the answer."""
+    most = most or MAX_STEPS
+    return steps if len(steps) <= most else steps[: most // 2] + steps[-most // 2 :]
+
+
+def clipped(text: str, most: int | None = None) -> str:
+    left_out = len(text) - (most := most or MAX_CHARACTERS)
+    return text if left_out <= 0 else f"{text[:most]}\n[{left_out:,} more characters in the run's file]"

@@ -1,0 +1,1 @@
+"""Where calls are made: on this machine, or on a Dask cluster."""

@@ -1,0 +1,149 @@
+"""Making a run's checks in its folder, and telling the agent's failure from the machine's or the check's own."""
+
+import asyncio
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.agents.host.paths import is_within
+from bench.agents.host.proxy import open_proxy
+from bench.agents.host.sandbox import Confinement, is_confining, why_no_sandbox
+from bench.agents.host.shell_environment import for_checks, program_folders, variables_needed
+from bench.agents.host.temporary import temporary_folder
+from bench.agents.host.write_files import remove, write_tree
+from bench.agents.protocol import AgentContext
+from bench.content.files import MB, BlobStore
+from bench.experiment.model import Check, Prompt, Variant
+from bench.experiment.schema.experiment import Sandbox
+from bench.running.workspace import existing_tests
+from bench.running.workspace.shell import CommandResult, run_shell
+
+ROOM_FOR_A_CHECK = 5 * MB
+CANT_START = (126, 127)  # a shell's statuses for a program that can't be run, or isn't there
+KILLED = (-9, -15, 128 + 9, 128 + 15)
+SAYS_KILLED = re.compile(r"(?m)(?:: +\d+|\]) Killed\b|^Killed$|\] Error 137$|signal: (?:killed|9, SIGKILL)")
+KILLS_ITS_OWN = re.compile(r"\btimeout\b")
+SAYS_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|ENOSPC", re.IGNORECASE)
+SAYS_NOT_FOUND = re.compile(r": (\S+): (?:(?:command )?not found|No such file or directory|Permission denied)")
+
+
+@dataclass
+class Checker:
+    """`folder` holds the workspace and the home as the agent left them, and `original` the workspace as it found it."""
+
+    context: AgentContext
+    variant: Variant
+    prompt: Prompt
+    folder: Path
+    original: Path
+    solution_changes: Collection[str] = ()
+
+    async def make(self, checks: Sequence[Check]) -> list[CommandResult]:
+        """Give each check the same files at the same path, whatever an earlier one wrote."""
+        outcomes = {index: self._look(check) for index, check in enumerate(checks) if not check.command}
+        commands = [(index, check) for index, check in enumerate(checks) if check.command]
+        for index, check in commands[:-1]:
+            if problem := await asyncio.to_thread(self._save):
+                outcomes[index] = CommandResult.unknown(f"copying its workspace failed: {problem}")
+                continue
+            outcomes[index] = await self._command(check)
+            await asyncio.to_thread(self._put_back)
+        for index, check in commands[-1:]:
+            outcomes[index] = await self._command(check)
+        return [outcomes[index] for index in range(len(checks))]
+
+    @property
+    def _parts(self) -> list[Path]:
+        return [self.folder / "workspace", self.folder / "home", temporary_folder(self.folder)]
+
+    def _save(self) -> str | None:
+        remove(saved := self.folder / "saved")
+        saved.mkdir()
+        done = subprocess.run(["cp", "-a", *self._parts, saved], capture_output=True, text=True, errors="replace")
+        return done.stderr.strip()[-200:] if done.returncode else None
+
+    def _put_back(self) -> None:
+        for part in self._parts:
+            remove(part)
+            shutil.move(self.folder / "saved" / part.name, part)
+
+    async def _command(self, check: Check) -> CommandResult:
+        assert check.command
+        agent = self.variant.agent
+        if agent.sandbox and agent.tools != [] and why_no_sandbox():
+            return CommandResult.unknown(f"it would have run unconfined: {why_no_sandbox()}")
+        root, secrets = self.folder / "workspace", self.context.secrets
+        if check.files:
+            await asyncio.to_thread(existing_tests.restore, root, self.original, self.solution_changes, secrets)
+            await asyncio.to_thread(write_tree, check.files, root, self.context.experiment.contents, secrets)
+        outcome = await self.run(check.command, check.minutes)
+        if outcome.succeeded or outcome.status is None:  # running past its time is the agent's code's doing
+            return outcome
+        if outcome.output.startswith(("bwrap: ", "sandbox-exec: ")):
+            return CommandResult.unknown(f"its sandbox failed: {outcome.output[:200]}")
+        if SAYS_DISK_FULL.search(outcome.output) or shutil.disk_usage(self.folder).free < ROOM_FOR_A_CHECK:
+            return CommandResult.unknown("the disk that holds TMPDIR was full")
+        was_killed = outcome.status in KILLED or SAYS_KILLED.search(outcome.output)
+        if was_killed and not KILLS_ITS_OWN.search(check.command):
+            return CommandResult.unknown("it was killed, perhaps for lack of memory")
+        return outcome
+
+    async def run(self, command: str, minutes: float) -> CommandResult:
+        """Run a command with the rights and variables of the agent's shell."""
+        experiment, secrets = self.context.experiment, self.context.secrets
+        sandbox, prefix = self.variant.agent.sandbox, []
+        shell = for_checks(experiment, self.variant, self.prompt, self.folder, secrets)
+        async with open_proxy(self.folder, Sandbox.of(sandbox).network):
+            if is_confining(sandbox):
+                programs = program_folders(experiment)
+                prefix = Confinement.of_a_run(self.folder, sandbox, self.context.unreadable, programs).command()
+            outcome = await run_shell(command, self.folder, shell.applied_to(os.environ), secrets, minutes, prefix)
+        if outcome.succeeded:
+            return outcome
+        return replace(outcome, withheld=variables_needed(shell.withheld, command, outcome.output))
+
+    async def lacks(self, program: str) -> bool:
+        name = shlex.quote(program)
+        found = await self.run(f"test -x {name}" if "/" in program else f"command -v -- {name}", minutes=1)
+        return found.status == 1
+
+    def has_touched_tests(self) -> bool:
+        return bool(existing_tests.originals(self.folder / "workspace", self.original, BlobStore()))
+
+    def _look(self, check: Check) -> CommandResult:
+        path = (
+            self.folder / "workspace" / (check.file_contains.path if check.file_contains else check.file_exists or "")
+        )
+        if not os.access(path, os.F_OK):
+            return CommandResult(False, "no such file")
+        if check.file_contains is None:  # it may be a link to a program, as in a virtual environment
+            return CommandResult(True, "")
+        if not (is_within(path.resolve(), self._parts) and path.is_file() and os.access(path, os.R_OK)):
+            return CommandResult(False, "it isn't a readable file in the workspace")
+        wanted = check.file_contains.text
+        with path.open(encoding="utf-8", errors="replace", newline="" if "\r" in wanted else None) as file:
+            found = wanted in file.read()
+        return CommandResult(found, "" if found else "the text isn't in the file")
+
+
+def programs_blamed(check: Check, outcome: CommandResult) -> list[str]:
+    """List the programs that a failed check names itself and may not have found. The agent may yet make a `./x`."""
+    if not check.command or outcome.succeeded or outcome.missing:
+        return []
+    words = re.findall(r"[^\s;&|()'\"`]+", check.command)
+    said = SAYS_NOT_FOUND.findall(outcome.output)
+    if outcome.status in CANT_START:
+        with suppress(ValueError, StopIteration):
+            said.append(next(word for word in shlex.split(check.command) if "=" not in word))
+    elif "||" in check.command:  # it has another way
+        return []
+    else:  # as in a pipeline, whose status is that of its last program
+        said = re.findall(r"(?m): (\S+): command not found", outcome.output)
+    named = [name for name in dict.fromkeys(said) if name in words and not re.search(r"[$~*]", name)]
+    return [name for name in named if name.startswith("/") or "/" not in name]

@@ -1,0 +1,1 @@
+"""The one queue for runs, judge calls and checks."""

@@ -1,0 +1,1 @@
+"""Preparing the agent's workspace, and recording what the agent changed there."""

@@ -1,0 +1,35 @@
+"""Copying a prepared workspace and its home to another folder, with the paths that `setup` wrote into them."""
+
+import os
+import stat
+import subprocess
+from pathlib import Path
+
+from bench.agents.protocol import AgentError
+from bench.running.workspace.changes import Snapshot, read_entry
+
+PARTS = ("workspace", "home")
+
+
+def copy_prepared(source: Path, path_dependent: Snapshot, target: Path) -> None:
+    """`anchored` has the files that hold the path of `source`, by their own path in it.
+
+    The two folders' names are equally long, so one can replace the other even inside a binary file.
+    """
+    parts = [source / name for name in PARTS if any((source / name).glob("*"))]
+    if parts:  # in one command, which keeps the hard links between a package cache and the workspace
+        done = subprocess.run(["cp", "-a", *parts, target], capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise AgentError("set_up", f"copying the workspace failed: {done.stderr[-300:]}")
+    (target / "workspace").mkdir(exist_ok=True)
+    for name, (mode, _, _) in path_dependent.items():
+        path = target / name
+        data = read_entry(path, mode)[0].replace(bytes(source), bytes(target))
+        status = path.lstat()
+        path.unlink()
+        if stat.S_ISLNK(mode):
+            path.symlink_to(os.fsdecode(data))
+        else:
+            path.write_bytes(data)
+            path.chmod(stat.S_IMODE(mode))
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,0 +1,93 @@
+"""The temporary folders that runs work in, and the guard that clears up if bench dies."""
+
+import asyncio
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bench.agents.claude_code.leftovers import project_folder
+from bench.agents.host.processes import end_processes
+from bench.agents.host.temporary import is_too_long, remove_short_folders, users_folder
+from bench.agents.host.write_files import remove
+from bench.content.files import MB
+from bench.errors import Stopped
+
+ROOM_FOR_A_RUN = 20 * MB
+
+
+def scratch_root() -> Path:
+    return users_folder(Path(tempfile.gettempdir()).resolve())
+
+
+def new_folder(parent: Path) -> Path:
+    """The model sees this name, so it says nothing. It is short because sockets below it have a limit on theirs."""
+    while True:
+        with suppress(FileExistsError):
+            (folder := parent / secrets.token_hex(3)).mkdir()
+            return folder
+
+
+@asynccontextmanager
+async def run_folder(parent: Path) -> AsyncIterator[Path]:
+    """Make the folder of one run or check, which is removed in the background afterwards."""
+    if shutil.disk_usage(parent).free < ROOM_FOR_A_RUN:  # or the agent's tools would fail, and be scored
+        raise Stopped(f"the disk that holds {parent.parent} is full. Free some space.")
+    folder = new_folder(parent)
+    try:
+        yield folder
+    finally:
+        asyncio.get_running_loop().run_in_executor(None, discard, folder)
+
+
+def discard(folder: Path) -> None:
+    """Remove the folder of one run, check or prepared workspace."""
+    if is_too_long(folder):
+        remove_short_folders(f"{folder.parent.name}-{folder.name}")
+    remove(folder)
+
+
+def clear(folder: Path, since: float | None = None) -> None:
+    end_processes(folder, since)
+    with suppress(FileNotFoundError):
+        traces = project_folder(Path((folder / "config-in-use").read_text()), folder)
+        for path in traces.parent.glob(f"{traces.name}-*"):
+            remove(path)
+    remove_short_folders(f"{folder.name}-*")
+    remove(folder)
+    folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def clear_abandoned(root: Path) -> None:
+    for lock in root.glob("*.lock"):
+        with suppress(Timeout, OSError, ValueError):
+            started = float((lock.with_suffix("") / "started").read_text())
+            with FileLock(lock, blocking=False):
+                clear(lock.with_suffix(""), started - 60)
+
+
+@contextmanager
+def guarded_folder(config_in_use: Path | None) -> Iterator[Path]:
+    """A sitting's folder. However bench ends, what was started for it is killed, and what it left is removed."""
+    clear_abandoned(root := scratch_root())
+    folder = new_folder(root)
+    with FileLock(folder.with_suffix(".lock")):
+        (folder / "started").write_text(str(folder.stat().st_mtime))
+        if config_in_use:
+            (folder / "config-in-use").write_text(str(config_in_use))
+        command = [sys.executable, "-P", "-m", "bench.running.executor.watchdog", str(folder)]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        ) as watcher:
+            try:
+                yield folder
+            finally:
+                clear(folder)
+                watcher.communicate(b"done")

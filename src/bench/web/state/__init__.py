@@ -1,0 +1,1 @@
+"""What the app keeps between requests: open batches, edits and background commands."""

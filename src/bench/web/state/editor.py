@@ -1,0 +1,162 @@
+"""Editing an experiment's files: checked before they are written, with no secret shown or stored."""
+
+import hmac
+import json
+import os
+import re
+import stat
+import statistics
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from bench.content import yaml_edits
+from bench.content.atomic import write_atomically
+from bench.content.files import MB, locate
+from bench.content.read_guard import ReadGuard
+from bench.errors import InputError
+from bench.experiment.model import Experiment
+from bench.experiment.secrets.masking import keys_in
+from bench.experiment.secrets.placeholders import Secrets
+from bench.text import short_path
+from bench.workflows.support.inputs import load
+
+EDITABLE = (".md", ".txt", ".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".patch", ".diff")
+MAX_FILES, LARGEST_FILE = 40, MB // 2
+REMOVED = "[key removed]"
+NO_KEYS = f"keys never go in a file here, so it was replaced by {REMOVED}. Export the key, and write ${{NAME}}."
+SALT = os.urandom(16)  # so that a placeholder says nothing about a short secret
+SAVING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Text:
+    """A file as it is on the disk."""
+
+    path: Path
+    data: bytes
+
+    @property
+    def version(self) -> str:
+        return hmac.digest(SALT, self.data, "sha256").hex()[:16]
+
+    @property
+    def text(self) -> str:
+        return self.data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+    def write(self, text: str) -> None:
+        """With the line ends, byte-order mark and mode that it had."""
+        lines = re.findall(r"([^\r\n]*)(\r\n|\r|\n)", self.data.decode("utf-8-sig"))
+        ends, usual = dict(lines), statistics.mode([end for _, end in lines] or ["\n"])
+        text = re.sub(r"(.*)\n", lambda line: line[1] + ends.get(line[1], usual), text)
+        data = text.encode("utf-8-sig" if self.data.startswith(b"\xef\xbb\xbf") else "utf-8")
+        write_atomically(self.path, data, stat.S_IMODE(self.path.stat().st_mode))
+
+
+class Conflict(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} changed on the disk while you were editing it. Nothing was saved.")
+        self.name = name
+
+
+class Editor:
+    """An experiment's file, and the text files of the project that it reads. Texts go in and out masked."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.name, self.fence = file, short_path(file), ReadGuard(Path.cwd().resolve())
+        self.experiment: Experiment | None = None
+        self.error: InputError | None = None
+        try:
+            with self.fence.raised():
+                self.experiment = load(file)
+        except InputError as error:
+            self.error = error
+        if file.stat().st_size > 4 * MB:
+            raise InputError(f"{self.name} is over 4 MB, too large for a page. Use your own editor.")
+        self.files: dict[str, Text] = {}
+        for path in dict.fromkeys([file, *filter(self._is_editable, self.fence.texts)]):
+            with suppress(UnicodeDecodeError):
+                if len(self.files) < MAX_FILES and (one := Text(path, path.read_bytes())).text is not None:
+                    self.files[short_path(path)] = one
+        if self.name not in self.files:
+            raise InputError(f"{self.name} isn't UTF-8 text. Save it as UTF-8.")
+        values = set(Secrets(self.experiment).values if self.experiment else ())
+        for name, one in self.files.items():
+            values |= self._secrets_in(name, one.text)
+        self._masks = {
+            value: f"[secret {hmac.digest(SALT, value.encode(errors='replace'), 'sha256').hex()[:6]}]"
+            for value in sorted(values, key=len, reverse=True)
+        }
+
+    def _is_editable(self, path: Path) -> bool:
+        is_text = path.suffix.lower() in EDITABLE and path.is_relative_to(self.fence.project)
+        return is_text and path.is_file() and path.stat().st_size <= LARGEST_FILE
+
+    def _secrets_in(self, name: str, text: str) -> set[str]:
+        return keys_in(text, is_settings=name == self.name or name.lower().endswith(".json"))
+
+    def masked(self, text: str) -> str:
+        for value, mask in self._masks.items():
+            text = text.replace(value, mask)
+        return text
+
+    def shown(self) -> dict[str, str]:
+        return {name: self.masked(one.text) for name, one in self.files.items()}
+
+    def check(self, texts: Mapping[str, str]) -> Experiment:
+        """The experiment as it would be with these texts, by file. Raises InputError."""
+        edits = {self.files[name].path: self._unmasked(name, text) for name, text in texts.items()}
+        with ReadGuard(self.fence.project, self.fence.outside | self._named_on_disk(), edits).raised():
+            return load(self.file)
+
+    def _named_on_disk(self) -> set[Path]:
+        """A file that doesn't load hasn't shown what it reads. What it names counts, with the files beside that."""
+        words = () if self.experiment else re.findall(r"""(?:~|\.\.)?/[^\s"',}\]]+""", self.files[self.name].text)
+        paths = {Path(os.path.realpath(locate(word, self.file.parent))) for word in words}
+        paths |= {path.parent for path in paths if path.is_file()}
+        return {
+            path for path in paths if not any(one.is_relative_to(path) for one in (Path.home(), self.fence.project))
+        }
+
+    def save(self, texts: Mapping[str, str], versions: Mapping[str, str]) -> None:
+        """`versions` are those that the texts were made from."""
+        self.check(texts)
+        with SAVING:
+            for name in texts:
+                if Text(path := self.files[name].path, path.read_bytes()).version != versions[name]:
+                    raise Conflict(name)
+            for name, text in texts.items():
+                self.files[name].write(self._unmasked(name, text))
+
+    def _unmasked(self, name: str, text: str) -> str:
+        for found in (one for one in (*self._secrets_in(name, text), REMOVED) if one in text):
+            line = text[: text.index(found)].count("\n") + 1
+            raise InputError(f"{name}:{line}: {NO_KEYS}")
+        for value, mask in self._masks.items():
+            if mask in text and value not in self.files[name].text:
+                raise InputError(f"{name}: a secret can't move to another file. Remove {mask}.")
+            text = text.replace(mask, value)
+        return text
+
+    def without_new_secrets(self, name: str, text: str) -> str:
+        for value in self._secrets_in(name, text):
+            text = text.replace(value, REMOVED)
+        return text
+
+    def with_prompt(self, texts: Mapping[str, str], prompt: str) -> dict[str, str]:
+        """Added to the experiment's own list, or to its prompts file."""
+        node = yaml_edits.node_at(texts[self.name], ["prompts"])
+        if not isinstance(node, yaml.ScalarNode):
+            return {self.name: yaml_edits.with_item(texts[self.name], ["prompts"], {"input": prompt})}
+        if (name := short_path(locate(node.value, self.file.parent).resolve())) not in texts:
+            raise ValueError(f"{name} can't be edited here")
+        if name.lower().endswith((".jsonl", ".ndjson")):
+            line = json.dumps({"input": prompt}, ensure_ascii=False)
+            return {name: f"{texts[name].rstrip()}\n{line}\n".lstrip()}
+        if name.lower().endswith((".yaml", ".yml")):
+            return {name: yaml_edits.with_item(texts[name], [], {"input": prompt})}
+        raise ValueError(f"add it to {name} below")

@@ -1,0 +1,33 @@
+"""`bench demo`: a bundled experiment, run and judged against a simulated model."""
+
+import os
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bench.progress import Observer
+from bench.store.batch import Batch
+from bench.workflows.judge import judge
+from bench.workflows.run import run
+from bench.workflows.support.starters import STYLE_ABLATION
+
+
+def rehearse_demo(observer: Observer) -> Batch:
+    with _as_a_stranger():
+        return judge(run(STYLE_ABLATION, new=True, rehearse=True, observer=observer), observer=observer)
+
+
+@contextmanager
+def _as_a_stranger() -> Iterator[None]:
+    """With an empty home folder, and none of the user's Claude variables."""
+    before = dict(os.environ)
+    with tempfile.TemporaryDirectory() as home:
+        for name in (name for name in before if name.startswith(("ANTHROPIC_", "CLAUDE"))):
+            del os.environ[name]
+        os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=home)
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)

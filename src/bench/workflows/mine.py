@@ -1,0 +1,150 @@
+"""Drawing prompts and setpoints from the user's own history."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from bench.content.atomic import users_file, write_atomically
+from bench.content.files import locate, user_config_folder
+from bench.content.yaml_writer import as_yaml
+from bench.errors import InputError
+from bench.metrics.measure import MetricComputer
+from bench.mining import prompts as mining
+from bench.mining.history import History, HistoryFilter
+from bench.store.results import find_batch
+from bench.text import count, listing, number, period, short_path
+from bench.workflows.support.inputs import BatchName, load
+
+AnyPath = PathLike[str] | str
+
+
+@dataclass(frozen=True)
+class Mined:
+    files: list[Path]
+    lines: list[str]  # what was found, for a person to read
+
+
+def mine_prompts(
+    output: AnyPath = "mined.jsonl",
+    *,
+    source: AnyPath | None = None,
+    projects: Sequence[str] = (),
+    since: date | None = None,
+    until: date | None = None,
+    size: int = 20,
+    sequences: int = 4,
+    standalone: bool = False,
+    force: bool = False,
+) -> Mined:
+    """Write a core set of prompts to `output`, and beside it a reserve and some multi-turn sequences."""
+    core = Path(output)
+    files = [core, *(core.with_name(f"{core.stem}.{part}{core.suffix}") for part in ("reserve", "sequences"))]
+    history = _history(source, files, (".jsonl", ".json", ".yaml", ".yml"), force=force)
+    found = mining.mine_prompts(history, _filter(projects, since, until), size, sequences, standalone=standalone)
+    lines = _funnel(found)
+    if not found.core:
+        fix = "Widen --project, --since or --until." if projects or since or until else "Try another --from."
+        raise InputError(f"found nothing to replay in {short_path(history.source)}. {' '.join(lines)} {fix}")
+    written = dict(zip(files, (found.core, found.reserve, found.sequences), strict=True))
+    for file, entries in written.items():
+        if entries:
+            _write(file, entries)
+        else:
+            file.unlink(missing_ok=True)  # under --force, it would be stale
+    return Mined([file for file in written if written[file]], lines)
+
+
+def _funnel(found: mining.MinedPrompts) -> list[str]:
+    funnel = found.funnel
+    lines = [f"Prompts: {funnel.raw:,} raw, {funnel.replayable:,} replayable, {len(found.core):,} chosen."]
+    if funnel.days:
+        logged = f"; {funnel.only_in_log:,} came from history.jsonl alone" * bool(funnel.only_in_log)
+        lines.append(f"Dates covered: {period(funnel.days)}, in {count(funnel.projects, 'project')}{logged}.")
+    set_aside = listing(f"{number:,} {reason}" for reason, number in funnel.set_aside.most_common())
+    remarks = {
+        f"Set aside: {set_aside}.": set_aside,
+        f"Passed over {count(funnel.duplicates, 'duplicate')} or near ones.": funnel.duplicates,
+        f"Also: {len(found.reserve):,} in reserve, and {count(len(found.sequences), 'multi-turn sequence')}.": (
+            found.reserve or found.sequences
+        ),
+        f"With their repository as it was then: {funnel.with_repository:,}.": funnel.with_repository,
+        f"With the current branch as it was then, since their own is gone: {funnel.approximate:,}.": funnel.approximate,
+        f"About a repository that wasn't found, and so without one: {funnel.without_repository:,}. "
+        "Remove them, or use --standalone.": funnel.without_repository,
+        f"Redacted {count(funnel.secrets, 'secret')}.": funnel.secrets,
+        f"Skipped {count(funnel.damaged_lines, 'damaged line')}.": funnel.damaged_lines,
+    }
+    return lines + [line for line, applies in remarks.items() if applies]
+
+
+def mine_setpoints(
+    output: AnyPath = "mined-setpoints.yaml",
+    *,
+    source: AnyPath | None = None,
+    projects: Sequence[str] = (),
+    since: date | None = None,
+    until: date | None = None,
+    model: str | None = None,
+    experiment: AnyPath | None = None,
+    batch: BatchName = None,
+    variant: str | None = None,
+    force: bool = False,
+) -> Mined:
+    """Measure the per-turn metrics of the history, with `experiment`'s own too, or of one variant of a batch."""
+    from bench.mining.setpoints import from_batch, from_history  # which loads SciPy
+
+    file, suffixes = Path(output), (".yaml", ".yml", ".json")
+    if batch is None and variant is None:
+        history = _history(source, [file], suffixes, force=force)
+        meter = MetricComputer(load(experiment).scoring.metrics if experiment else {})
+        found = from_history(history, _filter(projects, since, until), model, meter)
+    elif source or projects or since or until or model or experiment:
+        raise InputError("--batch and --variant measure a batch, and the other options a history. Choose one.")
+    else:
+        _check_free([file], suffixes, force=force)
+        found = from_batch(find_batch(batch), variant)
+    _write(file, found.document())
+    figures = [
+        f"{name}: {number(one['value'])}"
+        + (f" (95% interval {number(one['low'])} to {number(one['high'])})" if "low" in one else "")
+        for name, one in found.metrics.items()
+    ]
+    return Mined([file], [f"{found.name}.", *found.about, *figures, *found.remarks])
+
+
+def _filter(projects: Sequence[str], since: date | None, until: date | None) -> HistoryFilter:
+    if since and until and since > until:
+        raise InputError(f"--since {since} is after --until {until}. Swap them.")
+    return HistoryFilter(projects, since, until)
+
+
+def _history(source: AnyPath | None, files: list[Path], suffixes: Sequence[str], *, force: bool) -> History:
+    _check_free(files, suffixes, force=force)
+    history = History(user_config_folder() if source is None else locate(str(source), Path.cwd()))
+    if own := next((file for file in files if file.name == "history.jsonl" or file.resolve() == history.source), None):
+        raise InputError(f"{own} could be the history itself. Choose another name.")
+    return history
+
+
+def _check_free(files: list[Path], suffixes: Sequence[str], *, force: bool) -> None:
+    if files[0].suffix.lower() not in suffixes:
+        raise InputError(f"can't tell the format of {files[0].name}. End its name in one of: {listing(suffixes)}.")
+    if not force and (taken := next((file for file in files if os.path.lexists(file)), None)):
+        raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
+
+
+def _write(file: Path, data: Any) -> None:
+    match file.suffix.lower():
+        case ".jsonl":
+            text = "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in data)
+        case ".json":
+            text = json.dumps(data, ensure_ascii=False, indent=2) + "\n"
+        case _:
+            text = as_yaml(data)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(users_file(file), text.encode(errors="replace"), 0o600)  # as private as the history
