@@ -19,6 +19,11 @@ def count_units(prompts: int, units: int) -> str:
     return count(prompts, "prompt") + (f" in {count(units, 'cluster')}" if units < prompts else "")
 
 
+def tagged(name: str, tag: str, applies: object) -> str:
+    """Add a word in brackets to a name, if it applies."""
+    return f"{name} ({tag})" if applies else name
+
+
 def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
     names = [str(item) for item in items]
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
@@ -52,18 +57,20 @@ def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
-    """The fix for an unknown name."""
+    """Suggest what to write in place of an unknown name."""
     known = list(choices)
-    if close := nearest(name, known):
+    close = nearest(name, known)
+    if close:
         return f"Did you mean {close!r}?"
     return f"Use one of: {listing(known, most=25)}." if known else "There are none to choose from."
 
 
 def number(value: float | None, *, signed: bool = False, beside: float = 0) -> str:
-    """Three significant digits, without an exponent; or as many decimals as a larger number `beside` it gets."""
+    """Write three significant digits, or as many decimals as a larger number `beside` it gets. Use no exponent."""
     if value is None:
         return "–"
-    if (size := max(abs(value), beside)) < 1e-12:
+    size = max(abs(value), beside)
+    if (size) < 1e-12:
         return "0"
     decimals = max(0, 2 - math.floor(math.log10(size)))
     text = f"{value:{'+' if signed else ''},.{decimals}f}".replace("-", "−")
@@ -83,7 +90,7 @@ def duration(seconds: float) -> str:
 
 
 def short_path(path: Path | str) -> str:
-    """A path as the user would type it here."""
+    """Write a path as the user would type it here."""
     path = Path(path)
     if path.is_relative_to(Path.cwd()):
         return str(path.relative_to(Path.cwd()))
@@ -91,7 +98,7 @@ def short_path(path: Path | str) -> str:
 
 
 def slug(name: str) -> str:
-    """A name made fit for a file name."""
+    """Make a name fit for a file name."""
     return re.sub(r"[^A-Za-z0-9._]+", "-", name)[:48].strip("-.") or "x"
 
 
@@ -104,5 +111,5 @@ def clock_time(moment: float) -> str:
 
 
 def printable(text: str) -> str:
-    """One line, with nothing that a terminal would obey."""
+    """Make one line, with nothing that a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)

@@ -33,11 +33,13 @@ class BatchEntry(SummaryModel):
 
     @property
     def results(self) -> list[Comparison]:
-        """The comparisons on the first leading metric."""
+        """List the comparisons on the first leading metric."""
         if self.summary is None:
             return []
         return self.summary.ranked or [
-            c for c in self.summary.headline if c.metric == self.summary.leading[0] and c.prompts
+            comparison
+            for comparison in self.summary.headline
+            if comparison.metric == self.summary.leading[0] and comparison.prompts
         ]
 
 
@@ -50,7 +52,7 @@ class Series(SummaryModel):
 
     @property
     def latest(self) -> Summary | None:
-        """The latest batch whose verdicts are final, or if there is none, the latest with any."""
+        """Find the latest batch whose verdicts are final, or if there is none, the latest with any."""
         summaries = [entry.summary for entry in reversed(self.batches) if entry.summary and entry.results]
         return min(summaries, key=lambda one: (bool(one.interim), bool(one.exploratory)), default=None)
 
@@ -87,17 +89,17 @@ class Dashboard(SummaryModel):
     @classmethod
     def of(cls, experiments: Sequence[Series], *, has_text: bool) -> "Dashboard":
         real = [series for series in experiments if not series.simulated] or experiments
+        latest = [series.latest for series in real if series.latest]
         tops = [
             Top(
-                experiment=one.name,
-                batch=one.id,
-                label=one.metrics[c.metric].label,
-                simulated=one.simulated,
-                comparison=c,
+                experiment=summary.name,
+                batch=summary.id,
+                label=summary.metrics[comparison.metric].label,
+                simulated=summary.simulated,
+                comparison=comparison,
             )
-            for series in real
-            if (one := series.latest)
-            for c in _clear_effects(one)
+            for summary in latest
+            for comparison in _clear_effects(summary)
         ]
         order = {"better": 0, None: 1, "worse": 2}
         tops.sort(key=lambda top: (order[top.comparison.outcome], -abs(top.comparison.cohens_d or 0)))
@@ -107,9 +109,7 @@ class Dashboard(SummaryModel):
             batches=sum(len(series.batches) for series in experiments),
             runs=sum(entry.runs for series in real for entry in series.batches),
             usd=sum(entry.usd for series in real for entry in series.batches),
-            variants_tested=sum(
-                len({c.variant for c in series.latest.headline if c.prompts}) for series in real if series.latest
-            ),
+            variants_tested=sum(len({one.variant for one in summary.headline if one.prompts}) for summary in latest),
             variants_significant=len(tops),
             top_variants=tops[:MAX_TOP_VARIANTS],
             experiments=list(experiments),
@@ -121,23 +121,28 @@ def _clear_effects(summary: Summary) -> list[Comparison]:
     if summary.interim or summary.exploratory:
         return []
     by_variant: dict[str, Comparison] = {}
-    for c in (*summary.headline, *summary.comparisons):
-        if c.significant and not (c.exploratory or c.is_aa or c.verdict_without_capped):
-            by_variant.setdefault(c.variant, c)
+    for comparison in (*summary.headline, *summary.comparisons):
+        if comparison.significant and not (
+            comparison.exploratory or comparison.is_aa or comparison.verdict_without_capped
+        ):
+            by_variant.setdefault(comparison.variant, comparison)
     return list(by_variant.values())
 
 
 def without_text(summary: Summary) -> Summary:
+    """Keep only the names and numbers that are fit to publish."""
     data = summary.model_dump(include=PUBLIC)
-    if judge := data["judge"]:  # its name may hold the address of a private endpoint
+    judge = data["judge"]
+    if judge:  # its name may hold the address of a private endpoint
         judge |= {"model": "The judge", "axes": {}}
         judge["calibration"] = [one | {"between": ("a person", "the judge")} for one in judge["calibration"]]
     facts = {"were capped": "capped", "are missing": "missing", "ran far apart from the baseline's": "far_apart"}
     notes = [
-        f"{variant.name}: {number:,} of its runs {what}."
+        f"{variant.name}: {getattr(variant, field):,} of its runs {what}."
         for variant in summary.variants
         for what, field in facts.items()
-        if (number := getattr(variant, field))
+        if getattr(variant, field)
     ]
-    notes += [f"The private report has {count(len(summary.notes), 'caution')} in all."] * bool(summary.notes)
+    if summary.notes:
+        notes.append(f"The private report has {count(len(summary.notes), 'caution')} in all.")
     return Summary(**data, notes=notes)

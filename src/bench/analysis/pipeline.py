@@ -26,7 +26,7 @@ from bench.analysis.scores.table import RunScores, score_table
 from bench.analysis.summary.experiment import Summary, VariantSummary
 from bench.content.csv_reader import chosen, column_name
 from bench.errors import InputError
-from bench.experiment.metric_info import PASSED, info_of, underlying
+from bench.experiment.metric_info import info_of, metrics_of_check, underlying
 from bench.text import count
 
 
@@ -44,7 +44,7 @@ class ReportOptions:
         values = {name: value for name, value in vars(self).items() if value}
         return {name: ", ".join(value) if name == "by" else str(value) for name, value in values.items()}
 
-    def metric_goals(self, metric_goals: MetricGoals, primary: str | None) -> MetricGoals:
+    def applied_to(self, metric_goals: MetricGoals, primary: str | None) -> MetricGoals:
         if primary is None and (self.goal or self.margin):
             raise InputError("--goal and --margin are about the primary metric. Name it with --primary.")
         goals = {**metric_goals.goals, primary: self.goal} if primary and self.goal else metric_goals.goals
@@ -56,22 +56,25 @@ class ReportOptions:
 
 
 def summarise_batch(
-    scorer: Scorer, question: ReportOptions, stopping: StoppingRule | None = None
+    scorer: Scorer, options: ReportOptions, stopping: StoppingRule | None = None
 ) -> tuple[Summary, pd.DataFrame]:
     batch = scorer.batch
-    experiment, scoring = batch.experiment, batch.scoring
+    experiment = batch.experiment
+    scoring = batch.scoring
     baseline = scorer.judgement_index.baseline
-    facts, curves, opinions = RunDiagnostics(scorer), Curves(), JudgeTally(scorer)
+    diagnostics = RunDiagnostics(scorer)
+    curves = Curves()
+    judge_tally = JudgeTally(scorer)
 
     def runs() -> Iterator[RunScores]:
         for run, scores in scorer:
-            facts.add(run)
+            diagnostics.add(run)
             curves.add(scores)
-            opinions.add(run, scores)
+            judge_tally.add(run, scores)
             yield scores
 
     table = score_table(runs())
-    primary = chosen("primary", question.primary, list(table["metric"].unique())) or scoring.primary
+    primary = chosen("primary", options.primary, list(table["metric"].unique())) or scoring.primary
     summary = Summary(
         name=experiment.name,
         id=batch.id,
@@ -79,55 +82,64 @@ def summarise_batch(
         simulated=batch.header.simulated,
         baseline=baseline,
         primary=primary,
-        options=question.given(),
-        variants=facts.variants(baseline),
+        options=options.given(),
+        variants=diagnostics.variants(baseline),
         drift=curves.summary(experiment.prompts),
         setpoints=scoring.setpoints,
-        judge=opinions.summary(table, facts.attempts),
-        spend=facts.spend(),
-        agent_versions=list(facts.versions),
-        notes=[*facts.notes(baseline), *scorer.notes(), *opinions.notes()],
+        judge=judge_tally.summary(table, diagnostics.attempts),
+        spend=diagnostics.spend(),
+        agent_versions=list(diagnostics.versions),
+        notes=[*diagnostics.notes(baseline), *scorer.notes(), *judge_tally.notes()],
     )
     summary.stopping = stopping.summary() if stopping else None
-    if missing := sum(variant.missing for variant in summary.variants):
-        summary.interim = f"{missing:,} of {count(len(batch.plan), 'planned run')} are missing"
-    elif primary and info_of(primary).is_judged and (unjudged := opinions.states["unjudged"]):
-        summary.interim = f"the primary metric needs `bench judge` on {count(unjudged, 'more run')}"
-    elif primary and _lacks_scores(primary, scorer):
-        summary.interim = "some runs couldn't be scored on the primary metric"
-    elif stopping and not stopping.is_over:
-        summary.interim = "the next look needs `bench resume`"
+    summary.interim = _why_interim(summary, scorer, judge_tally, stopping)
     summary.exploratory = changed_since_first_look(batch, look_at(scorer.judgement_index, primary))
 
-    columns = ScoreArrays(table, baseline, question.metric_goals(MetricGoals.of(scoring), primary), scorer.started())
-    exclusions = Exclusions({name: tally.cut_short for name, tally in facts.tallies.items()}, opinions.blanked)
-    compare(summary, columns, exclusions, stopping)
-    add_ranking(summary, columns, exclusions)
+    arrays = ScoreArrays(table, baseline, options.applied_to(MetricGoals.of(scoring), primary), scorer.started())
+    exclusions = Exclusions({name: tally.cut_short for name, tally in diagnostics.tallies.items()}, judge_tally.blanked)
+    compare(summary, arrays, exclusions, stopping)
+    add_ranking(summary, arrays, exclusions)
     if experiment.variants[baseline].levels:
-        summary.effects = subgroups.factor_effects(summary, columns, exclusions)
+        summary.effects = subgroups.factor_effects(summary, arrays, exclusions)
     metadata = {name: prompt.metadata for name, prompt in experiment.prompts.items()}
-    summary.breakdowns = subgroups.breakdowns(summary, columns, metadata, question.by, stopping)
-    summary.pass_rates = list(subgroups.pass_rates(summary, columns))
+    summary.breakdowns = subgroups.breakdowns(summary, arrays, metadata, options.by, stopping)
+    summary.pass_rates = list(subgroups.pass_rates(summary, arrays))
     if primary and info_of(primary).is_judged:
-        summary.unscored = opinions.lacking[primary]
+        summary.unscored = judge_tally.lacking[primary]
     else:
-        prompts = set(scored := table.loc[table["metric"] == primary, "prompt"])
-        summary.unscored = sum(
-            planned_run.prompt in prompts and planned_run.key in facts.keys for planned_run in batch.plan
-        ) - len(scored)
+        scored = table.loc[table["metric"] == primary, "prompt"]
+        prompts = set(scored)
+        finished = [run for run in batch.plan if run.prompt in prompts and run.key in diagnostics.keys]
+        summary.unscored = len(finished) - len(scored)
     return summary, table
 
 
+def _why_interim(
+    summary: Summary, scorer: Scorer, judge_tally: JudgeTally, stopping: StoppingRule | None
+) -> str | None:
+    missing = sum(variant.missing for variant in summary.variants)
+    unjudged = judge_tally.states["unjudged"]
+    if missing:
+        return f"{missing:,} of {count(len(scorer.batch.plan), 'planned run')} are missing"
+    if summary.primary and info_of(summary.primary).is_judged and unjudged:
+        return f"the primary metric needs `bench judge` on {count(unjudged, 'more run')}"
+    if summary.primary and _lacks_scores(summary.primary, scorer):
+        return "some runs couldn't be scored on the primary metric"
+    if stopping and not stopping.is_over:
+        return "the next look needs `bench resume`"
+    return None
+
+
 def _lacks_scores(metric: str, scorer: Scorer) -> bool:
-    """A regex is slowest on the replies that it doesn't match, so what remains is no fair sample."""
+    """Whether a Python metric or a slow regex left runs unscored. The rest are then no fair sample."""
     too_slow = scorer.meter.patterns.too_slow
     if metric in scorer.python.lacking or scorer.meter.regexes.get(underlying(metric)) in too_slow:
         return True
-    checks = (check for some in scorer.checks.values() for check in some if metric in (PASSED, f"check.{check.name}"))
+    checks = (check for some in scorer.checks.values() for check in some if metric in metrics_of_check(check.name))
     return any((check.regex or check.not_regex) in too_slow for check in checks)
 
 
-def summarise_csv(path: Path, question: ReportOptions, selection: Selection) -> tuple[Summary, pd.DataFrame]:
+def summarise_csv(path: Path, options: ReportOptions, selection: Selection) -> tuple[Summary, pd.DataFrame]:
     scores = read_scores(path, selection)
     runs = scores.runs
     table = score_table(runs)
@@ -141,9 +153,9 @@ def summarise_csv(path: Path, question: ReportOptions, selection: Selection) -> 
     summary = Summary(
         name=path.stem,
         id="-".join([path.stem, *(value for _, value in selection.where)]),
-        baseline=chosen("baseline", question.baseline, sizes) or runs[0].variant,
-        primary=chosen("primary", question.primary, list(table["metric"].unique())),
-        options=question.given(),
+        baseline=chosen("baseline", options.baseline, sizes) or runs[0].variant,
+        primary=chosen("primary", options.primary, list(table["metric"].unique())),
+        options=options.given(),
         variants=[
             VariantSummary(
                 name=name, runs=size, capped=len(scores.capped.get(name, ())), missing=missing_by_variant[name]
@@ -155,16 +167,14 @@ def summarise_csv(path: Path, question: ReportOptions, selection: Selection) -> 
         notes=scores.notes,
         simulated=scores.simulated,
     )
-    columns = ScoreArrays(
-        table, summary.baseline, question.metric_goals(scores.metric_goals, summary.primary), expected
-    )
+    arrays = ScoreArrays(table, summary.baseline, options.applied_to(scores.metric_goals, summary.primary), expected)
     exclusions = Exclusions(scores.capped)
-    compare(summary, columns, exclusions)
-    add_ranking(summary, columns, exclusions)
+    compare(summary, arrays, exclusions)
+    add_ranking(summary, arrays, exclusions)
     summary.breakdowns = subgroups.breakdowns(
-        summary, columns, scores.metadata, [column_name(key) for key in question.by]
+        summary, arrays, scores.metadata, [column_name(key) for key in options.by]
     )
-    summary.pass_rates = list(subgroups.pass_rates(summary, columns))
+    summary.pass_rates = list(subgroups.pass_rates(summary, arrays))
     scored = {run.prompt for run in runs if summary.primary in run.values}
     summary.unscored = sum(run.prompt in scored and summary.primary not in run.values for run in runs)
     return summary, table

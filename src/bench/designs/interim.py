@@ -18,8 +18,9 @@ from bench.store.records import InterimDecision
 
 class InterimAnalyses:
     def __init__(self, batch: Batch) -> None:
-        self.batch, self.decisions = batch, list(batch.decisions)
-        self.order = list(dict.fromkeys(planned_run.prompt for planned_run in batch.full_plan))
+        self.batch = batch
+        self.decisions = list(batch.decisions)
+        self.order = list(dict.fromkeys(planned.prompt for planned in batch.full_plan))
         self.variants = batch.experiment.variants
         rank_of = {prompt: rank for rank, prompt in enumerate(self.order, 1)}
         units = batch.scoring.units(prompts_giving(batch.scoring.primary, batch.experiment))
@@ -34,23 +35,27 @@ class InterimAnalyses:
 
     @property
     def prompts_due(self) -> list[str]:
-        """All that the next look needs, or that the last one had."""
-        return self.order[: self.sizes[len(self.decisions) - self.is_over]]
+        """List the prompts that the next look needs, or that the last one had."""
+        return self.order[: self.sizes[self._current_look]]
 
-    def take(self, columns: ScoreArrays, metric: str, definition: str, given_up: Sequence[str]) -> InterimDecision:
+    @property
+    def _current_look(self) -> int:
+        return len(self.decisions) - 1 if self.is_over else len(self.decisions)
+
+    def take(self, arrays: ScoreArrays, metric: str, definition: str, given_up: Sequence[str]) -> InterimDecision:
         p_values: dict[str, float | None] = {}
         outcomes: dict[str, Outcome] = {}
         for name in self.variants:
-            if name != columns.baseline and not self.stop_of(name):
-                contrast = Contrast.between(name, columns[metric], [columns.baseline], [name])
-                contrast = contrast.only(columns.units.numbers(self.prompts_due))
-                p_values[name], outcomes[name] = self._outcome(contrast, columns.metric_goals.summary_of(metric).goal)
+            if name != arrays.baseline and not self.stop_of(name):
+                contrast = Contrast.between(name, arrays[metric], [arrays.baseline], [name])
+                contrast = contrast.only(arrays.units.numbers(self.prompts_due))
+                p_values[name], outcomes[name] = self._outcome(contrast, arrays.metric_goals.summary_of(metric).goal)
         return InterimDecision(
             at=time.time(),
             prompts=len(self.prompts_due),
             ranks=self.ranks,
             primary=definition,
-            baseline=columns.baseline,
+            baseline=arrays.baseline,
             p_values=p_values,
             outcomes=outcomes,
             given_up=list(given_up),
@@ -70,14 +75,15 @@ class InterimAnalyses:
 
     def stop_of(self, variant: str) -> Stop | None:
         for look, decision in enumerate(self.decisions, 1):
-            if (outcome := decision.outcomes.get(variant, "open")) != "open":
+            outcome = decision.outcomes.get(variant, "open")
+            if outcome != "open":
                 return Stop(look=look, prompts=decision.prompts, outcome=outcome)
         return None
 
     def adjusted(self, contrast: Contrast) -> Contrast:
         """Give a variant's contrast the p and the interval of the look at which that variant stopped."""
         stop = self.stop_of(contrast.name)
-        look = stop.look - 1 if stop else len(self.decisions) - self.is_over
+        look = stop.look - 1 if stop else self._current_look
 
         def adjust(found: Estimate) -> Estimate:
             if found.p is None:
@@ -102,11 +108,12 @@ class InterimAnalyses:
     def summary(self) -> StoppingSummary:
         planned = len(self.batch.full_plan)
         given_up = sum(len(decision.given_up) for decision in self.decisions)
+        stops = {name: self.stop_of(name) for name in self.variants}
         return StoppingSummary(
             looks=self.sizes,
             thresholds=self.design.thresholds,
             taken=len(self.decisions),
-            stops={name: stop for name in self.variants if (stop := self.stop_of(name))},
+            stops={name: stop for name, stop in stops.items() if stop},
             fixed_runs=planned,
             runs_saved=planned - len(self.batch.plan) - given_up,
             runs_given_up=given_up,

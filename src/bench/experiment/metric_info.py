@@ -1,5 +1,6 @@
 """What bench knows about each metric. This is the only place that reads a meaning from a metric's name."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -81,3 +82,15 @@ def underlying(metric: str) -> str:
     """Return the metric whose drift this is, or else the metric itself."""
     info = info_of(metric)
     return info.subject if info.source == "drift" else metric
+
+
+def metrics_of_check(name: str | None) -> tuple[str, ...]:
+    """List the metrics that a check with this name, or with none, counts towards."""
+    return (PASSED, f"check.{name}") if name else (PASSED,)
+
+
+def reward_metrics(rewards: Mapping[str, float]) -> dict[str, float]:
+    """Name a Harbor task's rewards as metrics. A lone one is `reward`, whatever the task calls it."""
+    return {
+        REWARD if name == REWARD or len(rewards) == 1 else f"{REWARD}.{name}": value for name, value in rewards.items()
+    }

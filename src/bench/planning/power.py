@@ -11,14 +11,15 @@ from bench.analysis.summary.base import SummaryModel
 from bench.errors import InputError
 from bench.experiment.metric_info import PASSED, info_of
 from bench.experiment.model import Experiment
-from bench.planning.cost import CostEstimate, Pilot, usual_estimator, usual_variation
+from bench.planning.cost import CostEstimate
+from bench.planning.pilot import Pilot, usual_estimator, usual_variation
 from bench.running.workspace_trials import NoOpVariant, SolutionCheck
 from bench.stats.estimate import MIN_RUNS_ON_ONE_PROMPT
 from bench.stats.estimators import PairedT
 from bench.stats.paired import ALPHA
 from bench.stats.power import Sizing, Variation
 from bench.stats.sequential import Sequential
-from bench.text import count, count_units, dollars, listing, number
+from bench.text import count, count_units, dollars, listing, number, tagged
 
 SAMPLES_TO_TRY = (1, 2, 3, 5)
 
@@ -80,17 +81,21 @@ class PlanSummary(SummaryModel):
 
 
 def analyse_power(experiment: Experiment, pilot: Pilot | None, wanted: str | None) -> PowerAnalysis:
-    """`wanted` is the effect that matters: a number in the primary metric's units, a percentage, or like `0.5sd`."""
+    """Work out what the design can detect.
+
+    `wanted` is the effect that matters: a number in the primary metric's units, a percentage, or like `0.5sd`.
+    """
     scoring = experiment.scoring
     metric = scoring.primary
     metric_goals = MetricGoals.of(scoring)
     scale = metric_goals.info(metric).scale if metric else None
     measured = pilot.variation(metric) if pilot and metric else None
-    known = measured[0] if measured else usual_variation(metric, metric_goals) if metric else None
+    assumed = usual_variation(metric, metric_goals) if metric else None
+    known = measured[0] if measured else assumed
     variation = known or Variation.usual()
     estimator = usual_estimator(metric, metric_goals) if metric and known else PairedT()
     if pilot and metric and measured:
-        estimator = pilot.columns[metric].estimator
+        estimator = pilot.arrays[metric].estimator
 
     prompts = prompts_giving(metric, experiment)
     units = len(scoring.units(prompts))
@@ -106,7 +111,8 @@ def analyse_power(experiment: Experiment, pilot: Pilot | None, wanted: str | Non
     effect = _effect(wanted, known, scale) if wanted else margin
     sizes = []
     for samples in sorted({*SAMPLES_TO_TRY, experiment.samples}):
-        if effect and (units_needed := sizing(samples).units_to_detect(effect, alpha)):
+        units_needed = sizing(samples).units_to_detect(effect, alpha) if effect else None
+        if units_needed:
             needed = math.ceil(units_needed * len(prompts) / units) if units else units_needed
             sizes.append(Size(samples=samples, prompts=needed, runs=needed * samples * max(others + 1, 2)))
     return PowerAnalysis(
@@ -143,48 +149,48 @@ def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -
     return effect
 
 
-def assess(plan_summary: PlanSummary, experiment: Experiment, *, effect_was_given: bool) -> None:
-    plan_summary.problems = list(_problems(plan_summary, experiment, effect_was_given=effect_was_given))
-    for idle in plan_summary.idle:
-        (plan_summary.problems if idle.is_total else plan_summary.cautions).append(idle.text)
-    _assess_solutions(plan_summary)
-    plan_summary.can_answer = not plan_summary.problems
-    reach = plan_summary.reach
+def assess(plan: PlanSummary, experiment: Experiment, *, effect_was_given: bool) -> None:
+    plan.problems = list(_problems(plan, experiment, effect_was_given=effect_was_given))
+    for idle in plan.idle:
+        (plan.problems if idle.is_total else plan.cautions).append(idle.text)
+    _assess_solutions(plan)
+    plan.can_answer = not plan.problems
+    reach = plan.reach
     if not reach.metric:
-        plan_summary.cautions.append(
-            "No `primary` is named, so every comparison shares one correction, which costs power."
-        )
+        plan.cautions.append("No `primary` is named, so every comparison shares one correction, which costs power.")
     if reach.margin and 1 < reach.units < (reach.units_for_equivalence or math.inf):
-        plan_summary.cautions.append(
+        plan.cautions.append(
             "It is too small to show that a variant makes no difference, to within your margin of "
             f"{number(reach.margin)}. Expect a small or absent effect to come out as inconclusive."
         )
     if reach.metric == PASSED and (reach.smallest_effect or 1) > 0.1:
-        plan_summary.cautions.append(
-            "Instruction files usually move a pass rate by a few points, too little to show here."
-        )
+        plan.cautions.append("Instruction files usually move a pass rate by a few points, too little to show here.")
 
 
-def _assess_solutions(plan_summary: PlanSummary) -> None:
+def _assess_solutions(plan: PlanSummary) -> None:
     wording = {
         "passes already": "The checks pass before anything is done",
         "still fails": "The checks fail with the reference solution",
         "doesn't apply": "The reference solution doesn't apply",
     }
     found: dict[tuple[str, str], list[SolutionCheck]] = {}
-    for trial in (trial for trial in plan_summary.solutions if trial.verdict != "sound"):
-        found.setdefault((trial.verdict, trial.prompt), []).append(trial)
+    for trial in plan.solutions:
+        if trial.verdict != "sound":
+            found.setdefault((trial.verdict, trial.prompt), []).append(trial)
     for (verdict, prompt), trials in found.items():
         names = [trial.variant for trial in trials]
         # A variant may move or rewrite the very lines that a patch names.
-        is_unchecked = verdict == "doesn't apply" and plan_summary.baseline not in names
-        detail = ", so it wasn't checked there" if is_unchecked else f" ({trials[0].detail})" * bool(trials[0].detail)
-        text = f"{wording[verdict]} on {prompt} under {listing(names)}{detail}."
-        (plan_summary.cautions if is_unchecked else plan_summary.problems).append(text)
+        is_unchecked = verdict == "doesn't apply" and plan.baseline not in names
+        text = f"{wording[verdict]} on {prompt} under {listing(names)}"
+        if is_unchecked:
+            plan.cautions.append(f"{text}, so it wasn't checked there.")
+        else:
+            plan.problems.append(f"{tagged(text, trials[0].detail, trials[0].detail)}.")
 
 
-def _problems(plan_summary: PlanSummary, experiment: Experiment, *, effect_was_given: bool) -> Iterator[str]:
-    reach, identical_variants = plan_summary.reach, experiment.identical_variants()
+def _problems(plan: PlanSummary, experiment: Experiment, *, effect_was_given: bool) -> Iterator[str]:
+    reach = plan.reach
+    identical_variants = experiment.identical_variants()
     size = count_units(reach.prompts, reach.units)
     if len(experiment.variants) < 2:
         yield "It has only one variant, so there is nothing to compare."
@@ -206,6 +212,7 @@ def _problems(plan_summary: PlanSummary, experiment: Experiment, *, effect_was_g
         yield f"An effect of {number(reach.effect)} is below the {number(reach.smallest_effect)} that it can detect."
     elif reach.smallest_effect > 1.5 * (reach.sd or 1):
         yield f"With {size}, only an effect far above a large one would show."
-    cost, budget = plan_summary.run_outlay.usd or 0, experiment.pacing.budget_usd
+    cost = plan.run_outlay.usd or 0
+    budget = experiment.pacing.budget_usd
     if budget and cost > budget:
         yield f"The runs would cost about {dollars(cost)}, so the budget of {dollars(budget)} would stop it early."

@@ -38,8 +38,9 @@ class Proposal:
 
 def proposals(experiment: Experiment) -> list[Proposal]:
     assert experiment.ablation
+    assert experiment.ablation.confirmation
     found: dict[str, Proposal] = {}
-    for path, file in experiment.ablation.confirmation.files.items() if experiment.ablation.confirmation else ():
+    for path, file in experiment.ablation.confirmation.files.items():
         document = experiment.ablation.documents[path]
         name = f"{PurePath(document.origin or path).stem}.pruned.md"
         name = f"{len(found) + 1}-{name}" if name in found else name
@@ -49,7 +50,9 @@ def proposals(experiment: Experiment) -> list[Proposal]:
 
 
 def _patchable(path: str) -> str:
-    return path if (short := short_path(path)).startswith("~") else short
+    """Shorten a path, but not to one with ~, which `patch` wouldn't expand."""
+    short = short_path(path)
+    return path if short.startswith("~") else short
 
 
 def show_ablation(summary: AblationSummary, console: Console) -> None:
@@ -107,16 +110,18 @@ def grid(summary: AblationSummary) -> tables.TableCells:
 def _stretches(
     summary: AblationSummary, experiment: Experiment
 ) -> Iterator[tuple[str, list[tuple[str, RuleEffect | None, bool]]]]:
-    """Each file in pieces: the text, the rule that it belongs to, and whether it is that rule's first piece."""
+    """Cut each file into pieces: the text, the rule that it belongs to, and whether it is that rule's first piece."""
     assert experiment.ablation
     for path, document in experiment.ablation.documents.items():
         own = [rule for rule, unit in zip(summary.rules, experiment.ablation.units, strict=True) if unit.path == path]
         owners = {place: index for index, rule in enumerate(own) for place in rule.lines}
-        lines, owner = [], -1
+        lines = []
+        owner = -1
         for place, text in enumerate(LINE.findall(experiment.contents.text(document.original)), 1):
             owner = owners.get(place, -1 if text.strip() else owner)  # a blank line doesn't break a section
             lines.append((owner, text))
-        pieces, seen = [], set()
+        pieces = []
+        seen = set()
         for owner, some in groupby(lines, itemgetter(0)):
             text = "".join(text for _, text in some).strip("\r\n")
             pieces.append((text, own[owner] if owner >= 0 else None, owner not in seen))

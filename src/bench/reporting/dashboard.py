@@ -8,13 +8,13 @@ from bench.analysis.dashboard import BatchEntry, Dashboard, Series
 from bench.reporting import plots
 from bench.reporting.html import templates
 from bench.reporting.sections import rankings, tables
-from bench.text import count
+from bench.text import count, tagged
 
 
 def to_html(dashboard: Dashboard) -> str:
     tops = [["experiment", "variant", "metric", *tables.FINDING]] + [
         [
-            top.experiment + " (simulated)" * top.simulated,
+            tagged(top.experiment, "simulated", top.simulated),
             top.comparison.variant,
             top.label,
             *tables.finding(top.comparison),
@@ -34,8 +34,9 @@ def to_html(dashboard: Dashboard) -> str:
 
 
 def _trend(series: Series) -> tuple[list[str], Markup] | None:
-    """The variants that are drawn, and the chart."""
-    if len(entries := series.trend()) < 2:
+    """Return the names of the variants that are drawn, and the chart."""
+    entries = series.trend()
+    if len(entries) < 2:
         return None
     names = [comparison.variant for comparison in entries[-1].results][: len(plots.SERIES)]
     by_batch = [{comparison.variant: comparison for comparison in entry.results} for entry in entries]

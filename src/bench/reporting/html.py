@@ -50,7 +50,12 @@ def code_spans(text: str) -> Markup:
 def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None) -> str:
     answer = verdicts.answer(summary)
     shown, folded = tables.split_metrics(summary)
-    ends = [abs(end) for c in summary.comparisons for end in (c.d_low, c.d_high) if end is not None]
+    ends = [
+        abs(end)
+        for comparison in summary.comparisons
+        for end in (comparison.d_low, comparison.d_high)
+        if end is not None
+    ]
     return (
         templates()
         .get_template("report.html")
@@ -69,7 +74,7 @@ def to_html(summary: Summary, table: pd.DataFrame, scorer: Scorer | None = None)
             verdicts=verdicts,
             optional_sections=list(optional_sections(summary)),
             drift_charts=dict(_drift_charts(summary)),
-            found={(c.variant, c.metric): c for c in summary.comparisons},
+            found={(comparison.variant, comparison.metric): comparison for comparison in summary.comparisons},
             reach=min(max(math.ceil(max(ends, default=1)), 1), WIDEST_D),
             setpoint_charts=list(_setpoint_charts(summary, table)),
             difference_charts=list(_difference_charts(summary.headline)),
@@ -86,7 +91,8 @@ def _setpoint_charts(summary: Summary, table: pd.DataFrame) -> Iterator[dict[str
         return
     for metric, setpoint in summary.setpoints.values.items():
         means = table[table["metric"] == metric].groupby(["variant", "prompt"])["value"].mean()
-        if by_variant := {v.name: means[v.name].tolist() for v in summary.variants if v.means.get(metric) is not None}:
+        by_variant = {v.name: means[v.name].tolist() for v in summary.variants if v.means.get(metric) is not None}
+        if by_variant:
             svg = plots.against_setpoint(by_variant, setpoint, summary.setpoints.intervals.get(metric))
             yield {"metric": metric, "setpoint": setpoint, "svg": svg}
 
@@ -99,17 +105,23 @@ def _drift_charts(summary: Summary) -> Iterator[tuple[str, Markup]]:
 
 
 def _difference_charts(comparisons: list[Comparison]) -> Iterator[dict[str, Any]]:
-    drawn = sorted((c for c in comparisons if len(c.by_prompt) > 1), key=lambda c: not c.is_real)[:MAX_CHARTS]
-    for c in (c for c in comparisons if any(c is one for one in drawn)):
-        alike = [other for other in drawn if other.metric == c.metric]  # these share a scale
-        values = [
-            value for other in alike for value in (*other.by_prompt.values(), other.ci_low or 0, other.ci_high or 0, 0)
-        ]
-        ranked = sorted(c.by_prompt.items(), key=lambda item: -abs(item[1]))
-        yield {
-            "comparison": c,
-            "svg": plots.differences(c, (min(values), max(values))),
-            "higher": sum(value > 0 for _, value in ranked),
-            "lower": sum(value < 0 for _, value in ranked),
-            "largest": [(prompt, value) for prompt, value in ranked[:3] if value],
-        }
+    drawn = sorted(
+        (comparison for comparison in comparisons if len(comparison.by_prompt) > 1),
+        key=lambda comparison: not comparison.is_real,
+    )[:MAX_CHARTS]
+    for comparison in comparisons:
+        if any(comparison is one for one in drawn):
+            alike = [other for other in drawn if other.metric == comparison.metric]  # these share a scale
+            values = [
+                value
+                for other in alike
+                for value in (*other.by_prompt.values(), other.ci_low or 0, other.ci_high or 0, 0)
+            ]
+            ranked = sorted(comparison.by_prompt.items(), key=lambda item: -abs(item[1]))
+            yield {
+                "comparison": comparison,
+                "svg": plots.differences(comparison, (min(values), max(values))),
+                "higher": sum(value > 0 for _, value in ranked),
+                "lower": sum(value < 0 for _, value in ranked),
+                "largest": [(prompt, value) for prompt, value in ranked[:3] if value],
+            }

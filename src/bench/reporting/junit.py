@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
 from bench.analysis.judge.criteria import Suite, Tested
-from bench.text import count, printable
+from bench.text import count, printable, tagged
 
 SIMULATED = "Simulated: no model wrote or judged these replies."
 
@@ -13,11 +13,11 @@ SIMULATED = "Simulated: no model wrote or judged these replies."
 def _why(tested: Tested) -> str:
     if tested.state == "error":
         return "No verdict: a call failed, or the judge's reply was unusable."
-    return tested.reason + " (The judge quoted words that aren't in the reply.)" * tested.is_misquoted
+    return tagged(tested.reason, "The judge quoted words that aren't in the reply.", tested.is_misquoted)
 
 
 def _tally(tested: Tested) -> str:
-    return f" ({tested.passed} of {tested.samples} passed)" * (tested.samples > 1)
+    return f" ({tested.passed} of {tested.samples} passed)" if tested.samples > 1 else ""
 
 
 def as_lines(suites: Sequence[Suite], *, simulated: bool) -> Iterator[str]:
@@ -34,7 +34,8 @@ def as_lines(suites: Sequence[Suite], *, simulated: bool) -> Iterator[str]:
     rest = "".join(f", {states[state]:,} {word}" for state, word in others.items() if states[state])
     yield ""
     yield f"{whole:,} of {count(len(suites), 'file')} passed. Criteria: {states['passed']:,} passed{rest}."
-    yield from [SIMULATED] * simulated
+    if simulated:
+        yield SIMULATED
 
 
 def as_junit(suites: Sequence[Suite], *, simulated: bool) -> bytes:
@@ -45,11 +46,11 @@ def as_junit(suites: Sequence[Suite], *, simulated: bool) -> bytes:
         }
         return ElementTree.SubElement(parent, tag, attributes)
 
-    root = ElementTree.Element("testsuites", name="bench check" + " (simulated)" * simulated)
+    root = ElementTree.Element("testsuites", name=tagged("bench check", "simulated", simulated))
     for suite in suites:
         states = Counter(tested.state for tested in suite.criteria)
         counts = {"tests": states.total(), "failures": states["failed"] + states["flaky"], "errors": states["error"]}
-        name = suite.name + " (simulated)" * simulated
+        name = tagged(suite.name, "simulated", simulated)
         parent = element(root, "testsuite", name=name, time=f"{suite.seconds:.3f}", **counts)
         for tested in suite.criteria:
             case = element(parent, "testcase", classname=name, name=tested.text)

@@ -7,7 +7,7 @@ from bench.analysis.summary.experiment import Summary
 from bench.reporting.sections import tables, verdicts
 from bench.reporting.sections.optional import optional_sections
 from bench.reporting.sections.terms import terms_in
-from bench.text import count
+from bench.text import count, tagged
 
 
 def to_markdown(summary: Summary) -> str:
@@ -38,7 +38,8 @@ def to_markdown(summary: Summary) -> str:
         blocks += ["## Drift over turns", table(tables.drift(summary)), text(verdicts.about_drift(summary))]
     for section in optional_sections(summary):
         blocks += [f"## {text(section.title)}", table(section.grid), text(section.caption)]
-    if left_out := [f"{variant.name}: {one}" for variant in summary.variants for one in variant.left_out]:
+    left_out = [f"{variant.name}: {one}" for variant in summary.variants for one in variant.left_out]
+    if left_out:
         blocks += ["## Left out", _bullets(left_out)]
     if summary.spend:
         blocks.append(text(f"{'Simulated spend' if summary.simulated else 'Spend'}: {summary.spend['total'].text}."))
@@ -46,7 +47,8 @@ def to_markdown(summary: Summary) -> str:
 
 
 def opening(name: str, simulated: bool, warnings: list[tuple[str, str]]) -> list[str]:
-    return [f"# {text(name)}{' (simulated)' * simulated}", *(f"> **{label}.** {text(why)}" for label, why in warnings)]
+    title = tagged(text(name), "simulated", simulated)
+    return [f"# {title}", *(f"> **{label}.** {text(why)}" for label, why in warnings)]
 
 
 def text(words: str) -> str:

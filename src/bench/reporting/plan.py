@@ -10,7 +10,7 @@ from bench.planning.cost import CostEstimate
 from bench.planning.power import PlanSummary, PowerAnalysis, VariantPlan
 from bench.reporting.sections.tables import TableCells
 from bench.reporting.terminal import line, table
-from bench.text import count, count_units, dollars, duration, listing, number
+from bench.text import count, count_units, dollars, duration, listing, number, tagged
 
 
 class Line(NamedTuple):
@@ -24,70 +24,73 @@ class PlanTable(NamedTuple):
     labels: int
 
 
-def show_plan(plan_summary: PlanSummary, console: Console) -> None:
+def show_plan(plan: PlanSummary, console: Console) -> None:
     styles = {"plain": "bold", "quiet": "dim", "caution": "yellow", "problem": "bold red"}
-    for block in describe(plan_summary):
+    for block in describe(plan):
         if isinstance(block, PlanTable):
             console.print(table(*block))
         else:
             line(console, block.lead, block.text, styles[block.tone])
 
 
-def describe(plan_summary: PlanSummary) -> Iterator[Line | PlanTable]:
-    sizes = len(plan_summary.variants), plan_summary.prompts, plan_summary.samples
+def describe(plan: PlanSummary) -> Iterator[Line | PlanTable]:
+    sizes = len(plan.variants), plan.prompts, plan.samples
     matrix = " × ".join(map(count, sizes, ("variant", "prompt", "sample")))
-    left = plan_summary.runs - plan_summary.reused
-    reuse = f"{plan_summary.batch} has {plan_summary.reused:,} of them, which leaves {left:,}."
+    left = plan.runs - plan.reused
+    reuse = f"{plan.batch} has {plan.reused:,} of them, which leaves {left:,}."
     yield Line(
-        f"{plan_summary.name}: {matrix}, {count(plan_summary.runs, 'run')}.",
-        reuse if plan_summary.batch else "All are new.",
+        f"{plan.name}: {matrix}, {count(plan.runs, 'run')}.",
+        reuse if plan.batch else "All are new.",
     )
-    if plan_summary.looks:
+    if plan.looks:
         yield Line(
-            "", f"It looks after {listing(plan_summary.looks)} prompts, and may stop early. These figures are the most."
+            "",
+            f"Results are checked after {listing(plan.looks)} prompts, and the batch may stop early. "
+            "Costs below are upper limits.",
         )
     header = ["variant", "model", "loads (tokens)", "sent before the prompt", "runs", "done"]
     rows = [
         [
-            one.name + " (baseline)" * (one.name == plan_summary.baseline),
+            tagged(one.name, "baseline", one.name == plan.baseline),
             one.model,
             _loads(one),
             f"{one.request_tokens:,}",
             f"{one.runs:,}",
             f"{one.reused:,}",
         ]
-        for one in plan_summary.variants
+        for one in plan.variants
     ]
     yield PlanTable([header, *rows], labels=3)
-    if sound := {trial.prompt for trial in plan_summary.solutions if trial.verdict == "sound"}:
-        sound -= {
-            trial.prompt for trial in plan_summary.solutions if trial.verdict in ("passes already", "still fails")
-        }
-        tasks = f"{len(sound):,} of {count(len({trial.prompt for trial in plan_summary.solutions}), 'task')}"
+    sound = {trial.prompt for trial in plan.solutions if trial.verdict == "sound"}
+    if sound:
+        sound -= {trial.prompt for trial in plan.solutions if trial.verdict in ("passes already", "still fails")}
+        tasks = f"{len(sound):,} of {count(len({trial.prompt for trial in plan.solutions}), 'task')}"
         yield Line("Solutions.", f"In {tasks}, the checks fail before the reference solution and pass after it.")
         yield Line()
-    yield Line("Cost and time.", f"{_outlay(plan_summary.run_outlay, 'run', plan_summary.concurrency)}.")
-    if plan_summary.judge_outlay.calls:
-        yield Line("", f"If you judge them, {_outlay(plan_summary.judge_outlay, 'call', plan_summary.concurrency)}.")
+    yield Line("Cost and time.", f"{_outlay(plan.run_outlay, 'run', plan.concurrency)}.")
+    if plan.judge_outlay.calls:
+        yield Line("", f"If you judge them, {_outlay(plan.judge_outlay, 'call', plan.concurrency)}.")
     yield Line()
-    yield Line("What it can detect.", " ".join(_reach(plan_summary.reach)))
-    if plan_summary.reach.sizes:
-        needs = [[f"{size:,}" for _, size in one] for one in plan_summary.reach.sizes]
+    yield Line("What it can detect.", " ".join(_reach(plan.reach)))
+    if plan.reach.sizes:
+        needs = [[f"{size:,}" for _, size in one] for one in plan.reach.sizes]
         yield PlanTable([["samples", "prompts", "runs"], *needs], labels=0)
     else:
         yield Line()
-    for assumption in _assumptions(plan_summary):
+    for assumption in _assumptions(plan):
         yield Line("Assumed:", assumption, "quiet")
-    for caution in plan_summary.cautions:
+    for caution in plan.cautions:
         yield Line("Note:", caution, "caution")
-    if plan_summary.problems:
-        yield Line("This experiment can't answer its question.", " ".join(plan_summary.problems), "problem")
+    if plan.problems:
+        yield Line("This experiment can't answer its question.", " ".join(plan.problems), "problem")
 
 
 def _loads(variant: VariantPlan) -> str:
     files = [f"{path} ({tokens:,})" for path, tokens in variant.files.items()]
     others = [f"{kind.replace('_', ' ')}: {listing(names, 40)}" for kind, names in variant.others.items()]
-    return "; ".join([listing(files, 20) or "no instructions", *others, *["not verified"] * (not variant.is_verified)])
+    if not variant.is_verified:
+        others.append("not verified")
+    return "; ".join([listing(files, 20) or "no instructions", *others])
 
 
 def _outlay(outlay: CostEstimate, noun: str, concurrency: int) -> str:
@@ -122,17 +125,17 @@ def _reach(reach: PowerAnalysis) -> Iterator[str]:
         yield "Use --effect to see how many prompts a smaller effect needs."
 
 
-def _assumptions(plan_summary: PlanSummary) -> Iterator[str]:
-    reach = plan_summary.reach
+def _assumptions(plan: PlanSummary) -> Iterator[str]:
+    reach = plan.reach
     yield "a token is about four characters."
-    if plan_summary.run_outlay.calls and not plan_summary.run_outlay.is_measured:
+    if plan.run_outlay.calls and not plan.run_outlay.is_measured:
         yield (
             f"a turn takes {forecast.CALLS_WITH_TOOLS} model calls ({forecast.CALLS_WITHOUT_TOOLS} without tools, "
             f"{forecast.CALLS_IN_A_WORKSPACE} in a workspace), each of {forecast.OUTPUT_TOKENS} output tokens and "
             f"{forecast.SECONDS} s. Real costs can be several times that."
         )
     if reach.pilot_pairs:
-        yield f"the spread will be as in the pilot {plan_summary.pilot}, which had {count(reach.pilot_pairs, 'pair')}."
+        yield f"the spread will be as in the pilot {plan.pilot}, which had {count(reach.pilot_pairs, 'pair')}."
         return
     deviation = f"a standard deviation of {number(reach.sd)}, and " if reach.sd and reach.pilot_pairs is None else ""
     yield f"{deviation}60% of the variance lies between prompts. A pilot measures these: `bench run --max-runs 20`."

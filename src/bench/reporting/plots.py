@@ -16,7 +16,10 @@ from bench.analysis.summary.experiment import Comparison, TurnMean
 from bench.text import number, printable
 
 # matplotlib needs real colours, so each of these stands for one of the page's variables.
-INK, MUTED, RULE, ACCENT = "#000001", "#000002", "#000003", "#000004"
+INK = "#000001"
+MUTED = "#000002"
+RULE = "#000003"
+ACCENT = "#000004"
 VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", ACCENT: "accent"}
 SERIES = [f"#00001{number}" for number in range(6)]
 VARIABLES |= {colour: f"series-{number}" for number, colour in enumerate(SERIES)}
@@ -44,7 +47,7 @@ def differences(comparison: Comparison, limits: tuple[float, float]) -> Markup:
 def against_setpoint(
     by_variant: Mapping[str, Sequence[float]], setpoint: float, interval: tuple[float, float] | None
 ) -> Markup:
-    """Each variant's prompt means and their mean, with the setpoint as a reference line."""
+    """Draw each variant's prompt means and their mean, with the setpoint as a reference line."""
     height = 0.5 + 0.32 * len(by_variant)
     figure, axes = _canvas(height=height, left=0.27, bottom=0.3 / height)
     for row, values in enumerate(by_variant.values()):
@@ -64,12 +67,13 @@ def against_setpoint(
 
 
 def by_turn(curves: Sequence[Sequence[TurnMean]], compacted_after: Sequence[int]) -> Markup:
-    """One line for each variant, in the order of the legend."""
+    """Draw one line for each variant, in the order of the legend."""
     figure, axes = _canvas(height=2.2, left=0.13, bottom=0.13)
     for turn in compacted_after:
         axes.axvline(turn + 0.5, color=MUTED, linewidth=0.8, linestyle="--")
     for index, curve in enumerate(curves):
-        turns, means = [point.turn for point in curve], [point.mean for point in curve]
+        turns = [point.turn for point in curve]
+        means = [point.mean for point in curve]
         axes.plot(turns, means, color=SERIES[index % len(SERIES)], marker="o", markersize=3, linewidth=1.5)
     axes.axhline(0, color=RULE, linewidth=1, zorder=0)
     axes.xaxis.set_major_locator(MaxNLocator(10, integer=True))
@@ -79,16 +83,24 @@ def by_turn(curves: Sequence[Sequence[TurnMean]], compacted_after: Sequence[int]
 
 
 def over_batches(curves: Sequence[Sequence[Comparison | None]], days: Sequence[str]) -> Markup:
-    """Each variant's difference from the baseline, with its interval."""
+    """Draw each variant's difference from the baseline, with its interval."""
     figure, axes = _canvas(height=2.4, left=0.13, bottom=0.2)
     for index, curve in enumerate(curves):
         shift = (index - (len(curves) - 1) / 2) * 0.05
-        points = [(place + shift, c) for place, c in enumerate(curve) if c]
-        places, colour = [place for place, _ in points], SERIES[index]
-        axes.plot(places, [c.difference or 0 for _, c in points], color=colour, marker="o", markersize=3, linewidth=1.5)
-        for place, c in points:
-            if c.ci_low is not None and c.ci_high is not None:
-                axes.vlines(place, c.ci_low, c.ci_high, color=colour, linewidth=1, alpha=0.6)
+        points = [(place + shift, comparison) for place, comparison in enumerate(curve) if comparison]
+        places = [place for place, _ in points]
+        colour = SERIES[index]
+        axes.plot(
+            places,
+            [comparison.difference or 0 for _, comparison in points],
+            color=colour,
+            marker="o",
+            markersize=3,
+            linewidth=1.5,
+        )
+        for place, comparison in points:
+            if comparison.ci_low is not None and comparison.ci_high is not None:
+                axes.vlines(place, comparison.ci_low, comparison.ci_high, color=colour, linewidth=1, alpha=0.6)
     axes.axhline(0, color=RULE, linewidth=1, zorder=0)
     ticks = range(len(days) - 1, -1, -(1 + len(days) // 6))
     axes.set_xticks(ticks, [days[tick] for tick in ticks])
@@ -99,7 +111,7 @@ def over_batches(curves: Sequence[Sequence[Comparison | None]], days: Sequence[s
 
 
 def _thinned(values: Sequence[float]) -> list[float]:
-    """Sorted; if there are many, evenly spaced ranks, which keep the shape and both extremes."""
+    """Sort the values. If there are many, take evenly spaced ranks, which keep the shape and both extremes."""
     ordered = sorted(values)
     return [ordered[round(rank)] for rank in np.linspace(0, len(ordered) - 1, min(len(ordered), MAX_MARKS))]
 

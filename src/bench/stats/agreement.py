@@ -12,7 +12,8 @@ import numpy as np
 from bench.stats.paired import ALPHA
 
 TRUSTED_KAPPA = 0.4  # the usual lower bound of "moderate" agreement
-MIN_PAIRS, MAX_PAIRS = 10, 100_000  # under ten, even the chance of agreeing is a guess
+MIN_PAIRS = 10
+MAX_PAIRS = 100_000  # under ten, even the chance of agreeing is a guess
 
 Interval = tuple[float, float]
 
@@ -36,11 +37,12 @@ def wilson(share: float, size: int) -> Interval:
 
 
 def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = None) -> Agreement:
-    """`pairs` is the number of things rated, if some were rated twice.
+    """Measure agreement and Cohen's kappa. `pairs` is the number of things rated, if some were rated twice.
 
     Kappa's interval is that of the agreement, on kappa's scale. The usual one has no width when all ratings agree.
     """
-    size, share = pairs or len(ratings), sum(a == b for a, b in ratings) / len(ratings)
+    size = pairs or len(ratings)
+    share = sum(a == b for a, b in ratings) / len(ratings)
     first, second = (Counter(side) for side in zip(*ratings, strict=True))
     chance = sum(first[rating] * second[rating] for rating in first) / len(ratings) ** 2
     if chance == 1:
@@ -53,7 +55,9 @@ def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = 
         if size < MIN_PAIRS:
             return "unsettled"
         low, high = map(kappa, wilson(share, size))
-        return "trusted" if low > TRUSTED_KAPPA else "not trusted" if high < TRUSTED_KAPPA else "unsettled"
+        if low > TRUSTED_KAPPA:
+            return "trusted"
+        return "not trusted" if high < TRUSTED_KAPPA else "unsettled"
 
     low, high = interval = wilson(share, size)
     more = bisect_left(range(size, MAX_PAIRS), True, key=lambda total: verdict(total) != "unsettled")
@@ -69,7 +73,7 @@ def agreement(ratings: Sequence[tuple[Hashable, Hashable]], pairs: int | None = 
 
 
 def rank_correlation(a: Sequence[float], b: Sequence[float]) -> float | None:
-    """Spearman's. None for fewer than five values, or with no variation."""
+    """Return Spearman's correlation, or None for fewer than five values, or with no variation."""
     ranks = []
     for values in (a, b):
         _, index, counts = np.unique(np.round(values, 9), return_inverse=True, return_counts=True)

@@ -9,8 +9,9 @@ from bench.stats.paired import ALPHA
 
 
 def clustered_mean(clusters: Sequence[Sequence[float]]) -> tuple[float, tuple[float, float] | None]:
-    """The mean of counts, with an interval that allows for those of one cluster being alike."""
-    size, groups = sum(map(len, clusters)), len(clusters)
+    """Return the mean of counts, with an interval that allows for those of one cluster being alike."""
+    size = sum(map(len, clusters))
+    groups = len(clusters)
     mean = sum(map(sum, clusters)) / size
     if groups < 2:
         return mean, None
@@ -20,12 +21,13 @@ def clustered_mean(clusters: Sequence[Sequence[float]]) -> tuple[float, tuple[fl
 
 
 def slope(points: Mapping[float, float]) -> float:
-    """Of the least-squares line. Exactly 0 if the values are level."""
-    centre, first = sum(points) / len(points), next(iter(points.values()))
+    """Return the slope of the least-squares line. It is exactly 0 if the values are level."""
+    centre = sum(points) / len(points)
+    first = next(iter(points.values()))
     return sum((x - centre) * (y - first) for x, y in points.items()) / sum((x - centre) ** 2 for x in points)
 
 
 def pass_at(k: int, passes: int, runs: int) -> tuple[float, float]:
-    """Of `k` runs drawn from these, the chance that one passes and the chance that all do. Both are unbiased."""
+    """Estimate without bias the chance that one of `k` runs passes, and the chance that all of them do."""
     draws = math.comb(runs, k)
     return 1 - math.comb(runs - passes, k) / draws, math.comb(passes, k) / draws

@@ -17,7 +17,7 @@ Switches = NDArray[np.bool_]  # a row for each run, and a column for each rule: 
 
 @cache
 def _hadamard(order: int) -> NDArray[np.int64] | None:
-    """By Paley's two constructions, and by doubling. They miss few multiples of four, the first being 52."""
+    """Build a Hadamard matrix, by Paley's constructions or by doubling. The first multiple of four they miss is 52."""
     double = np.array([[1, 1], [1, -1]])
     if order == 2:
         return double
@@ -28,13 +28,15 @@ def _hadamard(order: int) -> NDArray[np.int64] | None:
             squares = {number**2 % prime for number in range(prime)}
             signs = np.array([0, *(1 if number in squares else -1 for number in range(1, prime))])
             core = np.pad(signs[np.subtract.outer(range(prime), range(prime))], (1, 0), constant_values=1)
-            core[0, 0], identity = 0, np.eye(prime + 1, dtype=np.int64)
+            core[0, 0] = 0
+            identity = np.eye(prime + 1, dtype=np.int64)
             if prime == order - 1:
                 core[1:, 0] = -1
                 return np.asarray(core + identity)
             if prime % 4 == 1:
                 return np.asarray(np.kron(core, double) + np.kron(identity, [[1, -1], [-1, -1]]))
-    return None if (half := _hadamard(order // 2)) is None else np.asarray(np.kron(half, double))
+    half = _hadamard(order // 2)
+    return None if half is None else np.asarray(np.kron(half, double))
 
 
 def rows_for(rules: int) -> int:
@@ -42,8 +44,9 @@ def rows_for(rules: int) -> int:
 
 
 def design(rules: int, rng: random.Random) -> Switches:
-    """One prompt's runs. Drawing columns and polarity afresh keeps an interaction from passing for a third rule."""
-    matrix = _hadamard(rows := rows_for(rules))
+    """Draw one prompt's runs. Fresh columns and polarity keep an interaction from passing for a third rule."""
+    rows = rows_for(rules)
+    matrix = _hadamard(rows)
     assert matrix is not None
     columns = (matrix * matrix[:, :1])[:, rng.sample(range(1, rows), rules)]
     switches: Switches = columns * [rng.choice((-1, 1)) for _ in range(rules)] > 0

@@ -9,7 +9,8 @@ from scipy import special
 
 from bench.stats.paired import ALPHA
 
-LOOKS, MIN_PROMPTS = 4, 4
+LOOKS = 4
+MIN_PROMPTS = 4
 FUTILE_ABOVE = ((0.75, 0.2), (0.5, 0.5))  # from this fraction on, above this p
 
 Outcome = Literal["real", "futile", "open", "final"]
@@ -21,13 +22,17 @@ def look_sizes(prompts: int) -> list[int]:
 
 
 def thresholds(fractions: list[float], alpha: float) -> list[float]:
-    """Each look's two-sided p. The running sum is a Brownian motion, whose surviving density is carried forward."""
+    """Find each look's two-sided p. The running sum is a Brownian motion, whose density is carried forward."""
     from scipy.optimize import brentq
 
     nodes, weights = np.polynomial.legendre.leggauss(80)
-    sums, mass, before, found = np.zeros(1), np.ones(1), 0.0, []
+    sums = np.zeros(1)
+    mass = np.ones(1)
+    before = 0.0
+    found = []
     for fraction in fractions:
-        step, spent = math.sqrt(fraction - before), alpha * (fraction**2 - before**2)
+        step = math.sqrt(fraction - before)
+        spent = alpha * (fraction**2 - before**2)
 
         def overspent(bound: float, step: float = step, spent: float = spent) -> float:
             return 2 * float(mass @ special.ndtr((sums - bound) / step)) - spent  # noqa: B023  (called at once)
@@ -35,7 +40,9 @@ def thresholds(fractions: list[float], alpha: float) -> list[float]:
         bound = brentq(overspent, 0, 12)
         found.append(2 * float(special.ndtr(-bound / math.sqrt(fraction))))
         density = np.exp(-0.5 * ((nodes[:, None] * bound - sums) / step) ** 2) @ mass / (step * math.sqrt(2 * math.pi))
-        sums, mass, before = nodes * bound, density * weights * bound, fraction
+        sums = nodes * bound
+        mass = density * weights * bound
+        before = fraction
     return found
 
 
@@ -43,7 +50,8 @@ class Sequential:
     """Looks are numbered from 0. Alpha is split evenly between the comparisons."""
 
     def __init__(self, prompts: int, comparisons: int) -> None:
-        self.sizes, self.comparisons = look_sizes(prompts), comparisons
+        self.sizes = look_sizes(prompts)
+        self.comparisons = comparisons
         self._fractions = [size / prompts for size in self.sizes]
         self.thresholds = thresholds(self._fractions, ALPHA / comparisons)
         self.interval_alphas = thresholds(self._fractions, ALPHA)  # with these, all looks' intervals hold at once
@@ -57,7 +65,7 @@ class Sequential:
         return "futile" if p is not None and p > limit else "open"
 
     def repeated_p(self, p: float, look: int) -> float:
-        """The smallest overall alpha at which this look would have stopped."""
+        """Return the smallest overall alpha at which this look would have stopped."""
         alphas, levels = self._table
         floor = levels[0, look]
         return (

@@ -9,7 +9,8 @@ from pathlib import Path
 from bench.designs.registry import design_of, plan_for
 from bench.errors import InputError
 from bench.experiment.model import Experiment
-from bench.planning.cost import Pilot, estimate_judging, estimate_runs
+from bench.planning.cost import estimate_judging, estimate_runs
+from bench.planning.pilot import Pilot
 from bench.planning.power import PlanSummary, analyse_power, assess
 from bench.progress import Observer
 from bench.running.executor.backend import LOCAL

@@ -17,34 +17,34 @@ from bench.stats.paired import NO_INDICES, pair
 
 
 def compare(
-    summary: Summary, columns: ScoreArrays, exclusions: Exclusions, stopping: StoppingRule | None = None
+    summary: Summary, arrays: ScoreArrays, exclusions: Exclusions, stopping: StoppingRule | None = None
 ) -> None:
     """Fill in the metrics, means and comparisons."""
     order = {name: rank for rank, name in enumerate(METRICS)}
     metrics = sorted(
-        dict.fromkeys([*columns.metrics, *filter(None, [summary.primary])]),
+        dict.fromkeys([*arrays.metrics, *filter(None, [summary.primary])]),
         key=lambda name: (info_of(name).source == "drift", info_of(name).is_judged, order.get(underlying(name), -1)),
     )
-    summary.prompts = len(columns.units.prompts)
-    summary.units = len(columns.units.names)
+    summary.prompts = len(arrays.units.prompts)
+    summary.units = len(arrays.units.names)
     for metric in metrics:
-        summary.metrics[metric] = columns.metric_goals.summary_of(metric)
-        summary.metrics[metric].is_flat = metric != summary.primary and not columns[metric].every_run.values.any()
+        summary.metrics[metric] = arrays.metric_goals.summary_of(metric)
+        summary.metrics[metric].is_flat = metric != summary.primary and not arrays[metric].every_run.values.any()
 
     others = [variant.name for variant in summary.variants if variant.name != summary.baseline]
     for is_primary in (True, False):  # the primary metric's comparisons are one family, and all the rest another
         family = [metric for metric in metrics if (metric == summary.primary) == is_primary]
-        contrasts = [_contrast(summary, columns[metric], name, stopping) for metric in family for name in others]
+        contrasts = [_contrast(summary, arrays[metric], name, stopping) for metric in family for name in others]
         summary.comparisons += compare_family(
-            contrasts, columns.metric_goals, exclusions, split=bool(stopping) and is_primary
+            contrasts, arrays.metric_goals, exclusions, split=bool(stopping) and is_primary
         )
     for comparison in summary.comparisons:
         comparison.exploratory = bool(summary.exploratory) or summary.primary not in (None, comparison.metric)
         if _is_unsteady(summary, comparison.variant, comparison.metric):
             comparison.most_harm = None
     for metric in metrics:
-        _fill_in_means(summary, columns[metric])
-    summary.leading = [summary.primary] if summary.primary else _leading_metrics(summary, columns)
+        _fill_in_means(summary, arrays[metric])
+    summary.leading = [summary.primary] if summary.primary else _leading_metrics(summary, arrays)
 
 
 def _contrast(summary: Summary, column: MetricScores, variant: str, stopping: StoppingRule | None) -> Contrast:
@@ -85,12 +85,13 @@ def _fill_in_means(summary: Summary, column: MetricScores) -> None:
             variant.setpoint_distance[column.metric] = mean - targets[column.metric]
 
 
-def _leading_metrics(summary: Summary, columns: ScoreArrays) -> list[str]:
+def _leading_metrics(summary: Summary, arrays: ScoreArrays) -> list[str]:
     """Choose pass rate and cost, or with neither, the metric on which each variant differs most clearly."""
     compared = [one for one in summary.comparisons if one.prompts and not summary.metrics[one.metric].is_flat]
-    roles = {columns.metric_goals.roles.get(role, role) for role in (PASSED, COST)}
-    if usual := [name for name in summary.metrics if name in roles and any(c.metric == name for c in compared)]:
-        return sorted(usual, key=lambda name: columns.metric_goals.info(name).is_spend)
+    roles = {arrays.metric_goals.roles.get(role, role) for role in (PASSED, COST)}
+    usual = [name for name in summary.metrics if name in roles and any(c.metric == name for c in compared)]
+    if usual:
+        return sorted(usual, key=lambda name: arrays.metric_goals.info(name).is_spend)
     clearest: dict[str, Comparison] = {}
     for comparison in sorted(compared or summary.comparisons, key=lambda one: (not one.significant, one.p_value or 2)):
         clearest.setdefault(comparison.variant, comparison)

@@ -48,7 +48,7 @@ class Contrast:
         found = estimate(pairs, column.estimator, self.alpha).scaled(self.weight)
         if info_of(column.metric).source == "drift" and 0 < len(pairs.prompts) < MIN_SEQUENCES:
             return found.untested("descriptive")
-        if column.about.source == "win" and len(pairs.runs[-1]) > 1:  # the baseline's one half has no spread to pool
+        if column.info.source == "win" and len(pairs.runs[-1]) > 1:  # the baseline's one half has no spread to pool
             found = replace(found, pooled_sd=float(pairs.runs[-1].std(ddof=1)))
         return self.adjust(replace(found, p=found.p and max(found.p, self.least_p)))
 

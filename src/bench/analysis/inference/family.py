@@ -84,9 +84,9 @@ def _comparison(contrast: Contrast, found: Estimate, finding: Finding, tests: in
         comparison.prompts_needed = prompts_needed(found, finding.margin or 0, tests)
     if finding.verdict == "equivalent" and not contrast.can_be_equivalent:
         comparison.verdict = "inconclusive"
-    if column.about.scale == (0, 1):
+    if column.info.scale == (0, 1):
         comparison.shown_as = "points"
-    elif column.about.is_spend and found.baseline_mean and found.baseline_mean > 0:
+    elif column.info.is_spend and found.baseline_mean and found.baseline_mean > 0:
         comparison.shown_as = "percent"
         comparison.percent = comparison.as_percent(found.difference)
         comparison.percent_low = comparison.as_percent(ci_low)

@@ -12,9 +12,10 @@ from bench.analysis.scores.arrays import ScoreArrays
 from bench.analysis.summary.experiment import Comparison, Group, Spread, Summary
 
 
-def add_ranking(summary: Summary, columns: ScoreArrays, exclusions: Exclusions) -> None:
+def add_ranking(summary: Summary, arrays: ScoreArrays, exclusions: Exclusions) -> None:
     for metric in summary.metrics:
-        if len(values := columns[metric].of(summary.baseline).values):
+        values = arrays[metric].of(summary.baseline).values
+        if len(values):
             summary.baseline_spread[metric] = Spread(
                 runs=len(values),
                 mean=values.mean(),
@@ -25,7 +26,8 @@ def add_ranking(summary: Summary, columns: ScoreArrays, exclusions: Exclusions) 
             )
 
     def impact(comparison: Comparison) -> float:
-        harm = columns.metric_goals.harm(comparison, difference := comparison.difference or 0)
+        difference = comparison.difference or 0
+        harm = arrays.metric_goals.harm(comparison, difference)
         return abs(difference) if harm is None else -harm
 
     compared = [c for c in summary.comparisons if c.metric == summary.primary and c.prompts]
@@ -33,17 +35,18 @@ def add_ranking(summary: Summary, columns: ScoreArrays, exclusions: Exclusions) 
     members: dict[str, list[Comparison]] = defaultdict(list)
     group_of = {variant.name: variant.group for variant in summary.variants}
     for comparison in compared:
-        if group := group_of[comparison.variant]:
+        group = group_of[comparison.variant]
+        if group:
             members[group].append(comparison)
-    summary.groups = _groups(summary, members, columns, exclusions)
+    summary.groups = _groups(summary, members, arrays, exclusions)
 
 
 def _groups(
-    summary: Summary, members: dict[str, list[Comparison]], columns: ScoreArrays, exclusions: Exclusions
+    summary: Summary, members: dict[str, list[Comparison]], arrays: ScoreArrays, exclusions: Exclusions
 ) -> list[Group]:
     """Compare the mean of each group's variants with the baseline, prompt by prompt."""
     contrasts = [
-        Contrast.between(name, columns[some[0].metric], [summary.baseline], [one.variant for one in some])
+        Contrast.between(name, arrays[some[0].metric], [summary.baseline], [one.variant for one in some])
         for name, some in members.items()
     ]
     if summary.stopping:  # no look was about a group
@@ -55,6 +58,6 @@ def _groups(
             significant_variants=[one.variant for one in some if one.significant and not one.is_aa],
         )
         for comparison, some in zip(
-            compare_family(contrasts, columns.metric_goals, exclusions), members.values(), strict=True
+            compare_family(contrasts, arrays.metric_goals, exclusions), members.values(), strict=True
         )
     ]

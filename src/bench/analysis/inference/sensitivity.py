@@ -25,7 +25,7 @@ def worst_case(contrast: Contrast, found: Estimate, verdict: Verdict, goal: str 
         return found
     step = found.pooled_sd or found.estimator.step or abs(found.difference or 0)
     # A pair lacks a winner whichever of its runs is missing, so a win rate has no side to spare.
-    is_directed = goal in ("lower", "higher") and contrast.column.about.source != "win"
+    is_directed = goal in ("lower", "higher") and contrast.column.info.source != "win"
     if verdict == "equivalent":
         steps = [step if goal == "lower" else -step] if is_directed else [step, -step]
         redone = [contrast.with_missing_runs(side, one).estimate() for side, one in product(SIDES, steps)]

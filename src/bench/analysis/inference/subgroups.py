@@ -20,7 +20,8 @@ from bench.experiment.metric_info import info_of
 from bench.stats.means import pass_at
 from bench.text import suggestion
 
-MAX_KEYS, MAX_VALUES = 6, 12
+MAX_KEYS = 6
+MAX_VALUES = 12
 KS = (1, 2, 3, 5, 10)
 
 Levels = Mapping[str, str]  # by factor
@@ -28,13 +29,15 @@ Levels = Mapping[str, str]  # by factor
 
 def _in_focus(summary: Summary) -> list[str]:
     varying = (
-        c.metric for c in summary.comparisons if any(c.by_prompt.values()) and info_of(c.metric).source != "drift"
+        comparison.metric
+        for comparison in summary.comparisons
+        if any(comparison.by_prompt.values()) and info_of(comparison.metric).source != "drift"
     )
     return summary.leading if summary.primary else list(dict.fromkeys([*summary.leading, *varying]))
 
 
-def factor_effects(summary: Summary, columns: ScoreArrays, exclusions: Exclusions) -> list[Effect]:
-    """Each level against the baseline's, averaged over the other factors; then each two levels' interaction."""
+def factor_effects(summary: Summary, arrays: ScoreArrays, exclusions: Exclusions) -> list[Effect]:
+    """Compare each level with the baseline's, averaged over the other factors. Then test each two levels together."""
     cells = {variant.name: variant.levels for variant in summary.variants}
     reference = cells[summary.baseline]
     others = {
@@ -48,9 +51,9 @@ def factor_effects(summary: Summary, columns: ScoreArrays, exclusions: Exclusion
         for factors in combinations(reference, size)
         for levels in product(*(others[factor] for factor in factors))
     ]
-    contrasts = [_factor_contrast(columns[metric], term, cells, reference) for metric, term in terms]
+    contrasts = [_factor_contrast(arrays[metric], term, cells, reference) for metric, term in terms]
     effects = []
-    for comparison, (_, term) in zip(compare_family(contrasts, columns.metric_goals, exclusions), terms, strict=True):
+    for comparison, (_, term) in zip(compare_family(contrasts, arrays.metric_goals, exclusions), terms, strict=True):
         comparison.exploratory = bool(summary.exploratory)
         if len(term) > 1:  # an interaction is neither better nor worse
             comparison.outcome = None
@@ -72,58 +75,67 @@ def _factor_contrast(column: MetricScores, term: Levels, cells: Mapping[str, Lev
 
 def breakdowns(
     summary: Summary,
-    columns: ScoreArrays,
+    arrays: ScoreArrays,
     metadata: Mapping[str, Mapping[str, Any]],
     wanted: Sequence[str] = (),
     stopping: StoppingRule | None = None,
 ) -> list[Breakdown]:
-    """By the `wanted` keys, or else by those that sort the prompts into a few groups."""
-    groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for prompt, facts in metadata.items():
-        for key, value in facts.items():
-            for one in value if isinstance(value, list) else [value]:
-                groups[key][str(one).lower() if isinstance(one, bool) else str(one)].append(prompt)
-    for key in (key for key in wanted if key not in groups):
-        raise InputError(f"--by: no prompt has the metadata {key!r}. {suggestion(key, groups)}")
-    keys = (
-        wanted
-        or [key for key, some in groups.items() if 1 < len(some) <= min(MAX_VALUES, len(metadata) / 2)][:MAX_KEYS]
-    )
-    members = {(key, value): columns.units.numbers(groups[key][value]) for key in keys for value in groups[key]}
+    """Compare within groups of prompts: by the `wanted` keys, or else by those that make a few groups."""
+    groups = _prompts_by_metadata(metadata)
+    for key in wanted:
+        if key not in groups:
+            raise InputError(f"--by: no prompt has the metadata {key!r}. {suggestion(key, groups)}")
+    most_values = min(MAX_VALUES, len(metadata) / 2)
+    keys = wanted or [key for key, by_value in groups.items() if 1 < len(by_value) <= most_values][:MAX_KEYS]
+    members = {(key, value): arrays.units.numbers(groups[key][value]) for key in keys for value in groups[key]}
     others = [variant.name for variant in summary.variants if variant.name != summary.baseline]
     labels = []
     contrasts = []
     for key, metric, variant in product(keys, _in_focus(summary), others):
-        whole = Contrast.between(variant, columns[metric], [summary.baseline], [variant])
+        whole = Contrast.between(variant, arrays[metric], [summary.baseline], [variant])
         whole = stopping.adjusted(whole) if stopping else whole
         for value in sorted(groups[key]):
             labels.append({"key": key, "value": value, "exploratory": True, "outcome": None})
             contrasts.append(whole.only(members[key, value]))
-    comparisons = compare_family(contrasts, columns.metric_goals)
+    comparisons = compare_family(contrasts, arrays.metric_goals)
     return [Breakdown(**dict(one) | label) for one, label in zip(comparisons, labels, strict=True) if one.prompts]
 
 
-def pass_rates(summary: Summary, columns: ScoreArrays) -> Iterator[PassRate]:
-    """For each k, over the prompts on which every variant has that many runs."""
-    for metric, about in summary.metrics.items():
-        scores = {variant.name: columns[metric].of(variant.name) for variant in summary.variants}
-        values = columns[metric].every_run.values
-        is_pass_or_fail = about.scale == (0, 1) or (
-            metric not in columns.metric_goals.known and len(np.unique(values)) == 2
-        )
-        if not is_pass_or_fail or info_of(metric).source == "win" or not np.isin(values, (0, 1)).all():
+def _prompts_by_metadata(metadata: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, list[str]]]:
+    """Group the prompts by key, and then by value. A list puts its prompt in several groups."""
+    groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for prompt, facts in metadata.items():
+        for key, given in facts.items():
+            values = given if isinstance(given, list) else [given]
+            for value in values:
+                text = str(value).lower() if isinstance(value, bool) else str(value)
+                groups[key][text].append(prompt)
+    return groups
+
+
+def pass_rates(summary: Summary, arrays: ScoreArrays) -> Iterator[PassRate]:
+    """Estimate pass@k and pass^k, over the prompts on which every variant has k runs."""
+    size = len(arrays.units.prompts)
+    for metric in summary.metrics:
+        if not _is_pass_or_fail(arrays[metric], is_known=metric in arrays.metric_goals.known):
             continue
-        size = len(columns.units.prompts)
-        runs = {name: np.bincount(one.prompts, minlength=size) for name, one in scores.items()}
-        passes = {name: np.bincount(one.prompts, one.values, size).astype(int) for name, one in scores.items()}
-        fewest = np.min(list(runs.values()), axis=0)
-        for k, name in product(
-            sorted(k for k in {*KS, int(fewest.max(initial=0))} if 0 < k <= fewest.max(initial=0)), scores
-        ):
-            rates = [
-                pass_at(k, *counts) for counts in zip(passes[name][fewest >= k], runs[name][fewest >= k], strict=True)
-            ]
+        scores = {variant.name: arrays[metric].of(variant.name) for variant in summary.variants}
+        runs = {name: np.bincount(own.prompts, minlength=size) for name, own in scores.items()}
+        passes = {name: np.bincount(own.prompts, own.values, size).astype(int) for name, own in scores.items()}
+        shared_runs = np.min(list(runs.values()), axis=0)
+        largest_k = int(shared_runs.max(initial=0))
+        ks = sorted(k for k in {*KS, largest_k} if 0 < k <= largest_k)
+        for k, name in product(ks, scores):
+            enough = shared_runs >= k
+            rates = [pass_at(k, *counts) for counts in zip(passes[name][enough], runs[name][enough], strict=True)]
             any_passes, all_pass = map(fmean, zip(*rates, strict=True))
             yield PassRate(
                 variant=name, metric=metric, k=k, prompts=len(rates), pass_at_k=any_passes, pass_all_k=all_pass
             )
+
+
+def _is_pass_or_fail(column: MetricScores, *, is_known: bool) -> bool:
+    values = set(np.unique(column.every_run.values).tolist())
+    if column.info.scale == (0, 1):
+        return values <= {0, 1} and column.info.source != "win"
+    return values == {0, 1} and not is_known

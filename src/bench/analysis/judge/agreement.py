@@ -20,31 +20,42 @@ from bench.store.records import Label
 CHOICES = {"first": 1.0, "second": 0.0, "tie": questions.UNDECIDED}
 OF_THE_WHOLE = ("judge.total", "judge.criteria", "judge.similarity")  # what a choice "overall" is compared with
 YOU = "you"
+LENGTH = "chars_per_turn"
 
 
-def between_judges(judgement_index: JudgementIndex, entries: Iterable[RunRef]) -> list[RaterAgreement]:
-    """On their independent answers to the questions as they now stand, those of earlier judges included."""
+def between_judges(judgement_index: JudgementIndex, runs: Iterable[RunRef]) -> list[RaterAgreement]:
+    """Measure how far each two judges agree in their independent answers. Earlier judges count too."""
     if len(judgement_index.judges) < 2:
         return []
     ratings: dict[tuple[str, tuple[str, str]], list[tuple[float, float]]] = defaultdict(list)
-    runs: dict[tuple[str, tuple[str, str]], set[str]] = defaultdict(set)
-    scaled = set()
-    for entry, case in ((one, case) for one in entries for case in judgement_index.cases(one)):
-        by_topic: dict[str, dict[str, float]] = defaultdict(dict)
-        for one in judgement_index.answers(case).values():
-            if one.score is not None and not one.round:
-                by_topic[one.topic][one.judge] = one.score
-        for item in judgement_index.items(entry.prompt, len(case)):
-            on = item.kind.name if item.kind.prefix else f"pairs, {item.name}" if len(case) == 2 else item.name
-            scaled |= {on} if item.scale else set()
-            for (a, first), (b, second) in combinations(sorted(by_topic[item.topic].items()), 2):
-                ratings[on, (a, b)].append((first, second))
-                runs[on, (a, b)].add(entry.id)
-    found = []
-    for (on, judges), pairs in ratings.items():
-        found.append(agreement_record := RaterAgreement.of(judges, on, agreement(pairs, len(runs[on, judges]))))
-        agreement_record.rank_correlation = rank_correlation(*zip(*pairs, strict=True)) if on in scaled else None
-    return found
+    rated_runs: dict[tuple[str, tuple[str, str]], set[str]] = defaultdict(set)
+    on_a_scale = set()
+    subjects = [(run, subject) for run in runs for subject in judgement_index.cases(run)]
+    for run, subject in subjects:
+        scores: dict[str, dict[str, float]] = defaultdict(dict)  # by topic and judge
+        for answer in judgement_index.answers(subject).values():
+            if answer.score is not None and not answer.round:
+                scores[answer.topic][answer.judge] = answer.score
+        for question in judgement_index.items(run.prompt, len(subject)):
+            label = _label(question, is_pair=len(subject) == 2)
+            if question.scale:
+                on_a_scale.add(label)
+            for (judge, score), (other_judge, other_score) in combinations(sorted(scores[question.topic].items()), 2):
+                ratings[label, (judge, other_judge)].append((score, other_score))
+                rated_runs[label, (judge, other_judge)].add(run.id)
+    records = []
+    for (label, judges), pairs in ratings.items():
+        record = RaterAgreement.of(judges, label, agreement(pairs, len(rated_runs[label, judges])))
+        if label in on_a_scale:
+            record.rank_correlation = rank_correlation(*zip(*pairs, strict=True))
+        records.append(record)
+    return records
+
+
+def _label(question: questions.JudgeQuestion, *, is_pair: bool) -> str:
+    if question.kind.prefix:
+        return question.kind.name
+    return f"pairs, {question.name}" if is_pair else question.name
 
 
 def latest_labels(labels: Iterable[Label]) -> list[Label]:
@@ -55,12 +66,13 @@ def latest_labels(labels: Iterable[Label]) -> list[Label]:
 def against_labels(
     judgement_index: JudgementIndex, runs: Mapping[str, tuple[RunRef, RunScores]]
 ) -> list[RaterAgreement]:
-    """`runs` is by id. Of two runs, the judge prefers the one that it scored higher."""
+    """Compare the judge with the user's choices. Of two runs, it prefers the one that it scored higher."""
     ratings: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for label in latest_labels(judgement_index.batch.labels):
         if label.choice == "skip" or not {label.first, label.second} <= runs.keys():
             continue
-        (first, one), (second, other) = runs[label.first], runs[label.second]
+        (first, one) = runs[label.first]
+        (second, other) = runs[label.second]
         if not is_current(label, axes_of(judgement_index, first.prompt)):
             continue
         for metric in (f"judge.{label.axis}", *(OF_THE_WHOLE if label.axis == OVERALL else ())):
@@ -79,30 +91,35 @@ def against_labels(
 
 
 def of_choices(judge: str, on: str, pairs: Sequence[Sequence[tuple[str, str | None]]]) -> RaterAgreement:
-    """Each pair has the person's and the judge's choice for each order. None is a reply that was no choice."""
+    """Measure agreement from the person's and the judge's choice in each order of each pair. None is no choice."""
     agreement_record = RaterAgreement.of(
         (judge, YOU), on, agreement([rating for pair in pairs for rating in pair], len(pairs))
     )
-    if repeated := [{choice for _, choice in pair} for pair in pairs if len(pair) > 1]:
+    repeated = [{choice for _, choice in pair} for pair in pairs if len(pair) > 1]
+    if repeated:
         steady = sum(len(choices) == 1 and None not in choices for choices in repeated)
         agreement_record.consistency = Proportion.among(steady / len(repeated), len(repeated))
     return agreement_record
 
 
 def against_length(table: pd.DataFrame) -> Iterator[tuple[str, float]]:
-    """Among the runs of one prompt, where there are several: between prompts, length follows the task."""
-    rows = table[
-        table["metric"].isin([name for name in table["metric"].unique() if info_of(name).is_judged])
-        | (table["metric"] == "chars_per_turn")
-    ]
+    """Correlate each judged score with length. Do so within prompts if possible, since length follows the task."""
+    judged = [name for name in table["metric"].unique() if info_of(name).is_judged]
+    rows = table[table["metric"].isin([*judged, LENGTH])]
     wide = rows.pivot(index=["variant", "prompt", "sample"], columns="metric", values="value")
-    if "chars_per_turn" not in wide:
+    if LENGTH not in wide:
         return
     prompts = wide.groupby("prompt")
-    lengths = wide["chars_per_turn"] - prompts["chars_per_turn"].transform("mean") * (prompts.size().max() > 1)
-    for metric in wide.columns.drop("chars_per_turn"):
-        is_relative = metric.startswith(win_metric(OVERALL)) or prompts.size().max() == 1
-        scores = wide[metric] if is_relative else wide[metric] - prompts[metric].transform("mean")
+    has_repeats = prompts.size().max() > 1
+
+    def within_prompts(metric: str) -> "pd.Series[float]":
+        is_relative = info_of(metric).source == "win"
+        return wide[metric] - prompts[metric].transform("mean") if has_repeats and not is_relative else wide[metric]
+
+    lengths = within_prompts(LENGTH)
+    for metric in wide.columns.drop(LENGTH):
+        scores = within_prompts(metric)
         known = scores.notna() & lengths.notna()
-        if (correlation := rank_correlation(list(scores[known]), list(lengths[known]))) is not None:
+        correlation = rank_correlation(list(scores[known]), list(lengths[known]))
+        if correlation is not None:
             yield metric, correlation

@@ -42,7 +42,7 @@ class ComplianceScores:
 class Compliance:
     def __init__(self, units: Units) -> None:
         self.units = units
-        self.marks: dict[tuple[str, bool], ComplianceScores] = defaultdict(
+        self.scores: dict[tuple[str, bool], ComplianceScores] = defaultdict(
             ComplianceScores
         )  # by rule, and whether it was loaded
         self._loaded: dict[str, set[str]] = defaultdict(set)  # by variant
@@ -51,29 +51,33 @@ class Compliance:
 
     def add(self, variant: str, prompt: str, rulings: Iterable[PanelResult], loaded: Collection[str]) -> None:
         self._loaded[variant].update(loaded)
-        for ruling in rulings:
-            if ruling.item.kind is RULES and (score := ruling.score) is not None:
-                marks = self.marks[key := ruling.item.name, key in loaded]
-                marks.prompts.append(self.units.prompts[prompt])
-                marks.values.append(score)
-                self._disputed |= {key} if score == UNDECIDED and ruling.dissent else set()
-                if score == 0 and key in loaded and not (opinion := ruling.agreeing[0]).is_misquoted:
-                    self._violations[key] = self._violations.get(key) or opinion.evidence
+        for result in rulings:
+            if result.item.kind is RULES and result.score is not None:
+                self._add_result(result, result.score, prompt, is_loaded=result.item.name in loaded)
+
+    def _add_result(self, result: PanelResult, score: float, prompt: str, *, is_loaded: bool) -> None:
+        key = result.item.name
+        self.scores[key, is_loaded].prompts.append(self.units.prompts[prompt])
+        self.scores[key, is_loaded].values.append(score)
+        if score == UNDECIDED and result.dissent:
+            self._disputed.add(key)
+        if score == 0 and is_loaded and not self._violations.get(key) and not result.agreeing[0].is_misquoted:
+            self._violations[key] = result.agreeing[0].evidence
 
     def followed(self, keys: Iterable[str], is_loaded: bool) -> Proportion | None:
         """Return how often these rules were followed, of the runs in which they applied."""
-        parts = [self.marks[key, is_loaded].applicable() for key in keys]
+        parts = [self.scores[key, is_loaded].applicable() for key in keys]
         runs = Scores(np.concatenate([one.prompts for one in parts]), np.concatenate([one.values for one in parts]))
         means = pair([runs], [runs], self.units.of_prompt).after
         return Proportion.among(float(means.mean()), len(means)) if len(means) else None
 
     def effect_on_following(self, key: str) -> Contrast:
         """Contrast the runs with the rule and those without it, among those in which it applied."""
-        return _contrast(self.marks[key, False].applicable(), self.marks[key, True].applicable(), self.units)
+        return _contrast(self.scores[key, False].applicable(), self.scores[key, True].applicable(), self.units)
 
     def effect_on_breaking(self, key: str) -> Contrast:
-        """Likewise among all runs, since a rule can also change whether it applies."""
-        return _contrast(self.marks[key, False].violations(), self.marks[key, True].violations(), self.units)
+        """Contrast how often it was broken among all runs, since a rule can also change whether it applies."""
+        return _contrast(self.scores[key, False].violations(), self.scores[key, True].violations(), self.units)
 
     def pooled_effect_of_dropping(self, keys: Sequence[str]) -> Contrast:
         """Pair each rule on each prompt, and then average a prompt's rules, since they may lapse together."""
@@ -82,14 +86,14 @@ class Compliance:
         units = Units(cells, {cell: str(self.units.of_prompt[number % size]) for number, cell in enumerate(cells)})
 
         def side(is_loaded: bool) -> Scores:
-            parts = [self.marks[key, is_loaded].applicable() for key in keys]
+            parts = [self.scores[key, is_loaded].applicable() for key in keys]
             numbers = [index * size + one.prompts for index, one in enumerate(parts)]
             return Scores(np.concatenate(numbers), np.concatenate([one.values for one in parts]))
 
         return _contrast(side(True), side(False), units)
 
     def records(self, rules: Collection[Rule]) -> list[RuleRecord]:
-        judged = {key for key, _ in self.marks}
+        judged = {key for key, _ in self.scores}
         rules = [rule for rule in rules if rule.key in judged]
         records = []
         findings = compare_family([self.effect_on_following(rule.key) for rule in rules], COMPLIANCE_GOALS)

@@ -39,7 +39,8 @@ class Suite:
 
 
 def suites_of(batch: Batch) -> list[Suite]:
-    judgement_index, samples = JudgementIndex(batch), batch.experiment.samples
+    judgement_index = JudgementIndex(batch)
+    samples = batch.experiment.samples
     suites = {
         name: Suite(name, [Tested(text, samples) for text in rubric.criteria])
         for name, rubric in batch.scoring.rubrics.items()
@@ -51,11 +52,12 @@ def suites_of(batch: Batch) -> list[Suite]:
             suite.remarks.append(
                 f"Sample {run.sample} ended early ({run.ending.replace('_', ' ')}), and was judged as is."
             )
-        rulings = [ruling for ruling in judgement_index.rulings((RunRef.of(run),)) if ruling.item.kind is CRITERIA]
-        for tested, ruling in zip(suite.criteria, rulings, strict=True):
-            if ruling.score is not None:
+        rulings = [result for result in judgement_index.rulings((RunRef.of(run),)) if result.item.kind is CRITERIA]
+        for tested, result in zip(suite.criteria, rulings, strict=True):
+            if result.score is not None:
                 if not tested.failed:
-                    tested.reason, tested.is_misquoted = ruling.agreeing[0].reason, ruling.agreeing[0].is_misquoted
-                tested.passed += ruling.score == 1
-                tested.failed += ruling.score != 1
+                    tested.reason = result.agreeing[0].reason
+                    tested.is_misquoted = result.agreeing[0].is_misquoted
+                tested.passed += result.score == 1
+                tested.failed += result.score != 1
     return list(suites.values())

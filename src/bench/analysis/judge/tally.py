@@ -34,7 +34,9 @@ CUT_NOTES: dict[Cut, str] = {
 
 class JudgeTally:
     def __init__(self, scorer: Scorer) -> None:
-        self.scorer, self.judgement_index, self.judge = scorer, scorer.judgement_index, scorer.judgement_index.judge
+        self.scorer = scorer
+        self.judgement_index = scorer.judgement_index
+        self.judge = scorer.judgement_index.judge
         self.variants = scorer.batch.experiment.variants
         self.states: Counter[str] = Counter()
         self.lacking: Counter[str] = Counter()  # by metric, the runs for which a reply was unusable
@@ -51,27 +53,31 @@ class JudgeTally:
         self._criteria: dict[tuple[str, bool], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, run: Run, scores: RunScores) -> None:
-        rulings, contests = self.scorer.rulings(run), self.scorer.contests(run)
-        every = [*rulings, *(ruling for contest in contests for ruling in contest)]
+        rulings = self.scorer.rulings(run)
+        contests = self.scorer.contests(run)
+        every = [*rulings, *(result for contest in contests for result in contest)]
         self.states[state_of(every)] += 1
         rubric = self.judgement_index.scoring.rubrics.get(run.prompt, NO_RUBRIC)
         self.lacking.update({name for one in every if not one.is_made for name in metrics_fed_by(one.item, rubric)})
-        self._entries.append(entry := RunRef.of(run))
+        entry = RunRef.of(run)
+        self._entries.append(entry)
         if run.id in self._labelled:
             self._labelled_runs[run.id] = entry, scores
-        opinions = [opinion for ruling in every for opinion in ruling.opinions]
+        opinions = [opinion for result in every for opinion in result.opinions]
         self._add_cuts(run, opinions)
         if not opinions:
             return
         self._counts["answered"] += 1
         self._counts["misquoted"] += sum(opinion.is_misquoted for opinion in opinions)
-        for ruling in every if self.judge.panel else ():
-            self._add_to_panel(ruling)
-        for contest in (contest for contest in contests if contest.win is not None):
-            self._contests[run.variant, win_metric(contest.shown_first.item.name)].append(contest)
-        for ruling in rulings:
-            if ruling.item.kind is CRITERIA and ruling.score is not None:
-                self._criteria[ruling.item.text, ruling.item.text in rubric.critical][run.variant].append(ruling.score)
+        if self.judge.panel:
+            for result in every:
+                self._add_to_panel(result)
+        for contest in contests:
+            if contest.win is not None:
+                self._contests[run.variant, win_metric(contest.shown_first.item.name)].append(contest)
+        for result in rulings:
+            if result.item.kind is CRITERIA and result.score is not None:
+                self._criteria[result.item.text, result.item.text in rubric.critical][run.variant].append(result.score)
         if self.judge.compliance:
             loaded = self.judgement_index.rule_index.loaded(
                 self.variants[run.variant], run.loaded.instructions.values()
@@ -95,11 +101,11 @@ class JudgeTally:
         if any(opinion.blanked for opinion in opinions):
             self.blanked[run.variant].append(run.prompt)
 
-    def _add_to_panel(self, ruling: PanelResult) -> None:
-        if ruling.score is not None:
-            self._confidence += ruling.confidence
-            self._counts.update(rulings=1, debated=bool(ruling.rounds), with_dissent=bool(ruling.dissent))
-            self._counts["short-handed"] += len(ruling.usable) < len(ruling.opinions)
+    def _add_to_panel(self, result: PanelResult) -> None:
+        if result.score is not None:
+            self._confidence += result.confidence
+            self._counts.update(rulings=1, debated=bool(result.rounds), with_dissent=bool(result.dissent))
+            self._counts["short-handed"] += len(result.usable) < len(result.opinions)
 
     def summary(self, table: pd.DataFrame, attempts: Sequence[Attempt]) -> JudgeSummary | None:
         if not self._counts["answered"]:
@@ -127,26 +133,32 @@ class JudgeTally:
         )
 
     def notes(self) -> Iterator[str]:
-        if unusable := self.states["unusable"]:
+        unusable = self.states["unusable"]
+        if unusable:
             share = f"{unusable:,} of {count(self.states.total(), 'run')}"
             yield f"The judge gave no usable reply for {share}. Those scores are missing, not low."
-        if self.judgement_index.judges and (unjudged := self.states["unjudged"]):
+        unjudged = self.states["unjudged"]
+        if unjudged and self.judgement_index.judges:
             is_elsewhere = (
                 self.judge.pairwise and self.judgement_index.baseline != self.judgement_index.scoring.baseline
             )
             fix = "Pairs are judged against the experiment's own `baseline`." if is_elsewhere else "Run `bench judge`."
             yield f"Judging isn't finished for {count(unjudged, 'run')}. {fix}"
-        if short := self._counts["short-handed"]:
-            yield f"The panel made {count(short, 'ruling')} without a judge that gave no usable reply."
+        short = self._counts["short-handed"]
+        if short:
+            yield f"The panel decided {count(short, 'question')} without a judge that gave no usable reply."
         for cut, note in CUT_NOTES.items():
-            if runs := self._cuts.get(cut):
+            runs = self._cuts.get(cut)
+            if runs:
                 yield note.format(listing(f"{count(number, 'run')} of {name}" for name, number in runs.items()))
         for (variant, _), contests in self._contests.items():
             if fmean(contest.is_consistent for contest in contests) < STEADY:
                 yield f"{variant}: on most pairs the judge's choice followed their order, so its ties say little."
-        if shortened := self._cuts["long_run"].total():
+        shortened = self._cuts["long_run"].total()
+        if shortened:
             yield f"The judge saw only the start and end of {count(shortened, 'long run')}."
-        if misquoted := self._counts["misquoted"]:
+        misquoted = self._counts["misquoted"]
+        if misquoted:
             yield f"The judge gave {count(misquoted, 'quotation')} not in the transcript. Doubt those verdicts."
 
 

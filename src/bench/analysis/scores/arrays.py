@@ -36,9 +36,9 @@ class Units:
 class MetricScores:
     """Every variant's scores on one metric."""
 
-    def __init__(self, metric: str, about: MetricInfo, scores: Mapping[str, Scores], units: Units) -> None:
+    def __init__(self, metric: str, info: MetricInfo, scores: Mapping[str, Scores], units: Units) -> None:
         self.metric = metric
-        self.about = about
+        self.info = info
         self.scores = scores
         self.units = units
 
@@ -52,14 +52,14 @@ class MetricScores:
 
     @cached_property
     def estimator(self) -> Estimator:
-        if info_of(self.metric).source == "win":
+        if self.info.source == "win":
             return PairedProportions(limit=EVEN)
-        return estimator_for(self.every_run.values, counted=self.about.counted, scale=self.about.scale)
+        return estimator_for(self.every_run.values, counted=self.info.counted, scale=self.info.scale)
 
     def beyond_every_run(self, step: float) -> Floats:
         """Return for each prompt a score that lies `step` beyond its most extreme run, but within the score's range."""
         size = len(self.units.prompts)
-        if info_of(self.metric).source == "win":
+        if self.info.source == "win":
             return np.full(size, float(step > 0))
         extremes = np.full(size, np.nan)
         (np.fmax if step > 0 else np.fmin).at(extremes, self.every_run.prompts, self.every_run.values)
@@ -68,12 +68,12 @@ class MetricScores:
     def _range(self) -> tuple[float, float]:
         if isinstance(self.estimator, PairedProportions):
             return 0, 1
-        return self.about.scale or (0 if self.every_run.values.min() >= 0 else -np.inf, np.inf)
+        return self.info.scale or (0 if self.every_run.values.min() >= 0 else -np.inf, np.inf)
 
 
 class ScoreArrays:
     def __init__(self, table: pd.DataFrame, baseline: str, metric_goals: MetricGoals, started: RunCounts) -> None:
-        """`started` counts the runs that began. Each one that has no score on a metric is missing from it."""
+        """Index the table. `started` counts the runs that began; one without a score on a metric is missing there."""
         self.baseline = baseline
         self.metric_goals = metric_goals
         self.metrics: list[str] = list(table["metric"].unique())

@@ -133,6 +133,8 @@ def is_label(table: Table, column: str) -> bool:
 def _is_counter(table: Table, column: str) -> bool:
     if COUNTER.fullmatch(column):
         return True
+    if table.rows[0][1].get(column) != "1":
+        return False
     runs = [values for by_variant in _by_cell(table, column).values() for values in by_variant.values()]
     is_numbered = all(values == [str(number) for number in range(1, len(values) + 1)] for values in runs)
     return is_numbered and sum(len(values) > 1 for values in runs) >= 4

@@ -17,7 +17,7 @@ PASS_NAME = re.compile(r"(is_|\w*tests?_|task_)?(pass|passed|pass_rate|resolved|
 def goals_for(
     values: Mapping[str, Collection[float]], graded: Collection[str], clusters: Mapping[str, str]
 ) -> MetricGoals:
-    """`values` are by metric. The `graded` metrics were written as words such as PASS and FAIL."""
+    """Recognise pass rates and spending. The `graded` metrics were written as words such as PASS and FAIL."""
     known: dict[str, MetricInfo] = {}
     roles = {metric: metric for metric in (PASSED, COST) if metric in values}
     for metric, some in values.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 
 from bench.content.csv_reader import Table
@@ -33,6 +34,7 @@ NUMBER = {  # by decimal mark
 }
 
 
+@lru_cache(maxsize=100_000)  # each cell is looked at several times
 def _bare(cell: str) -> str:
     return DECORATION.sub("", cell).lower().replace("−", "-")
 
@@ -51,7 +53,9 @@ def spell_out_grades(table: Table, column: str) -> list[str]:
     if not cells <= WORDS.keys() | endings:
         endings = set()
     words = letters | {cell: OTHER_ENDINGS[cell] for cell in endings}
-    for _, row in table.rows if words else ():
+    if not words:
+        return []
+    for _, row in table.rows:
         row[column] = words.get(_bare(row.get(column, "")), row.get(column, ""))
     return [f"In {column}, {cell!r} counts as {'a fail' if words[cell] else 'missing'}." for cell in sorted(endings)]
 
@@ -84,23 +88,32 @@ def read_numbers(table: Table, columns: list[str], path: Path) -> dict[str, list
 
 
 def _decimal_mark(table: Table, column: str) -> str | None:
-    cells = (_bare(cell) for _, row in table.rows if re.search("[.,]", cell := row.get(column, "")))
-    return next((marks[0] for bare in cells if not GROUPED.fullmatch(bare) and (marks := _marks(bare))), None)
+    """Find the decimal mark of the first cell that can be read in only one way."""
+    for _, row in table.rows:
+        cell = row.get(column, "")
+        if "." in cell or "," in cell:
+            marks = _marks(_bare(cell))
+            if marks and not GROUPED.fullmatch(_bare(cell)):
+                return marks[0]
+    return None
 
 
 def _column(table: Table, column: str, mark: str | None, path: Path) -> list[float | None]:
     values: list[float | None] = []
     are_percentages: dict[str, bool] = {}  # by metric, of which a long table's one column holds several
     for line, row in table.rows:
-        if (bare := _bare(cell := row.get(column, ""))) in MISSING or bare in WORDS:
+        cell = row.get(column, "")
+        bare = _bare(cell)
+        if bare in MISSING or bare in WORDS:
             values.append(WORDS.get(bare))
             continue
         place = SourceLocation(path, (column,), line)
         if mark is None and GROUPED.fullmatch(bare):
             raise place.error(f"{cell!r} may be a decimal or a thousand. Save it without thousands separators.")
         plain = bare.replace("." if mark == "," else ",", "").replace(",", ".")
-        if not NUMBER[mark or "."].fullmatch(bare) or abs(value := float(plain)) > LARGEST:
+        if not NUMBER[mark or "."].fullmatch(bare) or abs(float(plain)) > LARGEST:
             raise place.error(f"{cell!r:.40} isn't a number. Correct it, or leave it empty.")
+        value = float(plain)
         if value and are_percentages.setdefault(row.get("metric", ""), "%" in cell) != ("%" in cell):
             raise place.error("some cells are percentages and some aren't. Write them all one way.")
         values.append(value / 100 if "%" in cell else value)
@@ -109,12 +122,13 @@ def _column(table: Table, column: str, mark: str | None, path: Path) -> list[flo
 
 
 def _refuse_words_among_numbers(table: Table, column: str, values: list[float | None], path: Path) -> None:
-    """Among seconds, "failed" isn't 0."""
+    """Refuse a word such as "failed" among measurements, where it can't mean 0."""
     measured = {
         row.get("metric") for (_, row), value in zip(table.rows, values, strict=True) if value and not 0 <= value <= 1
     }
     for line, row in table.rows:
-        if row.get("metric") in measured and _bare(cell := row.get(column, "")) in WORDS:
+        cell = row.get(column, "")
+        if row.get("metric") in measured and _bare(cell) in WORDS:
             raise SourceLocation(path, (column,), line).error(
                 f"{cell!r} isn't a number like the others. Leave it empty if it is missing."
             )

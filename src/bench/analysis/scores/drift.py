@@ -14,7 +14,7 @@ MIN_SEQUENCES = 8  # for a test
 
 
 def slopes(by_turn: ByTurn) -> dict[str, float]:
-    """A run's slopes are scores like any other, so they are compared in the same way."""
+    """Fit each metric's slope over a run's turns. Slopes are then compared like any other score."""
     return {DRIFT + metric: slope(points) for metric, points in by_turn.items() if len(points) > 1}
 
 
@@ -24,11 +24,12 @@ class Curves:
         self._sequences: set[str] = set()
 
     def add(self, run: RunScores) -> None:
-        for metric, points in ((metric, points) for metric, points in run.by_turn.items() if len(points) > 1):
-            self._sequences.add(run.prompt)
-            cells = self._values[metric].setdefault(run.variant, {})
-            for turn, value in points.items():
-                cells.setdefault((turn, run.prompt), []).append(value)
+        for metric, points in run.by_turn.items():
+            if len(points) > 1:
+                self._sequences.add(run.prompt)
+                cells = self._values[metric].setdefault(run.variant, {})
+                for turn, value in points.items():
+                    cells.setdefault((turn, run.prompt), []).append(value)
 
     def summary(self, prompts: Mapping[str, Prompt]) -> DriftSummary | None:
         if not self._sequences:
@@ -43,7 +44,7 @@ class Curves:
 
 
 def _means(by_variant: Mapping[str, Mapping[tuple[float, str], list[float]]]) -> dict[str, list[TurnMean]]:
-    """Each turn's mean is over the prompts on which every variant reached it."""
+    """Average each turn over the prompts on which every variant reached it."""
     prompts_at: dict[float, list[str]] = defaultdict(list)
     for turn, prompt in sorted(set.intersection(*(set(cells) for cells in by_variant.values()))):
         prompts_at[turn].append(prompt)

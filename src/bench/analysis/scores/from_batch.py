@@ -1,15 +1,15 @@
 """Scoring a batch's runs from what they stored."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
 from bench.analysis.scores.drift import slopes
-from bench.analysis.scores.table import ByTurn, RunScores
+from bench.analysis.scores.table import RunScores
 from bench.errors import Stopped
 from bench.experiment.loading.judge import win_metric
-from bench.experiment.metric_info import PASSED, REWARD
+from bench.experiment.metric_info import PASSED, REWARD, metrics_of_check, reward_metrics
 from bench.experiment.model import Check
 from bench.experiment.schedule import PlannedRun
 from bench.judging.judgements import JudgementIndex, RunRef
@@ -29,7 +29,8 @@ SLOW_TO_COUNT = 1000  # characters
 
 class Scorer:
     def __init__(self, batch: Batch, baseline: str | None = None) -> None:
-        self.batch, self.checks = batch, batch.scoring.checks
+        self.batch = batch
+        self.checks = batch.scoring.checks
         self.meter = MetricComputer(batch.scoring.metrics)
         self.python = PythonMetrics(batch)
         self.judgement_index = JudgementIndex(batch, baseline)
@@ -44,9 +45,7 @@ class Scorer:
         """Count the runs that have begun, by variant and prompt. The rest wait in random order, so bias nothing."""
         keys = self.batch.finished_keys() | {one.key for one in self.batch.attempts() if one.kind == "run"}
         return Counter(
-            (planned_run.variant, planned_run.prompt)
-            for planned_run in plan or self.batch.full_plan
-            if planned_run.key in keys
+            (planned.variant, planned.prompt) for planned in plan or self.batch.full_plan if planned.key in keys
         )
 
     def refresh(self) -> None:
@@ -56,29 +55,37 @@ class Scorer:
 
     def scores(self, run: Run) -> RunScores:
         turns = self._counted(run)
-        by_turn: ByTurn = {
-            metric: {number: turn[metric] for number, turn in enumerate(turns, 1)} for metric in (turns or [{}])[0]
-        }
-        values = self.meter.run(run, turns) | self.python.of(run) | slopes(by_turn)
-        groups: dict[str, list[CheckResult | None]] = {}
-        for check, result in self.checked(run):
-            for name in (PASSED, *([f"check.{check.name}"] if check.name else [])):
-                groups.setdefault(name, []).append(result)
-        values |= {
-            name: all(r and r.passed for r in results) for name, results in groups.items() if None not in results
-        }
-        if REWARD in values:
-            values[PASSED] = values[REWARD] >= 1 and values.get(PASSED, True)
+        by_turn: dict[str, dict[float, float]] = defaultdict(dict)
+        for number, turn in enumerate(turns, 1):
+            for metric, value in turn.items():
+                by_turn[metric][number] = value
+        values = self.meter.run(run, turns) | self.python.of(run) | slopes(by_turn) | self._pass_or_fail(run)
         values |= scores_of(self.rulings(run), self.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC))
         wins = {win_metric(contest.shown_first.item.name): contest.win for contest in self.contests(run)}
         values |= {metric: win for metric, win in wins.items() if win is not None}
         return RunScores(run.variant, run.prompt, run.sample, values, by_turn)
 
+    def passed(self, run: Run) -> bool | None:
+        """Whether a run passed its checks, and any tests of a Harbor task. None if it has none, or one is missing."""
+        return self._pass_or_fail(run).get(PASSED)
+
+    def _pass_or_fail(self, run: Run) -> dict[str, bool]:
+        outcomes: dict[str, list[bool | None]] = defaultdict(list)
+        for check, result in self.checked(run):
+            for metric in metrics_of_check(check.name):
+                outcomes[metric].append(result.passed if result else None)
+        reward = reward_metrics(run.rewards).get(REWARD)
+        if reward is not None:
+            outcomes[PASSED].append(reward >= 1)
+        return {metric: all(results) for metric, results in outcomes.items() if None not in results}
+
     def _counted(self, run: Run) -> list[dict[str, float]]:
+        """Count each turn's prose. The counts of long replies are stored, since they are slow to make."""
         if sum(len(text) for turn in run.turns for text in turn.texts) < SLOW_TO_COUNT:
             return self.meter.turns(run)
         if run.id not in self._counts:
-            self._counts[run.id] = turns = self.meter.turns(run)
+            turns = self.meter.turns(run)
+            self._counts[run.id] = turns
             if not self.meter.patterns.too_slow:  # or a timeout would be for good
                 with suppress(OSError):
                     counts = Counts(run=run.id, counter=self.meter.fingerprint, turns=turns)
@@ -95,14 +102,12 @@ class Scorer:
         return self._latest[1]
 
     def contests(self, run: Run) -> list[PairwiseResult]:
-        return (
-            self.judgement_index.contests(entry, other)
-            if (other := self.judgement_index.opponent(entry := RunRef.of(run)))
-            else []
-        )
+        own = RunRef.of(run)
+        opponent = self.judgement_index.opponent(own)
+        return self.judgement_index.contests(own, opponent) if opponent else []
 
     def checked(self, run: Run) -> list[tuple[Check, CheckResult | None]]:
-        """None for a check that couldn't be made."""
+        """Pair each check with its result, which is None if the check couldn't be made."""
         return [(check, self._result(check, run)) for check in self.checks.get(run.prompt, ())]
 
     def _result(self, check: Check, run: Run) -> CheckResult | None:
@@ -128,7 +133,8 @@ class Scorer:
                 "is never run. To compute them, put the batch in the `results` of a project whose experiment file has "
                 "those metrics, read their code, and run `bench report` on that file."
             )
-        if outdated := self.batch.scoring.outdated:
+        outdated = self.batch.scoring.outdated
+        if outdated:
             notes.append(
                 f"The checks and rubric of {listing(outdated)} are those from before your edit, since the task's input "
                 "or files have changed too, or can't be read. To use the new ones, run the experiment with --new."

@@ -43,7 +43,9 @@ class CsvScores(NamedTuple):
 
 def read_scores(path: Path, selection: Selection) -> CsvScores:
     table, source_notes = read_selected(path, selection)
-    totals = _tidy_labels(table, path)
+    totals = _remove_totals(table)
+    _require_labels(table, path)
+    _unify_spellings(table)
     is_long = {"metric", "value"} <= set(table.columns)
     candidates = [name for name in table.columns if name not in LABELS and not name.startswith(METADATA)]
     if is_long:
@@ -62,7 +64,8 @@ def read_scores(path: Path, selection: Selection) -> CsvScores:
             row["sample"] = " ".join([row["sample"], *(folded(row.get(name, "")) for name in selection.columns)])
     runs = _runs(table, metrics, path, is_long=is_long)
 
-    if ignored := [name for name in candidates if name not in metrics and not is_empty(table, name)]:
+    ignored = [name for name in candidates if name not in metrics and not is_empty(table, name)]
+    if ignored:
         notes.append(f"These columns hold text, counters or identifiers, and aren't scores: {listing(ignored, 12)}.")
     if pooled:
         notes.append(f"Runs are pooled whatever their {listing(pooled)}. Use --where to choose among them.")
@@ -126,7 +129,8 @@ def _runs(table: Table, metrics: list[str], path: Path, *, is_long: bool) -> lis
             )
         values = runs.setdefault((row["variant"], row["prompt"], sample), defaultdict(dict))
         for column in metrics:
-            if (value := numbers[column][index]) is not None:
+            value = numbers[column][index]
+            if value is not None:
                 values[metric or column][turn] = value
 
     samples: Counter[tuple[str, str]] = Counter()
@@ -134,13 +138,15 @@ def _runs(table: Table, metrics: list[str], path: Path, *, is_long: bool) -> lis
     for (variant, prompt, _), values in runs.items():
         samples[variant, prompt] += 1
         means = {metric: fmean(points.values()) for metric, points in values.items()}
-        by_turn = {
-            metric: {float(number[0]): value for turn, value in points.items() if (number := re.search(r"\d+", turn))}
-            for metric, points in values.items()
-            if len(points) > 1
-        }
+        by_turn = {metric: _by_turn_number(points) for metric, points in values.items() if len(points) > 1}
         scores.append(RunScores(variant, prompt, samples[variant, prompt], means | slopes(by_turn), by_turn))
     return scores
+
+
+def _by_turn_number(values: dict[str, float]) -> dict[float, float]:
+    """Key the values by the number in each turn's label, such as the 2 in "turn 2"."""
+    matches = [(re.search(r"\d+", label), value) for label, value in values.items()]
+    return {float(match[0]): value for match, value in matches if match}
 
 
 def _metadata(table: Table, columns: list[str]) -> dict[str, dict[str, str]]:
@@ -175,31 +181,38 @@ def _capped(table: Table, *, is_long: bool) -> dict[str, list[str]]:
     return capped
 
 
-def _tidy_labels(table: Table, path: Path) -> list[str]:
-    """Give every row its labels in one spelling. Returns those of the rows that were only totals."""
-    for _, row in table.rows:
-        row["prompt"] = row.get("prompt", "")
-    totals = {
-        line: label for line, row in table.rows if TOTAL.fullmatch(label := row["prompt"] or row.get("variant", ""))
-    }
-    last = {row.get("variant"): line for line, row in table.rows if line not in totals}
+def _remove_totals(table: Table) -> list[str]:
+    """Remove the rows that only sum up others, and return their labels."""
+    labels = {line: row.get("prompt") or row.get("variant", "") for line, row in table.rows}
+    totals = {line: label for line, label in labels.items() if TOTAL.fullmatch(label)}
+    last_lines = {row.get("variant"): line for line, row in table.rows if line not in totals}
     # A total comes last and is no sample. Any other row of that name is a task's.
     tasks = {
-        row["prompt"]
+        row.get("prompt")
         for line, row in table.rows
-        if line in totals and (row.get("sample") or line < last.get(row.get("variant"), 0))
+        if line in totals and (row.get("sample") or line < last_lines.get(row.get("variant"), 0))
     }
     totals = {line: label for line, label in totals.items() if label not in tasks or "total" in label.lower()}
     table.rows = [(line, row) for line, row in table.rows if line not in totals]
+    return list(totals.values())
+
+
+def _require_labels(table: Table, path: Path) -> None:
     for line, row in table.rows:
-        if blank := next((label for label in ("variant", "prompt") if not row.get(label)), None):
-            raise SourceLocation(path, line=line).error(f"the {blank} is empty. Fill it in, or remove the row.")
-    for column in (name for name in ("variant", "prompt", "metric") if name != "metric" or name in table.columns):
-        # Labels that differ only in case or Unicode form are one label, unless the table uses them side by side.
+        for column in ("variant", "prompt"):
+            if not row.get(column):
+                raise SourceLocation(path, line=line).error(f"the {column} is empty. Fill it in, or remove the row.")
+
+
+def _unify_spellings(table: Table) -> None:
+    """Make labels that differ only in case or Unicode form one label, unless the table uses them side by side."""
+    for column in [name for name in ("variant", "prompt", "metric") if name in table.columns]:
+        spellings = {row.get(column, "") for _, row in table.rows}
+        if len(spellings) == len(set(map(folded, spellings))):
+            continue
         others = [name for name in ("variant", "prompt", "metric", "sample", "turn") if name != column]
         uses = {(row.get(column, ""), *(folded(row.get(name, "")) for name in others)) for _, row in table.rows}
         if len(uses) == len({(folded(label), *beside) for label, *beside in uses}):
             first: dict[str, str] = {}
             for _, row in table.rows:
                 row[column] = first.setdefault(folded(row.get(column, "")), row.get(column, ""))
-    return list(totals.values())

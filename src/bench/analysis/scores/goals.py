@@ -33,7 +33,8 @@ class MetricGoals:
 
     def margin_of(self, metric: str, baseline_mean: float | None) -> float | None:
         """Return the user's margin, or the default for cost, tokens and time. None leaves it to the runs' spread."""
-        if own := self.margins.get(metric):
+        own = self.margins.get(metric)
+        if own:
             return own
         if self.info(metric).is_spend and baseline_mean and baseline_mean > 0:
             return SPEND_MARGIN * baseline_mean
@@ -45,7 +46,7 @@ class MetricGoals:
         return MetricSummary(label=known.label, judged=info_of(metric).is_judged, scale=known.scale, goal=goal)
 
     def harm(self, comparison: Comparison, difference: float) -> float | None:
-        """How much worse than the baseline this difference would be. None if the metric has no direction."""
+        """Return how much worse than the baseline this difference is. None if the metric has no direction."""
         match self.summary_of(comparison.metric).goal:
             case "setpoint":
                 before = (comparison.baseline_mean or 0) - self.targets[comparison.metric]
@@ -57,10 +58,14 @@ class MetricGoals:
 
     def set_outcome(self, comparison: Comparison) -> None:
         """Fill in its outcome, and the most harm that its bounds allow."""
-        if (harm := self.harm(comparison, comparison.difference or 0)) is None:
+        harm = self.harm(comparison, comparison.difference or 0)
+        if harm is None:
             return
         ends = [self.harm(comparison, end) or 0 for end in comparison.bounds or ()]
         comparison.most_harm = max(ends, default=None)
         # A variant can overshoot a setpoint to about as far on the other side. A run that was cut off looks brief.
         if comparison.significant and not comparison.is_aa and abs(harm) > (comparison.margin or 0):
-            comparison.outcome = "worse" if harm > 0 else None if comparison.verdict_without_capped else "better"
+            if harm > 0:
+                comparison.outcome = "worse"
+            elif not comparison.verdict_without_capped:
+                comparison.outcome = "better"

@@ -18,8 +18,11 @@ class RunScores(NamedTuple):
 
 
 def score_table(runs: Iterable[RunScores]) -> pd.DataFrame:
-    """One row for each score: variant, prompt, sample, metric, value. A missing score has no row."""
-    labels, metrics, values, sizes = [], [], [], []  # type: ignore[var-annotated]
+    """Make a row for each score: variant, prompt, sample, metric, value. A missing score has no row."""
+    labels = []
+    metrics: list[str] = []
+    values: list[float] = []
+    sizes = []
     for run in runs:
         labels.append(run[:3])
         metrics += run.values.keys()

@@ -206,9 +206,9 @@ class Summary(SummaryModel):
 
     @property
     def headline(self) -> list[Comparison]:
-        return [c for metric in self.leading for c in self.comparisons if c.metric == metric]
+        return [comparison for metric in self.leading for comparison in self.comparisons if comparison.metric == metric]
 
     @property
     def ranked(self) -> list[Comparison]:
-        found = {c.variant: c for c in self.comparisons if c.metric == self.primary}
+        found = {comparison.variant: comparison for comparison in self.comparisons if comparison.metric == self.primary}
         return [found[name] for name in self.ranking]

@@ -21,7 +21,7 @@ class Screened(NamedTuple):
 
 
 def screen(column: MetricScores, switches: Switches, missing_switches: Switches, metric_goals: MetricGoals) -> Screened:
-    """The switches say which parts were on: in each scored run, and in each missing one."""
+    """Make each part's contrast. The switches say which parts were on in each scored run, and in each missing one."""
     runs = column.of("screening")
 
     def side(part: int, is_on: bool) -> Scores:

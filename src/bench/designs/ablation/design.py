@@ -3,8 +3,10 @@
 from bench.analysis.pipeline import ReportOptions
 from bench.analysis.scores.from_batch import Scorer
 from bench.analysis.summary.ablation import AblationSummary
-from bench.designs.ablation.effects import Screening
+from bench.designs.ablation.effects import propose
+from bench.designs.ablation.runs import AblationRuns
 from bench.designs.ablation.schedule import every_run
+from bench.designs.ablation.summarise import summarise
 from bench.designs.ablation.units import with_confirmation
 from bench.designs.protocol import Stage
 from bench.errors import InputError
@@ -35,7 +37,7 @@ class AblationDesign:
         if experiment.ablation.confirmation:
             return None
         scorer = Scorer(batch)
-        proposal = Screening(scorer).proposal()
+        proposal = propose(AblationRuns(scorer))
         scorer.require_every_score()
         if proposal is None:
             return None
@@ -68,7 +70,7 @@ class AblationDesign:
     def summarise(self, scorer: Scorer, options: ReportOptions) -> AblationSummary:
         if options != ReportOptions():
             raise InputError("an ablation's report takes no such option. Give `bench ablate` a --metric instead.")
-        summary = Screening(scorer).summary()
+        summary = summarise(AblationRuns(scorer))
         summary.notes += scorer.notes()
         return summary
 

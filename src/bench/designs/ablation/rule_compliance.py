@@ -23,8 +23,8 @@ def conduct_of(keys: Sequence[str], compliance: Compliance) -> Conduct:
 
 
 def _conduct(key: str, compliance: Compliance) -> Conduct:
-    with_rule = compliance.marks[key, True].values
-    without_rule = compliance.marks[key, False].values
+    with_rule = compliance.scores[key, True].values
+    without_rule = compliance.scores[key, False].values
     if not (with_rule and without_rule):
         return "not judged"
     [following] = compare_family([replace(compliance.effect_on_following(key), margin=MARGIN)], COMPLIANCE_GOALS)
@@ -52,5 +52,5 @@ def pooled_contrast(keys: Sequence[str], compliance: Compliance) -> Contrast:
 def tolerance_of(keys: Sequence[str], compliance: Compliance) -> Tolerance:
     """Say what a confirmation must show of these rules, going by the screening's runs."""
     units = len(pooled_contrast(keys, compliance).estimate().pairs.units)
-    noise = fmean(compliance.marks[key, True].applicable().noise() or 0 for key in keys) / len(keys)
+    noise = fmean(compliance.scores[key, True].applicable().noise() or 0 for key in keys) / len(keys)
     return Tolerance(PairedProportions(), MARGIN, noise, units)

@@ -45,23 +45,25 @@ class Scope:
 
 
 def split_into_units(experiment: Experiment, scope: Scope) -> Experiment:
-    """The baseline alone, split into units, with no runs laid out yet."""
+    """Keep the baseline alone, and split its instructions into parts. No run is planned yet."""
     if len(experiment.prompts) < MIN_PROMPTS:
         raise InputError(f"screening needs at least {MIN_PROMPTS} prompts, and is better with ten. Add some.")
-    baseline, contents = _with_project_instructions(experiment), experiment.contents
+    baseline = _with_project_instructions(experiment)
+    contents = experiment.contents
     if baseline.dropped:
         raise InputError(
             f"the baseline {baseline.name!r} has `drop_sections`, so a pruned file wouldn't be yours less some rules. "
             "Choose another `baseline`, and narrow it with --within."
         )
     files = instruction_files(baseline)
-    files |= {key: contents.add_text(text) for key in SYSTEM_PROMPTS if (text := getattr(baseline, key))}
+    files |= {key: contents.add_text(getattr(baseline, key)) for key in SYSTEM_PROMPTS if getattr(baseline, key)}
     documents = {path: _document(baseline, path, file, contents) for path, file in files.items()}
     texts = {path: contents.text(file) for path, file in files.items()}
     _require_sections(scope.within, texts.values())
     units = [unit for path, text in texts.items() for unit in _units(path, text, scope)]
-    for pin in (pin for pin in scope.pins if not any(_holds(text, pin) for text in texts.values())):
-        raise InputError(f"--pin: no rule or heading holds {pin!r}. Copy a few of its words.")
+    for pin in scope.pins:
+        if not any(_holds(text, pin) for text in texts.values()):
+            raise InputError(f"--pin: no rule or heading holds {pin!r}. Copy a few of its words.")
     metrics, scoring = _scoring(experiment, scope)
     ablation = Ablation(by=scope.by, units=units, documents=documents, metrics=metrics)
     if not ablation.screened:
@@ -78,7 +80,9 @@ def _with_project_instructions(experiment: Experiment) -> Variant:
     prompts = list({prompt.start: prompt for prompt in experiment.prompts.values()}.values())
     trees = [experiment.workspace_files(baseline, prompt) for prompt in prompts]
     folders = [one.origin for one in experiment.workspaces.values() if not one.is_revision]
-    files, origins, notes = dict(baseline.workspace), dict(baseline.origins), list(baseline.notes)
+    files = dict(baseline.workspace)
+    origins = dict(baseline.origins)
+    notes = list(baseline.notes)
     for path in baseline.project_instructions:
         name = path.removeprefix("workspace/")
         versions = {tree.get(name) for tree in trees}
@@ -95,8 +99,9 @@ def _with_project_instructions(experiment: Experiment) -> Variant:
 
 
 def _document(baseline: Variant, path: str, delivered: BlobRef, contents: BlobStore) -> InstructionFile:
-    """A proposal starts from the user's own bytes, with their line ends and import paths."""
-    if origin := baseline.origins.get(path):
+    """Find the user's own bytes of a file, so that a proposal keeps their line ends and import paths."""
+    origin = baseline.origins.get(path)
+    if origin:
         own = contents.add_text(Path(origin).read_bytes().decode())
         shapes = [[rule.lines for rule in Outline(contents.exact(file)).rules] for file in (own, delivered)]
         if shapes[0] == shapes[1]:
@@ -105,9 +110,10 @@ def _document(baseline: Variant, path: str, delivered: BlobRef, contents: BlobSt
 
 
 def _require_sections(names: Sequence[str], texts: Collection[str]) -> None:
-    for name in (name for name in names if not any(markdown.named_sections(text, name) for text in texts)):
-        titles = dict.fromkeys(section.title for text in texts for section in markdown.sections(text))
-        raise InputError(f"--within: there is no section {name!r}. {suggestion(name, titles)}")
+    for name in names:
+        if not any(markdown.named_sections(text, name) for text in texts):
+            titles = dict.fromkeys(section.title for text in texts for section in markdown.sections(text))
+            raise InputError(f"--within: there is no section {name!r}. {suggestion(name, titles)}")
 
 
 def _holds(text: str, words: str) -> bool:
@@ -115,7 +121,7 @@ def _holds(text: str, words: str) -> bool:
 
 
 def _units(path: str, text: str, scope: Scope) -> Iterator[AblationUnit]:
-    """By section, a unit is the rules right under one heading: a subsection is a unit of its own."""
+    """Split a file into parts. By section, a part is the rules right under one heading, without its subsections."""
     outline = Outline(text)
     chosen = [section for name in scope.within for section in markdown.named_sections(text, name)]
     cited = [other for rule in outline.rules for other in outline.cited_by(rule) if other is not rule]
@@ -124,7 +130,9 @@ def _units(path: str, text: str, scope: Scope) -> Iterator[AblationUnit]:
         if scope.within and not any(section.start <= rule.lines[0] < section.end for section in chosen):
             continue
         is_pinned = any(_holds(f"{rule.heading}\n{rule.lead_in} {rule.text}", pin) for pin in scope.pins)
-        held = "pinned" if is_pinned else "structural" if rule.is_structural else None
+        held = "structural" if rule.is_structural else None
+        if is_pinned:
+            held = "pinned"
         groups[index if scope.by == "rule" else tuple(rule.sections[-1:]), held].append((index, rule))
     for (_, held), numbered in groups.items():
         indexes, rules = zip(*numbered, strict=True)
@@ -144,14 +152,16 @@ def _units(path: str, text: str, scope: Scope) -> Iterator[AblationUnit]:
 
 
 def _scoring(experiment: Experiment, scope: Scope) -> tuple[list[str], Scoring]:
-    """The judge is asked about compliance, and otherwise only what the named metrics need."""
+    """Choose the metrics. Ask the judge only about compliance, and about what those metrics need."""
     scoring = experiment.scoring
     named = scope.metrics or filter(None, [scoring.primary, *scoring.margins, *scoring.goals])
-    if not (metrics := list(dict.fromkeys(named))):
+    metrics = list(dict.fromkeys(named))
+    if not metrics:
         raise InputError("name what the rules should affect: set `primary` in the experiment, or give --metric.")
     known = [name for name in metric_names(scoring, experiment.has_sequences) if info_of(name).source != "win"]
-    for metric in (metric for metric in metrics if metric not in known):
-        raise InputError(f"screening can't use the metric {metric!r}. Give --metric. {suggestion(metric, known)}")
+    for metric in metrics:
+        if metric not in known:
+            raise InputError(f"screening can't use the metric {metric!r}. Give --metric. {suggestion(metric, known)}")
     judged = [info_of(metric).subject for metric in metrics if info_of(metric).is_judged]
     if judged and scope.judge is False:
         raise InputError(f"judge.{judged[0]} needs the judge. Leave out --no-judge, or give another --metric.")
@@ -173,9 +183,12 @@ def screening_runs(experiment: Experiment) -> int:
 def with_rows(experiment: Experiment) -> Experiment:
     from bench.stats.plackett_burman import design
 
-    if (runs := screening_runs(experiment)) > MAX_RUNS:
+    runs = screening_runs(experiment)
+    if runs > MAX_RUNS:
         raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Use --within, or fewer prompts.")
-    ablation, pruner, rows = experiment.ablation, Pruner(experiment), {}
+    ablation = experiment.ablation
+    pruner = Pruner(experiment)
+    rows = {}
     assert ablation
     for number, prompt in enumerate(sorted(experiment.prompts), 1):
         switches = design(len(ablation.screened), random.Random(f"{experiment.seed} {prompt}"))
@@ -187,7 +200,8 @@ def with_rows(experiment: Experiment) -> Experiment:
 
 def with_confirmation(experiment: Experiment, confirmation: Confirmation) -> Experiment:
     assert experiment.ablation
-    pruner, off = Pruner(experiment), confirmation.dropped
+    pruner = Pruner(experiment)
+    off = confirmation.dropped
     rows = experiment.ablation.rows | {PRUNED: DesignRow(prompt=None, off=off, files=pruner.without(off, "delivered"))}
     confirmation = confirmation.model_copy(update={"files": pruner.without(off, "original")})
     ablation = experiment.ablation.model_copy(update={"rows": rows, "confirmation": confirmation})
@@ -197,17 +211,20 @@ def with_confirmation(experiment: Experiment, confirmation: Confirmation) -> Exp
 class Pruner:
     def __init__(self, experiment: Experiment) -> None:
         assert experiment.ablation
-        self.ablation, self.contents = experiment.ablation, experiment.contents
+        self.ablation = experiment.ablation
+        self.contents = experiment.contents
         self._outlines: dict[BlobRef, Outline] = {}
 
     def without(self, off: Collection[int], version: str) -> dict[str, BlobRef]:
-        """The files that change, as they are `delivered` or as the `original`."""
+        """Return the files that change without these parts, as they are `delivered` or as the `original`."""
         removed: dict[str, list[int]] = defaultdict(list)
-        for unit in (self.ablation.units[index] for index in off):
+        for index in off:
+            unit = self.ablation.units[index]
             removed[unit.path] += unit.rules
         files = {}
         for path, indexes in removed.items():
-            if (file := getattr(self.ablation.documents[path], version)) not in self._outlines:
+            file = getattr(self.ablation.documents[path], version)
+            if file not in self._outlines:
                 self._outlines[file] = Outline(self.contents.exact(file))
             outline = self._outlines[file]
             files[path] = self.contents.add_text(outline.without([outline.rules[index] for index in indexes]))

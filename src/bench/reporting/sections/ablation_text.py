@@ -29,7 +29,8 @@ def next_step(summary: AblationSummary) -> str:
     if summary.interim:
         return f"Run `bench resume {summary.id}` to finish. Change nothing until then."
     steps = []
-    if to_review := [rule.title for rule in summary.rules if rule.advice == "review"]:
+    to_review = [rule.title for rule in summary.rules if rule.advice == "review"]
+    if to_review:
         steps.append(f"Review {_quoted(to_review)}, which made results worse. Try removing or rewording each.")
     if confirmation and confirmation.recommended:
         files = [f"{proposed} in place of {original}" for original, proposed in summary.pruned_files.items()]
@@ -58,11 +59,11 @@ def _effects(summary: AblationSummary) -> Finding:
         return f"{verb} {summary.metrics[comparison.metric].label} by {size}{outcome}"
 
     screened = [rule for rule in summary.rules if rule.comparisons]
-    details = [
-        f"{_quoted([rule.title])} {'; it '.join(map(effect, real))}."
-        for rule in screened
-        if (real := [comparison for comparison in rule.comparisons if comparison.is_real])
-    ]
+    details = []
+    for rule in screened:
+        effects = [effect(comparison) for comparison in rule.comparisons if comparison.is_real]
+        if effects:
+            details.append(f"{_quoted([rule.title])} {'; it '.join(effects)}.")
     verb = "has" if len(details) == 1 else "have"
     claim = f"{len(details):,} of {count(len(screened), summary.by)} {verb} a measured effect."
     if len(details) > MAX_EFFECTS:

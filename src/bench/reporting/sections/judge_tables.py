@@ -7,8 +7,8 @@ from bench.analysis.summary.experiment import Summary
 from bench.analysis.summary.judge import JudgeSummary, RaterAgreement
 from bench.reporting.sections.figures import p_value
 from bench.reporting.sections.judge_text import ABOUT_TRUST, coefficient, kappa, rate, trust
-from bench.reporting.sections.tables import TableCells, TableSection
-from bench.text import count, excerpt, listing
+from bench.reporting.sections.tables import TableCells, TableSection, without_column
+from bench.text import count, excerpt, listing, tagged
 
 MAX_CRITERIA = 40
 RULE_VERDICTS = {
@@ -23,13 +23,18 @@ RULE_VERDICTS = {
 
 
 def optional_sections(summary: Summary) -> Iterator[TableSection]:
-    if not (judge := summary.judge):
+    judge = summary.judge
+    if not judge:
         return
     if judge.pairwise:
         caption = "Each pair is judged in both orders. A disagreement is a tie, and a tie counts as half a win."
         yield TableSection("pairs", f"Head to head with {summary.baseline}", _pairs(summary, judge), 2, caption)
     if judge.criteria:
-        more = f" These are the {MAX_CRITERIA} on which variants differ most." * (len(judge.criteria) > MAX_CRITERIA)
+        more = (
+            f" These are the {MAX_CRITERIA} on which variants differ most."
+            if len(judge.criteria) > MAX_CRITERIA
+            else ""
+        )
         yield TableSection(
             "criteria", "Criteria", _criteria(summary, judge), 1, f"The share of runs that met each.{more}"
         )
@@ -52,18 +57,19 @@ def optional_sections(summary: Summary) -> Iterator[TableSection]:
 
 
 def _pairs(summary: Summary, judge: JudgeSummary) -> TableCells:
-    found = {(c.variant, c.metric): c for c in summary.comparisons}
+    found = {(comparison.variant, comparison.metric): comparison for comparison in summary.comparisons}
     rows = [["metric", "variant", "won / tied / lost", "win rate", "adj. p", "consistent across orders"]]
     for one in judge.pairwise:
-        c = found[one.variant, one.metric]
+        comparison = found[one.variant, one.metric]
         ends = (
-            f" ({EVEN + c.ci_low:.0%} to {EVEN + c.ci_high:.0%})"
-            if c.ci_low is not None and c.ci_high is not None
+            f" ({EVEN + comparison.ci_low:.0%} to {EVEN + comparison.ci_high:.0%})"
+            if comparison.ci_low is not None and comparison.ci_high is not None
             else ""
         )
-        tally, win_rate = f"{one.wins:,} / {one.ties:,} / {one.losses:,}", f"{c.variant_mean or 0:.0%}{ends}"
+        tally = f"{one.wins:,} / {one.ties:,} / {one.losses:,}"
+        win_rate = f"{comparison.variant_mean or 0:.0%}{ends}"
         label = summary.metrics[one.metric].label
-        rows.append([label, one.variant, tally, win_rate, p_value(c.p_adjusted), rate(one.consistency)])
+        rows.append([label, one.variant, tally, win_rate, p_value(comparison.p_adjusted), rate(one.consistency)])
     return rows
 
 
@@ -72,7 +78,7 @@ def _criteria(summary: Summary, judge: JudgeSummary) -> TableCells:
     ranked = sorted(judge.criteria, key=lambda one: min(one.passed.values()) - max(one.passed.values()))
     return [["criterion", *names]] + [
         [
-            excerpt(one.text, 200) + " (critical)" * one.critical,
+            tagged(excerpt(one.text, 200), "critical", one.critical),
             *(f"{one.passed[name]:.0%}" if name in one.passed else "–" for name in names),
         ]
         for one in ranked[:MAX_CRITERIA]
@@ -87,19 +93,21 @@ def _rules(judge: JudgeSummary) -> TableCells:
 
 
 def calibration(agreement_records: Sequence[RaterAgreement], labels: Mapping[str, str]) -> TableCells:
-    has_orders = any(one.consistency for one in agreement_records)
-    return [["judge", "on", "pairs", "agreement", "kappa", *["consistent across orders"] * has_orders, "verdict"]] + [
+    header = ["judge", "on", "pairs", "agreement", "kappa", "consistent across orders", "verdict"]
+    rows = [
         [
-            one.between[0],
-            labels.get(one.on, one.on),
-            f"{one.agreement.of:,}",
-            rate(one.agreement, exactly=True),
-            kappa(one),
-            *[rate(one.consistency, exactly=True)] * has_orders,
-            trust(one),
+            record.between[0],
+            labels.get(record.on, record.on),
+            f"{record.agreement.of:,}",
+            rate(record.agreement, exactly=True),
+            kappa(record),
+            rate(record.consistency, exactly=True),
+            trust(record),
         ]
-        for one in agreement_records
+        for record in agreement_records
     ]
+    has_orders = any(record.consistency for record in agreement_records)
+    return [header, *rows] if has_orders else without_column([header, *rows], "consistent across orders")
 
 
 def _agreement(judge: JudgeSummary) -> TableCells:
@@ -118,9 +126,10 @@ def _agreement(judge: JudgeSummary) -> TableCells:
 
 def _about_panel(judge: JudgeSummary) -> str:
     caption = f"From their independent answers. The scores in this report are those of {judge.model}."
-    if panel := judge.panel:
+    panel = judge.panel
+    if panel:
         caption += (
-            f" Of {count(panel.rulings, 'ruling')}, {panel.debated:,} were debated and {panel.with_dissent:,} ended "
+            f" Of {count(panel.rulings, 'question')}, {panel.debated:,} were debated and {panel.with_dissent:,} ended "
             f"with dissent. The mean confidence, the share of the judges that agreed, is {panel.confidence:.0%}."
         )
     return f"{caption} Spend: {listing((f'{name} {one.text}' for name, one in judge.spend.items()), 12, '; ')}."

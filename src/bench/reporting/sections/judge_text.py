@@ -5,37 +5,38 @@ from bench.analysis.summary.judge import Proportion, RaterAgreement
 from bench.stats.agreement import MIN_PAIRS, TRUSTED_KAPPA
 from bench.text import count, listing
 
-STRONG = 0.5
+STRENGTHS = ((0.5, "strongly"), (0.3, "somewhat"), (0, "hardly"))  # of a correlation
 ABOUT_TRUST = f"A judge is trusted once the whole 95% interval of Cohen's kappa lies above {TRUSTED_KAPPA}."
 
 
 def rate(share: Proportion | None, *, exactly: bool = False) -> str:
     if share is None:
         return "–"
-    return f"{round(100 * share.value, 2 * exactly):g}% ({share.low:.0%} to {share.high:.0%})"
+    return f"{round(100 * share.value, 2 if exactly else 0):g}% ({share.low:.0%} to {share.high:.0%})"
 
 
 def coefficient(value: float | None) -> str:
     return "–" if value is None else f"{round(value, 2) or 0:.2f}".replace("-", "−")
 
 
-def kappa(agreement_record: RaterAgreement) -> str:
-    ends = f" ({coefficient(agreement_record.kappa_low)} to {coefficient(agreement_record.kappa_high)})"
-    return coefficient(agreement_record.kappa) + ends * (agreement_record.kappa is not None)
+def kappa(record: RaterAgreement) -> str:
+    ends = f" ({coefficient(record.kappa_low)} to {coefficient(record.kappa_high)})"
+    return "–" if record.kappa is None else coefficient(record.kappa) + ends
 
 
-def trust(agreement_record: RaterAgreement) -> str:
-    if agreement_record.verdict != "unsettled":
-        return agreement_record.verdict
-    if agreement_record.agreement.of < MIN_PAIRS:
-        return f"unsettled: needs at least {count(MIN_PAIRS - agreement_record.agreement.of, 'more pair')}"
-    if agreement_record.more_pairs is None:
-        return "unsettled: " + ("every choice was the same" if agreement_record.kappa is None else "right on the bound")
-    return f"unsettled: needs about {count(agreement_record.more_pairs, 'more pair')}"
+def trust(record: RaterAgreement) -> str:
+    if record.verdict != "unsettled":
+        return record.verdict
+    if record.agreement.of < MIN_PAIRS:
+        return f"unsettled: needs at least {count(MIN_PAIRS - record.agreement.of, 'more pair')}"
+    if record.more_pairs is None:
+        return "unsettled: " + ("every choice was the same" if record.kappa is None else "right on the bound")
+    return f"unsettled: needs about {count(record.more_pairs, 'more pair')}"
 
 
 def about_judge(summary: Summary) -> list[str]:
-    if not (judge := summary.judge):
+    judge = summary.judge
+    if not judge:
         return []
     judged = [name for name, metric in summary.metrics.items() if metric.judged]
     verdicts = {one.on: one.verdict for one in judge.calibration}
@@ -55,12 +56,15 @@ def about_judge(summary: Summary) -> list[str]:
         if verdicts
         else "The judge is not calibrated: its scores are a model's opinion. `bench calibrate` checks it against yours."
     ]
-    if not (by_metric := judge.length_correlation):
+    by_metric = judge.length_correlation
+    if not by_metric:
         return [*sentences, "There is too little variation to tell whether its scores track length."]
     name = summary.primary if summary.primary in by_metric else max(by_metric, key=lambda name: abs(by_metric[name]))
-    size = abs(correlation := by_metric[name])
-    strength = "strongly" if size >= STRONG else "somewhat" if size >= 0.3 else "hardly"
-    favours = f", in favour of {'longer' if correlation > 0 else 'shorter'} replies" * (size >= 0.3)
+    correlation = by_metric[name]
+    size = abs(correlation)
+    strength = next(word for least, word in STRENGTHS if size >= least)
+    direction = "longer" if correlation > 0 else "shorter"
+    favours = "" if strength == "hardly" else f", in favour of {direction} replies"
     which = "most on " if name != summary.primary and len(by_metric) > 1 else ""
     figure = f"{which}{summary.metrics[name].label}: correlation {coefficient(correlation)}"
     return [*sentences, f"Its scores {strength} track length{favours} ({figure})."]

@@ -24,7 +24,8 @@ def next_step(summary: Summary) -> str:
         return "Read the runs that were cut short or denied a tool. If a limit was too tight, raise it and run again."
     if summary.exploratory:
         return "Run a fresh batch with --new, to confirm what you see here."
-    if better := [one for one in headline if one.outcome == "better"]:
+    better = [one for one in headline if one.outcome == "better"]
+    if better:
         return _about_winner(better, summary, is_batch=is_batch)
     worse = list(dict.fromkeys(one.variant for one in headline if one.outcome == "worse"))
     rest = [one for one in headline if one.variant not in worse]
@@ -50,7 +51,8 @@ def _about_winner(better: list[Comparison], summary: Summary, *, is_batch: bool)
     best = min(better, key=rank)
     name = best.variant
     label = summary.metrics[best.metric].label
-    if losses := of_variant(name, "worse"):
+    losses = of_variant(name, "worse")
+    if losses:
         return f"Choose by what matters more: {name} is better on {label}, but worse on {joined(losses, 3)}."
     for other in summary.comparisons:
         metric = summary.metrics[other.metric]
@@ -68,14 +70,16 @@ def _without_winner(headline: list[Comparison], summary: Summary) -> str:
         if one.significant and not metric.goal:
             how = "`goals` or --goal" if summary.primary else f"--primary {one.metric} --goal"
             return f"Decide whether you want {one.verdict} {metric.label}. To have bench call it better, use {how}."
-    if unsettled := [one for one in headline if one.verdict == "inconclusive"]:
+    unsettled = [one for one in headline if one.verdict == "inconclusive"]
+    if unsettled:
         nearest = min(unsettled, key=lambda one: (one.margin is None, one.prompts_needed or math.inf))
         label = summary.metrics[nearest.metric].label
         if nearest.margin is None and nearest.p_value is not None:
             return f"No run differed from another on {label}. Try harder prompts, or set a margin."
         return f"To settle {nearest.variant} on {label}, run {_fresh_batch(nearest)}."
     variants = {one.variant for one in headline}
-    if harm := next((one for one in summary.comparisons if one.variant in variants and one.outcome == "worse"), None):
+    harm = next((one for one in summary.comparisons if one.variant in variants and one.outcome == "worse"), None)
+    if harm:
         label = summary.metrics[harm.metric].label
         return f"Before you use {harm.variant}, test its {label} on a fresh batch. It looks worse there."
     labels = joined(list(dict.fromkeys(summary.metrics[one.metric].label for one in headline)))

@@ -25,10 +25,8 @@ def optional_sections(summary: Summary) -> Iterator[TableSection]:
 
 def _stopping(summary: Summary) -> TableSection:
     assert summary.stopping
-    stopping, reasons = (
-        summary.stopping,
-        {"real": "a clear effect", "futile": "little prospect", "final": "the last look"},
-    )
+    stopping = summary.stopping
+    reasons = {"real": "a clear effect", "futile": "little prospect", "final": "the last look"}
     rows = [["look", "stopped there", "prompts", "threshold for p"]]
     for look, (size, threshold) in enumerate(zip(stopping.looks, stopping.thresholds, strict=True), 1):
         stopped = [f"{name} ({reasons[stop.outcome]})" for name, stop in stopping.stops.items() if stop.look == look]
@@ -72,9 +70,8 @@ def _breakdowns(summary: Summary) -> Iterator[TableSection]:
             for one in some
             if one.metric in summary.leading and one.is_tested
         ]
-        more = f" {count(len(rows) - MAX_BREAKDOWN_ROWS, 'more row')} are in summary.json." * (
-            len(rows) > MAX_BREAKDOWN_ROWS
-        )
+        hidden = len(rows) - MAX_BREAKDOWN_ROWS
+        more = f" {count(hidden, 'more row')} are in summary.json." if hidden > 0 else ""
         caption = f"Exploratory: an effect in one group and none in another doesn't show that the groups differ.{more}"
         grid = [["metric", "variant", key, "prompts", *tables.FINDING], *rows[:MAX_BREAKDOWN_ROWS]]
         if rows:

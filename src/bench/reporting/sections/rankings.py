@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bench.analysis.summary.experiment import Summary
 from bench.reporting.sections import tables
 from bench.reporting.sections.tables import TableSection
-from bench.text import number
+from bench.text import number, tagged
 
 
 def optional_sections(summary: Summary) -> Iterator[TableSection]:
@@ -19,22 +19,20 @@ def optional_sections(summary: Summary) -> Iterator[TableSection]:
 
 
 def ranking(summary: Summary) -> TableSection:
-    about, variants = summary.metrics[summary.primary or ""], {variant.name: variant for variant in summary.variants}
-    labels = ["rank", "variant", *["group"] * bool(summary.groups)]
-    rows = [
-        [
-            str(rank),
-            c.variant + " (ran far apart)" * bool(variants[c.variant].far_apart),
-            *[variants[c.variant].group or ""] * bool(summary.groups),
-            *tables.finding(c),
-        ]
-        for rank, c in enumerate(summary.ranked, 1)
-    ]
+    about = summary.metrics[summary.primary or ""]
+    variants = {variant.name: variant for variant in summary.variants}
+    cells = [["rank", "variant", "group", *tables.FINDING]]
+    for rank, comparison in enumerate(summary.ranked, 1):
+        variant = variants[comparison.variant]
+        name = tagged(variant.name, "ran far apart", variant.far_apart)
+        cells.append([str(rank), name, variant.group or "", *tables.finding(comparison)])
+    if not summary.groups:
+        cells = tables.without_column(cells, "group")
     caption = (
         f"By the {'gain' if about.goal else 'size of the change'} in {about.label}. Each is tested against "
         f"{summary.baseline}, not against its neighbours, so where intervals overlap the order may be chance."
     )
-    return TableSection("ranking", "Ranking", [[*labels, *tables.FINDING], *rows], len(labels), caption)
+    return TableSection("ranking", "Ranking", cells, len(cells[0]) - len(tables.FINDING), caption)
 
 
 def groups(summary: Summary) -> TableSection:
@@ -47,13 +45,14 @@ def groups(summary: Summary) -> TableSection:
 
 
 def baseline(summary: Summary) -> TableSection:
-    rows = [
-        [summary.metrics[metric].label, f"{one.runs:,}", *map(number, (one.mean, one.sd, one.median, one.min, one.max))]
-        for metric in tables.shown_metrics(summary)
-        if (one := summary.baseline_spread.get(metric))
-    ]
+    rows = []
+    for metric in tables.shown_metrics(summary):
+        spread = summary.baseline_spread.get(metric)
+        if spread:
+            figures = spread.mean, spread.sd, spread.median, spread.min, spread.max
+            rows.append([summary.metrics[metric].label, f"{spread.runs:,}", *map(number, figures)])
     header = ["metric", "runs", "mean", "deviation", "median", "lowest", "highest"]
-    is_alone = not any(c.prompts for c in summary.comparisons)
+    is_alone = not any(comparison.prompts for comparison in summary.comparisons)
     caption = f"Over all the runs of {summary.baseline}."
     return TableSection(
         "baseline", "The baseline", [header, *rows], 1, caption, is_minor=not (is_alone or summary.groups)

@@ -25,6 +25,11 @@ class TableSection(NamedTuple):
     is_exploratory: bool = False
 
 
+def without_column(cells: TableCells, heading: str) -> TableCells:
+    index = cells[0].index(heading)
+    return [row[:index] + row[index + 1 :] for row in cells]
+
+
 def shown_metrics(summary: Summary) -> list[str]:
     """List the leading metrics first. One that is zero throughout shows only if it has a setpoint."""
     targets = summary.setpoints.values if summary.setpoints else {}
@@ -73,21 +78,21 @@ def drifting_metrics(summary: Summary) -> list[str]:
 
 
 def drift(summary: Summary) -> TableCells:
-    found = {(c.variant, c.metric): c for c in summary.comparisons}
+    found = {(comparison.variant, comparison.metric): comparison for comparison in summary.comparisons}
     rows = [["drift", "variant", "slope", *FINDING]]
     for metric in drifting_metrics(summary):
         for variant in sorted(summary.variants, key=lambda variant: variant.name != summary.baseline):
-            c = found.get((variant.name, DRIFT + metric))
+            comparison = found.get((variant.name, DRIFT + metric))
             slope = number(variant.means[DRIFT + metric], signed=True)
-            cells = finding(c) if c else [""] * len(FINDING)
-            rows.append([summary.metrics[metric].label * (c is None), variant.name, slope, *cells])
+            cells = finding(comparison) if comparison else [""] * len(FINDING)
+            rows.append(["" if comparison else summary.metrics[metric].label, variant.name, slope, *cells])
     return rows
 
 
 def means(summary: Summary, metrics: list[str]) -> TableCells:
     targets = summary.setpoints.values if summary.setpoints else {}
     variants = shown_variants(summary)
-    found = {(c.variant, c.metric): c for c in summary.comparisons}
+    found = {(comparison.variant, comparison.metric): comparison for comparison in summary.comparisons}
     rows = [["mean", *(variant.name for variant in variants), "setpoint"]]
     for metric in metrics:
         about = summary.metrics[metric]
@@ -105,15 +110,23 @@ def means(summary: Summary, metrics: list[str]) -> TableCells:
 
 
 def comparisons(summary: Summary, metrics: list[str]) -> TableCells:
-    made = [c for metric in metrics for c in summary.comparisons if c.metric == metric and c.is_tested]
-    return [["metric", "variant", *FINDING], *([summary.metrics[c.metric].label, c.variant, *finding(c)] for c in made)]
-
-
-def finding(c: Comparison) -> list[str]:
+    made = [
+        comparison
+        for metric in metrics
+        for comparison in summary.comparisons
+        if comparison.metric == metric and comparison.is_tested
+    ]
     return [
-        figures.change(c),
-        figures.interval(c),
-        figures.p_value(c.p_adjusted),
-        figures.effect_size(c.cohens_d),
-        figures.verdict(c) + (", exploratory" if c.exploratory and c.p_value else ""),
+        ["metric", "variant", *FINDING],
+        *([summary.metrics[comparison.metric].label, comparison.variant, *finding(comparison)] for comparison in made),
+    ]
+
+
+def finding(comparison: Comparison) -> list[str]:
+    return [
+        figures.change(comparison),
+        figures.interval(comparison),
+        figures.p_value(comparison.p_adjusted),
+        figures.effect_size(comparison.cohens_d),
+        figures.verdict(comparison) + (", exploratory" if comparison.exploratory and comparison.p_value else ""),
     ]

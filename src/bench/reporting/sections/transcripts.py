@@ -18,9 +18,14 @@ from bench.judging.questions import RULES
 from bench.store.records import CheckResult, Run
 from bench.text import number
 
-MAX_DIFFS, MAX_DIFF_LINES, LARGEST_DIFFED = 30, 300, 300_000
+MAX_DIFFS = 30
+MAX_DIFF_LINES = 300
+LARGEST_DIFFED = 300_000
 MAX_RULINGS = 60
-MAX_PROMPTS, MAX_STEPS, MAX_CHARACTERS, TRANSCRIPT_BUDGET = 50, 60, 6000, 4_000_000
+MAX_PROMPTS = 50
+MAX_STEPS = 60
+MAX_CHARACTERS = 6000
+TRANSCRIPT_BUDGET = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,20 @@ class ConfigDiff:
 
 
 def diffs(experiment: Experiment, baseline: str) -> dict[str, list[ConfigDiff]]:
-    base, found = parts(experiment.variants[baseline]), {}
-    for name in (name for name in experiment.variants if name != baseline):
-        found[name] = [
-            ConfigDiff(
-                part,
-                kind_of_change(before, after),
-                _diff_lines(before, after, experiment.contents) if index < MAX_DIFFS else [],
-            )
-            for index, (part, (before, after)) in enumerate(differences(base, parts(experiment.variants[name])).items())
-        ]
+    base = parts(experiment.variants[baseline])
+    found = {}
+    for name in experiment.variants:
+        if name != baseline:
+            found[name] = [
+                ConfigDiff(
+                    part,
+                    kind_of_change(before, after),
+                    _diff_lines(before, after, experiment.contents) if index < MAX_DIFFS else [],
+                )
+                for index, (part, (before, after)) in enumerate(
+                    differences(base, parts(experiment.variants[name])).items()
+                )
+            ]
     return found
 
 
@@ -53,7 +62,7 @@ def text_or_damage(file: BlobRef, contents: BlobStore) -> str:
 
 
 def _without_keys(line: str) -> str:
-    """A hook's script is frozen as it is, but a report may be published."""
+    """Mask any key in a line. A hook's script is frozen as it is, but a report may be published."""
     return "[secret]".join(around(line, keys_in_command(line)))
 
 
@@ -69,11 +78,11 @@ def _diff_lines(before: Any, after: Any, contents: BlobStore) -> list[str]:
     lines = list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), n=2, lineterm=""))[3:]
     lines = ["…" if line.startswith("@@") else line for line in lines]
     shown = [line[0] + _without_keys(line[1:2000])[:999] for line in lines[:MAX_DIFF_LINES]]
-    return shown + ["…"] * (len(lines) > MAX_DIFF_LINES)
+    return [*shown, "…"] if len(lines) > MAX_DIFF_LINES else shown
 
 
 def loaded_by_all(summary: Summary) -> dict[str, list[str]]:
-    """Mostly Claude Code's built-in skills and subagents, which would bury what differs."""
+    """List what every variant loaded. It is mostly Claude Code's own, and would bury what differs."""
     loaded = [dict(variant.loaded) for variant in summary.variants if variant.runs and variant.loaded]
     return {
         kind: [name for name in loaded[0][kind] if all(name in one[kind] for one in loaded)]
@@ -93,17 +102,16 @@ class Side:
 
 
 def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list[Side]]]:
-    """Each prompt's first sample. If they don't all fit, those that differ most on the primary metric."""
-    batch, experiment = scorer.batch, scorer.batch.experiment
+    """Yield each prompt's first sample. If they don't all fit, take those that differ most on the primary metric."""
+    batch = scorer.batch
+    experiment = scorer.batch.experiment
     finished = batch.finished_keys()
     keys = {
-        (planned_run.prompt, planned_run.variant): planned_run.key
-        for planned_run in reversed(batch.plan)
-        if planned_run.key in finished
+        (planned.prompt, planned.variant): planned.key for planned in reversed(batch.plan) if planned.key in finished
     }
     prompts = [prompt for prompt in experiment.prompts if any((prompt, name) in keys for name in experiment.variants)]
     if len(prompts) > MAX_PROMPTS:
-        primary = [c.by_prompt for c in summary.comparisons if c.metric == summary.primary]
+        primary = [comparison.by_prompt for comparison in summary.comparisons if comparison.metric == summary.primary]
         prompts.sort(key=lambda prompt: -max((abs(one.get(prompt, 0)) for one in primary), default=0))
     size = 0
     for prompt in prompts[:MAX_PROMPTS]:
@@ -112,12 +120,20 @@ def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list
         sides = []
         for name in sorted(experiment.variants, key=lambda name: name != summary.baseline):
             run = batch.read_run(keys[prompt, name]) if (prompt, name) in keys else None
-            sides.append(side := side_of(scorer, run, variant=name))
-            steps = (step for turn in (run.turns if run else ()) for step in shown_steps(turn.steps))
-            size += sum(min(len(step.text), MAX_CHARACTERS) + 500 for step in steps)
-            size += 3 * min(len(run.diff.text), MAX_CHARACTERS) if run and run.diff else 0
-            size += sum(300 + len(one.reason) for _, ruling in side.rulings for one in ruling.opinions)
+            sides.append(side_of(scorer, run, variant=name))
+        size += sum(map(_size_on_page, sides))
         yield experiment.prompts[prompt], sides
+
+
+def _size_on_page(side: Side) -> int:
+    """Guess the characters that a transcript adds to the page, markup included."""
+    if side.run is None:
+        return 0
+    steps = [step for turn in side.run.turns for step in shown_steps(turn.steps)]
+    size = sum(min(len(step.text), MAX_CHARACTERS) + 500 for step in steps)
+    if side.run.diff:
+        size += 3 * min(len(side.run.diff.text), MAX_CHARACTERS)
+    return size + sum(300 + len(opinion.reason) for _, result in side.rulings for opinion in result.opinions)
 
 
 def side_of(scorer: Scorer, run: Run | None, most_rulings: int | None = MAX_RULINGS, variant: str = "") -> Side:
@@ -128,7 +144,7 @@ def side_of(scorer: Scorer, run: Run | None, most_rulings: int | None = MAX_RULI
 
 
 def _titled(scorer: Scorer, run: Run) -> Iterator[tuple[str, PanelResult]]:
-    """Of the rules, only those that were broken."""
+    """Give each of the judge's results a title. Of the rules, keep only those that were broken."""
     for contest in scorer.contests(run):
         for place, ruling in zip(("first", "second"), contest, strict=True):
             if ruling.opinions:
@@ -152,11 +168,12 @@ def outcome(ruling: PanelResult) -> str:
 
 
 def shown_steps(steps: list[Any], most: int | None = None) -> list[Any]:
-    """The last ones hold the answer."""
+    """Keep the first and the last steps of a long turn. The last ones hold the answer."""
     most = most or MAX_STEPS
     return steps if len(steps) <= most else steps[: most // 2] + steps[-most // 2 :]
 
 
 def clipped(text: str, most: int | None = None) -> str:
-    left_out = len(text) - (most := most or MAX_CHARACTERS)
+    most = most or MAX_CHARACTERS
+    left_out = len(text) - most
     return text if left_out <= 0 else f"{text[:most]}\n[{left_out:,} more characters in the run's file]"

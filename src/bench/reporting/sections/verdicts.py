@@ -122,11 +122,13 @@ def _remarks(summary: Summary, compared: set[str]) -> list[str]:
     if len(summary.variants) < 2:
         return ["There is only one variant, so there is nothing to compare."]
     remarks = []
-    if apart := [one.name for one in summary.variants if one.name not in (summary.baseline, *compared)]:
+    apart = [one.name for one in summary.variants if one.name not in (summary.baseline, *compared)]
+    if apart:
         remarks.append(f"Left out, with no prompt that {summary.baseline} also has a score for: {listing(apart)}.")
-    if identical_variants := [
+    identical_variants = [
         f"{one.name} is identical to {one.identical_to}" for one in summary.variants if one.identical_to
-    ]:
+    ]
+    if identical_variants:
         remarks.append(f"{listing(identical_variants)}: an A/A test, in which any difference is noise.")
     stopping = summary.stopping
     if stopping and stopping.runs_saved:
