@@ -83,7 +83,7 @@ def accuracy(trials, draw, truth, shape):
 
 
 def simulated_accuracy(rng, trials, shape, effect, prompts, samples):
-    population = simulate(rng, [0], 400_000, 1, "normal")[0]
+    population = simulate(rng, [0], 200_000, 1, "normal")[0]
     truth = float((SHAPES[shape](population + effect) - SHAPES[shape](population)).mean())
     return accuracy(trials, partial(simulate, rng, [effect], prompts, samples, shape), truth, shape)
 

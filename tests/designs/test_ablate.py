@@ -27,7 +27,7 @@ def comply(request, name, rule):
 
 def trial(**keys):
     variants = {"mine": {"user_claude_md": "rules/CLAUDE.md"}, "none": {}}
-    return experiment(**{"agent": MESSAGES, "variants": variants, "prompts": 16, "primary": "words_per_turn"} | keys)
+    return experiment(**{"agent": MESSAGES, "variants": variants, "prompts": 8, "primary": "words_per_turn"} | keys)
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def model(api):
 
 def test_only_a_rule_that_was_exercised_and_changed_nothing_is_dropped(api):
     before = contents("rules")
-    done = cli("ablate", trial(**JUDGE), "--by", "rule", "--json")
+    done = cli("ablate", trial(**JUDGE, prompts=16), "--by", "rule", "--json")
     found = json.loads(done.stdout)
 
     assert [(rule["text"], rule["verdict"], rule["drop"]) for rule in found["rules"]] == [
@@ -61,9 +61,9 @@ def test_with_no_judge_nothing_is_proposed_until_there_is_one(api):
     summary = bench.ablate(trial()).summary
 
     assert [rule.title for rule in summary.rules] == ["Length", "Manners", "Git", "Use plain words."]
-    assert (summary.runs, summary.pruned_file, summary.confirmation, api.judge_calls) == (128, None, None, [])
+    assert (summary.runs, summary.pruned_file, summary.confirmation, api.judge_calls) == (64, None, None, [])
     again = bench.ablate(trial(), judge=True).summary
-    assert (again.id, [rule.drop for rule in again.rules]) == (summary.id, [False, False, False, True])
+    assert (again.id, [rule.is_candidate for rule in again.rules]) == (summary.id, [False, False, False, True])
 
 
 def test_pins_and_sections_keep_rules_on_in_every_run(api):
@@ -76,7 +76,7 @@ def test_pins_and_sections_keep_rules_on_in_every_run(api):
 def test_rules_that_stand_in_for_each_other_fail_the_confirmation(api):
     write({"rules/CLAUDE.md": "".join(f"- Stay calm, way {number}.\n" for number in range(7))})
     api.plays(lambda request: reply(request) + " more" * 30 * ("Stay calm" not in request.text), comply)
-    made = bench.ablate(trial(**JUDGE, margins={"words_per_turn": 12}, seed=1, prompts=8), by="rule")
+    made = bench.ablate(trial(**JUDGE, margins={"words_per_turn": 12}, seed=1), by="rule")
     summary = made.summary
 
     assert (summary.confirmation.verdict, summary.confirmation.recommended) == ("different", False)
@@ -117,11 +117,11 @@ def test_it_resumes_and_obeys_a_budget(api):
         bench.ablate(trial(**JUDGE, agent=agent, budget_usd=1), by="rule")
     interim = bench.report().summary
     trial(**JUDGE, agent=agent)
-    assert cli("resume", "--max-runs", 140 - interim.runs).returncode == 3
+    assert cli("resume", "--max-runs", 70 - interim.runs).returncode == 3
     assert cli("ablate", "experiment.yaml", "--by", "rule").returncode == 0
 
     assert (interim.pruned_file, bool(interim.interim)) == (None, True)
-    assert len(api.requests) == 2 * 160
+    assert len(api.requests) == 2 * 80
     with pytest.raises(bench.InputError, match="can't be changed"):
         bench.ablate("experiment.yaml")
 
@@ -156,7 +156,8 @@ def test_bad_input_spends_nothing(api, keys, options, message):
 
 @pytest.mark.parametrize("lapse", ["violated", "unreadable"])
 def test_the_pruned_file_must_be_seen_to_keep_to_the_dropped_rules(api, lapse):
-    bench.ablate(trial(**JUDGE), by="rule", options=bench.Options(max_runs=128))
+    write({"rules/CLAUDE.md": "- Be polite.\n"})
+    bench.ablate(trial(**JUDGE, prompts=16), by="rule", options=bench.Options(max_runs=32))
     api.plays(
         lambda request: (
             reply(request) + "\n```\nRUDE\n```" * ("polite" not in request.text and request.prompt[-2:] in (" 0", " 1"))
@@ -174,14 +175,15 @@ def test_the_pruned_file_must_be_seen_to_keep_to_the_dropped_rules(api, lapse):
 def test_capped_runs_prove_no_rule_needless(api):
     api.plays(lambda request: stopping("max_tokens", "word " * (9 + int(request.prompt[-1]))), comply)
 
-    assert bench.ablate(trial(**JUDGE)).summary.pruned_file is None
+    assert bench.ablate(trial(**JUDGE, prompts=4, margins={"words_per_turn": 12})).summary.confirmation is None
 
 
 def test_a_prompt_that_always_fails_doesnt_keep_it_from_ending(api):
+    write({"rules/CLAUDE.md": "- Be polite.\n"})
     api.plays(lambda request: error(400) if request.prompt == "question 0" else reply(request), comply)
     for _ in range(2):
         with pytest.raises(bench.Stopped):
             bench.ablate(trial(**JUDGE, prompts=17), by="rule")
     summary = bench.ablate(trial(**JUDGE, prompts=17), by="rule").summary
 
-    assert (summary.confirmation.recommended, summary.notes) == (True, ["It went without 10 runs that kept failing."])
+    assert (summary.confirmation.recommended, summary.notes) == (True, ["It went without 4 runs that kept failing."])

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ MAX_CHARTS = 12
 WIDEST_D = 4
 
 
+@cache  # compiling the templates takes most of a small report's time
 def templates(*other_packages: str) -> Environment:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(name) for name in (*other_packages, "bench.reporting")]),

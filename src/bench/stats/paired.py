@@ -24,8 +24,10 @@ class Scores:
     missing: Indices = field(default_factory=lambda: NO_INDICES)  # the prompt of each run that should have one
 
     def only(self, prompts: Indices) -> "Scores":
-        kept = np.isin(self.prompts, prompts)
-        return Scores(self.prompts[kept], self.values[kept], self.missing[np.isin(self.missing, prompts)])
+        is_wanted = np.zeros(max(one.max(initial=0) for one in (self.prompts, self.missing, prompts)) + 1, bool)
+        is_wanted[prompts] = True
+        kept = is_wanted[self.prompts]
+        return Scores(self.prompts[kept], self.values[kept], self.missing[is_wanted[self.missing]])
 
     def filled(self, by_prompt: Floats) -> "Scores":
         """Give each missing run the value of its prompt. A prompt whose value is NaN stays missing."""
@@ -92,8 +94,8 @@ def pair(before: Sequence[Scores], after: Sequence[Scores], clusters: Indices | 
 
 def means_by(groups: Indices, values: Floats) -> Floats:
     """Average the values of each group, in the order of the groups' numbers."""
-    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return np.bincount(index, values) / sizes
+    sizes = np.bincount(groups)
+    return np.bincount(groups, values)[sizes > 0] / sizes[sizes > 0]
 
 
 def sum_of_squares(values: Floats) -> float:
