@@ -59,14 +59,17 @@ def bench(
     """Measure what each part of a coding agent's configuration really does."""
 
 
-def _end(batch: "Batch", display: "Display") -> None:
+def _say_what_is_next(batch: "Batch", display: "Display") -> None:
     from bench.workflows.run import runs_left
     from bench.workflows.status import status_of
 
-    print(folder := short_path(batch.folder))
-    if left := runs_left(batch):
+    folder = short_path(batch.folder)
+    print(folder)
+    left = runs_left(batch)
+    if left:
         display.say(
-            f"{count(left, 'run')} left. `bench status` shows the burn so far; `bench resume {folder}` goes on."
+            f"{count(left, 'run')} left. "
+            f"Run `bench status` to see the cost per run, or `bench resume {folder}` to continue."
         )
         raise Exit(3)
     display.say(f"Next: {status_of(batch).next_step}")
@@ -85,7 +88,7 @@ def demo() -> None:
 def init(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
     suite: Annotated[
-        str | None, Option(metavar="NAME", help="Copy this starter suite instead; `list` names them.")
+        str | None, Option(metavar="NAME", help="Copy this starter suite instead. Use `list` to see their names.")
     ] = None,
 ) -> None:
     """Start an experiment from your own configuration and this repository, or from a starter suite."""
@@ -96,7 +99,8 @@ def init(
     if suite == "list":
         print("\n".join(starters.suites()))
         return
-    print(file := starters.copy_suite(suite, folder) if suite else first_experiment(folder, display))
+    file = starters.copy_suite(suite, folder) if suite else first_experiment(folder, display)
+    print(file)
     display.say(f"Next: bench run {file} --rehearse")
 
 
@@ -108,11 +112,13 @@ def doctor(
     begin()
     from bench.workflows.doctor import doctor
 
-    failures = 0
-    for finding in doctor(experiment):
-        print(f"{'ok  ' if finding.is_fine else 'FAIL'}  {finding.subject}: {printable(finding.text)}", flush=True)
-        failures += not finding.is_fine
-    raise Exit(1 if failures else 0)
+    exit_status = 0
+    for diagnosis in doctor(experiment):
+        label = "ok  " if diagnosis.is_fine else "FAIL"
+        print(f"{label}  {diagnosis.subject}: {printable(diagnosis.text)}", flush=True)
+        if not diagnosis.is_fine:
+            exit_status = 1
+    raise Exit(exit_status)
 
 
 @app.command()
@@ -135,7 +141,8 @@ def run(
     from bench.workflows.support.options import Options
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
-    _end(run(experiment, new=new, rehearse=rehearse, options=options, observer=display), display)
+    batch = run(experiment, new=new, rehearse=rehearse, options=options, observer=display)
+    _say_what_is_next(batch, display)
 
 
 @app.command()
@@ -150,13 +157,13 @@ def resume(
     only: Only = None,
     cluster: Cluster = None,
 ) -> None:
-    """Continue a batch from its frozen inputs."""
+    """Continue a batch with the inputs that it started with."""
     display = begin(yes=yes)
     from bench.workflows.run import resume
     from bench.workflows.support.options import Options
 
     options = Options(jobs, judge, until, max_runs, parse_filters(where), only or (), cluster)
-    _end(resume(batch, options=options, observer=display), display)
+    _say_what_is_next(resume(batch, options=options, observer=display), display)
 
 
 @app.command()
@@ -166,10 +173,12 @@ def status() -> None:
     from bench.workflows.status import status
 
     batches = status()
-    for one in batches:
-        print(f"{one.id}  {one.state}  {one.done:,}/{one.planned:,} runs  {one.judged}  spend {one.spend}")
-        for line in (*one.burn, *([f"next: {one.next_step}"] if one.next_step else [])):
+    for batch in batches:
+        print(f"{batch.id}  {batch.state}  {batch.done:,}/{batch.planned:,} runs  {batch.judged}  spend {batch.spend}")
+        for line in batch.burn:
             print(f"    {line}")
+        if batch.next_step:
+            print(f"    next: {batch.next_step}")
     if not batches:
         print("No batches under ./results. Try `bench demo`, or start with `bench init`.")
 
@@ -184,13 +193,14 @@ def schema() -> None:
 
 @app.command()
 def restore() -> None:
-    """Put swapped files back."""
+    """Put back your own files, if a batch with `isolation: swap` was killed."""
     from bench.cli.progress import Display
     from bench.errors import InputError
     from bench.running.executor.swap import swapped_paths
     from bench.workflows.support.inputs import recover
 
-    restored = recover(display := Display())
+    display = Display()
+    restored = recover(display)
     if swapped_paths():
         raise InputError("a running batch is swapping your files. Stop it with Ctrl+C, and it puts them back.")
     if not restored:

@@ -18,17 +18,20 @@ def import_(
     files: Annotated[list[str], Argument(metavar="FILE...", help="Other tools' files, or folders of them.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The experiment's folder.")],
 ) -> None:
-    """Take in claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
+    """Import claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs."""
     display = begin()
     from bench.workflows.importing import import_files
 
-    made = import_files(files, output)
-    size = f"{count(len(made.experiment.variants), 'variant')} × {count(len(made.experiment.prompts), 'prompt')}"
-    print(f"{made.file}: {size}")
-    for note in made.notes:
+    imported = import_files(files, output)
+    experiment = imported.experiment
+    size = f"{count(len(experiment.variants), 'variant')} × {count(len(experiment.prompts), 'prompt')}"
+    print(f"{imported.file}: {size}")
+    for note in imported.notes:
         print(f"- {printable(note)}")
-    step = f"report {short_path(made.batch.folder)}" if made.batch else f"run {made.file} --rehearse --judge"
-    display.say(f"Next: bench {step}")
+    if imported.batch:
+        display.say(f"Next: bench report {short_path(imported.batch.folder)}")
+    else:
+        display.say(f"Next: bench run {imported.file} --rehearse --judge")
 
 
 @app.command()
@@ -39,7 +42,7 @@ def export(
         Option(
             "--format",
             "-f",
-            help="Scores as csv (the default) or jsonl; or acp-harness's summary, or its two judge files.",
+            help="csv (the default) and jsonl hold scores. summary and judge are acp-harness's formats.",
         ),
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,

@@ -22,7 +22,7 @@ def judge(
     cluster: Cluster = None,
     yes: Yes = False,
 ) -> None:
-    """Score every run, blind."""
+    """Have a model score every run, without knowing its variant."""
     display = begin(yes=yes)
     from bench.workflows.judge import judge
     from bench.workflows.status import status_of
@@ -36,7 +36,7 @@ def judge(
 def calibrate(
     source: Annotated[str | None, Argument(metavar="[BATCH|CSV]", help="Default: the latest batch.")] = None,
     axis: Annotated[list[str] | None, Option(metavar="NAME", help="Rank on this axis only. Repeatable.")] = None,
-    pairs: Annotated[int, Option(min=0, metavar="N", help="Pairs to rank now; 0 only shows the result.")] = 20,
+    pairs: Annotated[int, Option(min=0, metavar="N", help="Pairs to rank now. Use 0 to only see the result.")] = 20,
     labels: Annotated[Path | None, Option(metavar="CSV", help="Take the choices from this file.")] = None,
     export: Annotated[Path | None, Option(metavar="CSV", help="Write blind pairs to rank in a spreadsheet.")] = None,
     as_json: Json = False,
@@ -59,7 +59,7 @@ def calibrate(
             written = calibration.export(export, pairs)
             print(export)
             display.say(
-                f"Write 1, 2 or tie for these {count(written, 'pair')}; then: bench calibrate --labels {export}"
+                f"Write 1, 2 or tie for these {count(written, 'pair')}. Then run: bench calibrate --labels {export}"
             )
             return
         if labels:
@@ -68,13 +68,14 @@ def calibrate(
             rank(calibration, pairs)
         if calibration.batch.header.simulated:
             display.say("Simulated: no model wrote or judged these replies.")
-        if not (results := calibration.results()):
-            has_labels = any(one.choice != "skip" for one in latest_labels(calibration.batch.labels))
+        results = calibration.results()
+        if not results:
+            has_labels = any(label.choice != "skip" for label in latest_labels(calibration.batch.labels))
             display.say(
                 "The judge hasn't scored your pairs. Run `bench judge`." if has_labels else "No pair is ranked."
             )
     if as_json:
-        print(json.dumps([one.model_dump(mode="json") for one in results], indent=2))
+        print(json.dumps([result.model_dump(mode="json") for result in results], indent=2))
     elif results:
         show_calibration(results, wide_console())
 
@@ -83,7 +84,7 @@ def calibrate(
 def check(
     files: Annotated[list[str], Argument(metavar="FILE...", help="claude-eval files, or folders of them.")],
     concurrency: Annotated[int | None, Option("--concurrency", "-c", "-j", min=1, metavar="N")] = None,
-    samples: Annotated[int, Option(min=1, metavar="N", help="Run each this often, to show what is flaky.")] = 1,
+    samples: Annotated[int, Option(min=1, metavar="N", help="Run each file N times, to find flaky criteria.")] = 1,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="The model that answers. Default: Sonnet.")] = None,
     judge_model: Annotated[str | None, Option(metavar="NAME", help="The model that judges. Default: Haiku.")] = None,

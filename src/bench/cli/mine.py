@@ -11,13 +11,15 @@ from bench.text import printable
 if TYPE_CHECKING:
     from bench.workflows.mine import Mined
 
-app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw on Claude Code's history, with no model call.")
+app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Get prompts or setpoints from Claude Code's history.")
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write.")]
 
 
 def _show(mined: "Mined") -> None:
-    for line in (*mined.lines, *(f"Wrote {file}" for file in mined.files)):
+    for line in mined.lines:
         print(printable(line))
+    for file in mined.files:
+        print(printable(f"Wrote {file}"))
 
 
 @app.command()
@@ -27,8 +29,8 @@ def prompts(
     project: Projects = None,
     since: FromDay = None,
     until: UntilDay = None,
-    count: Annotated[int, Option("--count", "-n", min=1, metavar="N", help="The size of the core set.")] = 20,
-    sequences: Annotated[int, Option(min=0, metavar="N", help="Multi-turn sequences.")] = 4,
+    count: Annotated[int, Option("--count", "-n", min=1, metavar="N", help="Prompts in the core set.")] = 20,
+    sequences: Annotated[int, Option(min=0, metavar="N", help="Multi-turn sequences to write.")] = 4,
     standalone: Annotated[bool, Option("--standalone", help="Only prompts that need no repository.")] = False,
     force: Force = False,
 ) -> None:
@@ -36,20 +38,19 @@ def prompts(
     display = begin()
     from bench.workflows.mine import mine_prompts
 
-    _show(
-        mine_prompts(
-            output,
-            source=source,
-            projects=project or (),
-            since=since,
-            until=until,
-            size=count,
-            sequences=sequences,
-            standalone=standalone,
-            force=force,
-        )
+    mined = mine_prompts(
+        output,
+        source=source,
+        projects=project or (),
+        since=since,
+        until=until,
+        size=count,
+        sequences=sequences,
+        standalone=standalone,
+        force=force,
     )
-    display.say(f"Next: read them, since no rule finds every secret; then put `prompts: {output}` in your experiment.")
+    _show(mined)
+    display.say(f"Next: read the prompts, since a secret may be left. Then put `prompts: {output}` in your experiment.")
 
 
 @app.command()
@@ -69,18 +70,17 @@ def setpoints(
     display = begin()
     from bench.workflows.mine import mine_setpoints
 
-    _show(
-        mine_setpoints(
-            output,
-            source=source,
-            projects=project or (),
-            since=since,
-            until=until,
-            model=model,
-            experiment=experiment,
-            batch=batch,
-            variant=variant,
-            force=force,
-        )
+    mined = mine_setpoints(
+        output,
+        source=source,
+        projects=project or (),
+        since=since,
+        until=until,
+        model=model,
+        experiment=experiment,
+        batch=batch,
+        variant=variant,
+        force=force,
     )
+    _show(mined)
     display.say(f"Next: put `setpoints: {output}` in your experiment.")

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 
 def parse_time(text: str) -> float:
-    if span := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text):
+    """Turn a span, a time of day or a date and time into a timestamp."""
+    span = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text)
+    if span:
         return time.time() + float(span[1]) * SECONDS_IN[span[2]]
     now = datetime.now()
+    clock = re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text)
     try:
-        if clock := re.fullmatch(r"(\d\d?):(\d\d)(?::(\d\d))?", text):
+        if clock:
             moment = now.replace(hour=int(clock[1]), minute=int(clock[2]), second=int(clock[3] or 0))
             return (moment if moment > now else moment + timedelta(days=1)).timestamp()
         return datetime.fromisoformat(text).timestamp()
@@ -29,15 +32,19 @@ def parse_time(text: str) -> float:
 
 
 def parse_filters(filters: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in filters or ()]
-    if not all(key and value for key, _, value in pairs) or len({key for key, _, _ in pairs}) < len(pairs):
-        raise BadParameter("write it like category=ui, once for each key.", param_hint="--where")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    values = {}
+    for text in filters or ():
+        key, _, value = text.partition("=")
+        if not key or not value or key.strip() in values:
+            raise BadParameter("write it like category=ui, once for each key.", param_hint="--where")
+        values[key.strip()] = value.strip()
+    return values
 
 
 def parse_day(text: str) -> date:
+    ago = re.fullmatch(r"(\d{1,5}) ?d", text)
     try:
-        if ago := re.fullmatch(r"(\d{1,5}) ?d", text):
+        if ago:
             return date.today() - timedelta(days=int(ago[1]))
         return date.fromisoformat(text)
     except ValueError:
@@ -45,26 +52,27 @@ def parse_day(text: str) -> date:
 
 
 def begin(*, yes: bool = False) -> "Display":
-    """Every command first puts back what a killed swap left."""
+    """Start a command: make its display, and put back any files that a killed swap left."""
     from bench.cli.progress import Display
     from bench.workflows.support.inputs import recover
 
-    recover(display := Display(agrees=yes))
+    display = Display(agrees=yes)
+    recover(display)
     return display
 
 
-def show_report(made: "Report", display: "Display", *, as_json: bool, in_full: bool = False) -> None:
+def show_report(report: "Report", display: "Display", *, as_json: bool, in_full: bool = False) -> None:
     from bench.analysis.summary.experiment import Summary
     from bench.reporting.ablation import show_ablation
     from bench.reporting.terminal import show, wide_console
 
     if as_json:
-        print(made.summary.model_dump_json(indent=2))
-    elif isinstance(made.summary, Summary):
-        show(made.summary, wide_console(), in_full=in_full)
+        print(report.summary.model_dump_json(indent=2))
+    elif isinstance(report.summary, Summary):
+        show(report.summary, wide_console(), in_full=in_full)
     else:
-        show_ablation(made.summary, wide_console())
-    display.say(f"Report: {short_path(made.html)}")
+        show_ablation(report.summary, wide_console())
+    display.say(f"Report: {short_path(report.html)}")
 
 
 ExperimentFile = Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file, or its folder.")]
@@ -86,7 +94,7 @@ Rehearse = Annotated[bool, Option("--rehearse", help="Use a simulated model. Spe
 Judge = Annotated[bool, Option("--judge", help="Judge each run as it ends.")]
 Until = Annotated[
     float | None,
-    Option(parser=parse_time, metavar="TIME", help="Start nothing after this: 07:30, 2027-03-01T07:30 or 8h."),
+    Option(parser=parse_time, metavar="TIME", help="Start no run after this time: 07:30, 2027-03-01T07:30 or 8h."),
 ]
 MaxRuns = Annotated[int | None, Option(min=1, metavar="N", help="Make at most this many runs now.")]
 Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Run only the prompts with this metadata or id.")]
@@ -95,7 +103,7 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Make the calls o
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 Source = Annotated[
     Path | None,
-    Option("--from", metavar="DIR", help="A config folder, or one of transcripts. Default: Claude Code's own."),
+    Option("--from", metavar="DIR", help="A config folder, or a folder of transcripts. Default: Claude Code's own."),
 ]
 Projects = Annotated[list[str] | None, Option(metavar="NAME", help="Only this project: a folder, or part of its path.")]
 FromDay = Annotated[date | None, Option(parser=parse_day, metavar="DATE", help="From this day: 2027-03-01 or 30d.")]

@@ -36,13 +36,18 @@ def ablate(
     experiment: ExperimentFile,
     by: Annotated[Literal["section", "rule"], Option(help="What to switch on and off.")] = "section",
     within: Annotated[list[str] | None, Option(metavar="SECTION", help="Screen only this section. Repeatable.")] = None,
-    pin: Annotated[list[str] | None, Option(metavar="WORDS", help="Always keep what holds these. Repeatable.")] = None,
+    pin: Annotated[
+        list[str] | None, Option(metavar="WORDS", help="Keep any part with these words. Repeatable.")
+    ] = None,
     metric: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="Repeatable. Default: the primary, and those with a margin or goal."),
+        Option(
+            metavar="NAME",
+            help="Screen on this metric. Repeatable. Default: the primary, and any with a margin or goal.",
+        ),
     ] = None,
     judge: Annotated[bool | None, Option(help="Judge compliance. Default: if the experiment has a `judge`.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show the parts and the size.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list the parts and the number of runs.")] = False,
     new: New = False,
     rehearse: Rehearse = False,
     yes: Yes = False,
@@ -62,8 +67,8 @@ def ablate(
         print("\n".join(map(printable, preview(experiment, scope, display))))
         return
     options = Options(jobs, until=until, max_runs=max_runs)
-    made = ablate(experiment, **vars(scope), new=new, rehearse=rehearse, options=options, observer=display)
-    show_report(made, display, as_json=as_json)
-    if made.summary.interim:
-        display.say(f"To go on: the same command, or `bench resume results/{made.summary.id}`.")
+    report = ablate(experiment, **vars(scope), new=new, rehearse=rehearse, options=options, observer=display)
+    show_report(report, display, as_json=as_json)
+    if report.summary.interim:
+        display.say(f"To continue, run the same command or `bench resume results/{report.summary.id}`.")
         raise Exit(3)

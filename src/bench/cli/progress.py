@@ -1,12 +1,15 @@
 """Progress on standard error: a live bar on a terminal, plain lines elsewhere."""
 
+import os
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench.progress import Observer, Progress
+from bench.progress import Progress
 from bench.text import clock_time, duration, printable
+from bench.workflows.support.observers import BATCH_FILE_VARIABLE, BatchObserver
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -15,15 +18,23 @@ SECONDS_BETWEEN_LINES = 2
 SECONDS_BETWEEN_IDLE_LINES = 300
 
 
-class Display(Observer):
-    """A closed terminal or pipe never stops a batch."""
+class Display(BatchObserver):
+    """The command line's observer. It ignores write errors, so that a closed terminal or pipe never stops a batch."""
 
     def __init__(self, *, agrees: bool = False) -> None:
         self.agrees = agrees
         self._bar: Bar | None = None
         self._latest: Progress | None = None
-        self._printed, self._printed_at = (-1, -1), 0.0
+        self._printed = (-1, -1)  # how many were done, and how many had failed, in the last line
+        self._printed_at = 0.0
         self._said: set[str] = set()
+        self._batch_file = os.environ.pop(BATCH_FILE_VARIABLE, None)  # removed, so that no agent inherits it
+
+    def working_on(self, folder: Path) -> None:
+        if self._batch_file:
+            with suppress(OSError):
+                Path(self._batch_file).write_bytes(os.fsencode(folder.absolute()) + b"\n")
+            self._batch_file = None
 
     def say(self, message: str) -> None:
         if message not in self._said:
@@ -43,11 +54,16 @@ class Display(Observer):
             bar = self._bar or self._start_bar()
             bar.update(bar.task_ids[0], total=progress.total, completed=progress.done, description=_describe(progress))
         else:
-            has_moved = (progress.done, progress.failed) != self._printed
-            if time.time() - self._printed_at > (SECONDS_BETWEEN_LINES if has_moved else SECONDS_BETWEEN_IDLE_LINES):
-                self._printed, self._printed_at = (progress.done, progress.failed), time.time()
-                self._print(_describe(progress))
+            self._print_now_and_then(progress)
         self._latest = progress
+
+    def _print_now_and_then(self, progress: Progress) -> None:
+        counts = (progress.done, progress.failed)
+        interval = SECONDS_BETWEEN_IDLE_LINES if counts == self._printed else SECONDS_BETWEEN_LINES
+        if time.time() - self._printed_at > interval:
+            self._printed = counts
+            self._printed_at = time.time()
+            self._print(_describe(progress))
 
     def _start_bar(self) -> "Bar":
         from rich.console import Console
@@ -66,7 +82,8 @@ class Display(Observer):
                 self._bar.stop()
         if self._latest:
             self._print(_describe(self._latest))
-        self._bar, self._printed_at = None, 0
+        self._bar = None
+        self._printed_at = 0
 
     def _print(self, line: str) -> None:
         with suppress(OSError):
@@ -78,8 +95,8 @@ def _describe(progress: Progress) -> str:
         f"{progress.done:,}/{progress.total:,} {progress.what} done",
         f"{progress.running} running",
         f"{progress.failed} failed",
+        f"spend {progress.spend} (simulated)" if progress.is_simulated else f"spend {progress.spend}",
     ]
-    parts.append(f"spend {progress.spend}{' (simulated)' * progress.is_simulated}")
     if progress.waiting_until and not progress.running:
         parts.append(f"waiting until {clock_time(progress.waiting_until)}")
     elif progress.seconds_left is not None:

@@ -27,10 +27,10 @@ def report(
         bool, Option("--fail-on-regression", help="Exit 1 if a variant is significantly worse, 3 if runs are missing.")
     ] = False,
     require_no_harm: Annotated[
-        bool, Option("--require-no-harm", help="Likewise, but also exit 1 unless harm beyond the margin is ruled out.")
+        bool, Option("--require-no-harm", help="As above, but also exit 1 unless harm beyond the margin is ruled out.")
     ] = False,
     as_json: Json = False,
-    every: Annotated[bool, Option("--all", help="Write a site of every batch to reports/dashboard/.")] = False,
+    every: Annotated[bool, Option("--all", help="Write a dashboard of every batch to reports/dashboard/.")] = False,
     with_text: Annotated[
         bool, Option("--with-text", help="With --all, also publish prompts, transcripts and configuration.")
     ] = False,
@@ -43,14 +43,16 @@ def report(
 
     is_gate = fail_on_regression or require_no_harm
     has_options = any((source, baseline, primary, goal, margin, by, variant, prompt, where, is_gate))
-    if (with_text and not every) or (every and has_options):
-        raise InputError("--all goes only with --with-text and --json, and --with-text only with --all.")
+    if with_text and not every:
+        raise InputError("--with-text is only for the dashboard. Add --all.")
+    if every and has_options:
+        raise InputError("--all takes only --with-text and --json. Remove the other arguments.")
     if every:
         page = dashboard(with_text=with_text, observer=display)
         print(page.with_name("data.json").read_text() if as_json else short_path(page))
         return
     try:
-        made = report(
+        result = report(
             source,
             baseline=baseline,
             primary=primary,
@@ -63,10 +65,12 @@ def report(
             observer=display,
         )
     except NoBatch as error:
-        raise (Stopped(str(error)) if is_gate else error) from None
-    show_report(made, display, as_json=as_json, in_full=bool(by))
+        if is_gate:
+            raise Stopped(str(error)) from None
+        raise
+    show_report(result, display, as_json=as_json, in_full=bool(by))
     if is_gate:
-        status, reason = made.gate(needs_proof=require_no_harm)
+        status, reason = result.gate(needs_proof=require_no_harm)
         display.say(reason)
         raise Exit(status)
 
@@ -83,7 +87,7 @@ def _conditions(texts: list[str] | None) -> dict[str, list[str]]:
 
 @app.command()
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 3847,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="Use 0 for any free port.")] = 3847,
     opens: Annotated[bool, Option("--open/--no-open", help="Open the page in your browser.")] = True,
     log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Option()] = "warning",
 ) -> None:
@@ -94,7 +98,8 @@ def serve(
 
     def on_ready(address: str) -> None:
         print(address, flush=True)
-        display.say("Anyone with this address can spend and run commands as you. Ctrl+C ends the server, but no batch.")
+        display.say("Anyone with this address can spend money and run commands as you.")
+        display.say("Ctrl+C ends the server. Batches keep running.")
         if opens:
             open_in_browser(address)
 

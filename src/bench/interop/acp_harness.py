@@ -12,43 +12,44 @@ from bench.judging.scores import scores_of
 from bench.store.records import Run, Step
 
 Record = dict[str, Any]
+LABELS = ("variant", "prompt", "sample", "simulated")
 TYPES = {"text": "message", "thinking": "thought", "plan": "plan", "tool": "tool_call"}
 MUST_BE_WHOLE = ("judge.criteria", "judge.critical", "judge.match", "reward")
-HEAD_LINES, TAIL_LINES, LONGEST_LINE = 8, 4, 300
+HEAD_LINES = 8
+TAIL_LINES = 4
+LONGEST_LINE = 300
 
 
 def records(scorer: Scorer, variant: str | None) -> Iterator[Record]:
-    """The full records, one at a time. A run whose calls failed is there too, with the status `error`."""
-    batch, experiment = scorer.batch, scorer.batch.experiment
-    slots = [planned_run for planned_run in batch.plan if variant in (None, planned_run.variant)]
-    is_one_each = len({planned_run.prompt for planned_run in slots}) == len(slots)
-    errors = {one.key: one for one in batch.attempt_log if one.kind == "run" and one.gave_up}
-    for planned_run in slots:
-        if (run := batch.read_run(planned_run.key)) is None and planned_run.key not in errors:
-            continue
-        prompt, rubric = experiment.prompts[planned_run.prompt], experiment.scoring.rubrics.get(planned_run.prompt)
-        name = planned_run.prompt if is_one_each else f"{planned_run.prompt}.{planned_run.variant}.{planned_run.sample}"
-        record: Record = {"id": name, "input": prompt.turns if len(prompt.turns) > 1 else prompt.turns[0], "output": ""}
-        record |= {"expected": rubric.expected} if rubric and rubric.expected else {}
-        record |= {"trajectory": [], "metadata": _beside(prompt.metadata, _labels(planned_run, scorer))}
+    """Yield the full record of each run. A run whose calls failed has one too, with the status `error`."""
+    batch = scorer.batch
+    plan = [planned for planned in batch.plan if variant in (None, planned.variant)]
+    has_one_run_per_prompt = len({planned.prompt for planned in plan}) == len(plan)
+    failures = {attempt.key: attempt for attempt in batch.attempt_log if attempt.kind == "run" and attempt.gave_up}
+    for planned in plan:
+        name = planned.prompt if has_one_run_per_prompt else f"{planned.prompt}.{planned.variant}.{planned.sample}"
+        run = batch.read_run(planned.key)
         if run:
-            yield record | _of_run(name, run, scorer)
-        else:
-            at = _milliseconds(errors[planned_run.key].at)
-            yield record | {
-                "timing": {"start": at, "end": at},
-                "status": "error",
-                "errors": [errors[planned_run.key].error],
-            }
+            yield _blank_record(name, planned, scorer) | _of_run(name, run, scorer)
+        elif planned.key in failures:
+            failure = failures[planned.key]
+            at = _milliseconds(failure.at)
+            outcome = {"timing": {"start": at, "end": at}, "status": "error", "errors": [failure.error]}
+            yield _blank_record(name, planned, scorer) | outcome
 
 
-def _labels(planned_run: PlannedRun, scorer: Scorer) -> Record:
-    labels = {"variant": planned_run.variant, "prompt": planned_run.prompt, "sample": planned_run.sample}
-    return labels | ({"simulated": True} if scorer.batch.header.simulated else {})
-
-
-def _beside(metadata: Record, labels: Record) -> Record:
-    return {f"metadata.{key}" if key in labels else key: value for key, value in metadata.items()} | labels
+def _blank_record(name: str, planned: PlannedRun, scorer: Scorer) -> Record:
+    batch = scorer.batch
+    prompt = batch.experiment.prompts[planned.prompt]
+    rubric = batch.experiment.scoring.rubrics.get(planned.prompt)
+    record: Record = {"id": name, "input": prompt.turns if len(prompt.turns) > 1 else prompt.turns[0], "output": ""}
+    if rubric and rubric.expected:
+        record["expected"] = rubric.expected
+    labels: Record = {"variant": planned.variant, "prompt": planned.prompt, "sample": planned.sample}
+    if batch.header.simulated:
+        labels["simulated"] = True
+    metadata = {f"metadata.{key}" if key in labels else key: value for key, value in prompt.metadata.items()}
+    return record | {"trajectory": [], "metadata": metadata | labels}
 
 
 def _milliseconds(seconds: float) -> int:
@@ -59,7 +60,9 @@ def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
     trajectory: list[Record] = []
     elapsed = 0.0
     for turn in run.turns:
-        for step in (step for step in turn.steps if step.kind == "tool" or not step.in_subagent):
+        for step in turn.steps:
+            if step.in_subagent and step.kind != "tool":
+                continue
             place = {"timestamp": _milliseconds(elapsed + step.at), "stepId": f"{name}-step-{len(trajectory) + 1}"}
             trajectory.append({"type": TYPES[step.kind], **_content(step), **place})
         elapsed += turn.seconds
@@ -80,16 +83,19 @@ def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
 def _content(step: Step) -> Record:
     if step.kind != "tool":
         return {"content": step.text}
-    status = "failed" if step.failed or step.denied else "pending" if step.seconds is None else "completed"
+    if step.failed or step.denied:
+        status = "failed"
+    elif step.seconds is None:
+        status = "pending"
+    else:
+        status = "completed"
     call = {"name": step.tool, "status": status, "input": step.input, "output": step.text}
     return call | {"duration": _milliseconds(step.seconds or 0)}
 
 
 def summary_of(record: Record) -> Record:
     tools = [step["name"] for step in record["trajectory"] if step["type"] == "tool_call"]
-    labels = {
-        key: value for key, value in record["metadata"].items() if key in ("variant", "prompt", "sample", "simulated")
-    }
+    labels = {key: value for key, value in record["metadata"].items() if key in LABELS}
     summary = {key: record[key] for key in ("id", "input", "output")}
     return summary | {"toolCalls": tools, "status": record["status"], "duration": _duration(record)} | labels
 
@@ -99,7 +105,7 @@ def _duration(record: Record) -> int:
 
 
 def markdown_of(record: Record) -> str:
-    """All text is in code blocks or spans, so that none of it can pass for a heading or another record."""
+    """Render a record. All text goes in code blocks or spans, so that none can pass for a heading or a record."""
     turns = record["input"] if isinstance(record["input"], list) else [record["input"]]
     lines = [f"## Record {_span(record['id'])}", "", "**Input:**", *map(_block, turns), "**Trajectory:**", ""]
     for number, step in enumerate(record["trajectory"], 1):
@@ -110,31 +116,34 @@ def markdown_of(record: Record) -> str:
             texts.append(_shortened(step["output"]))
         else:
             texts = [_shortened(step["content"])]
-        lines += [
-            f"{label} → {_span(step['stepId'])}",
-            *(_block(text, " " * (len(str(number)) + 2)) for text in texts if text),
-        ]
+        lines.append(f"{label} → {_span(step['stepId'])}")
+        indent = " " * len(f"{number}. ")
+        lines += [_block(text, indent) for text in texts if text]
     lines += ["", "**Output:**", _block(record["output"])]
     lines += [f"**Metadata:** {_span(json.dumps(record['metadata'], ensure_ascii=False))}", ""]
-    return "\n".join(
-        [*lines, f"**Status:** {record['status']}", "", f"**Duration:** {_duration(record)} ms", "", "---", "", ""]
-    )
+    lines += [f"**Status:** {record['status']}", ""]
+    lines += [f"**Duration:** {_duration(record)} ms", ""]
+    return "\n".join(lines) + "\n---\n\n"
 
 
 def _shortened(text: str) -> str:
     lines = text.split("\n")
-    if (left_out := len(lines) - HEAD_LINES - TAIL_LINES) > 1:
+    left_out = len(lines) - HEAD_LINES - TAIL_LINES
+    if left_out > 1:
         lines[HEAD_LINES:-TAIL_LINES] = [f"[{left_out:,} lines left out]"]
     half = LONGEST_LINE // 2
     return "\n".join(line if len(line) <= LONGEST_LINE else f"{line[:half]} […] {line[-half:]}" for line in lines)
 
 
 def _ticks(text: str, fewest: int) -> str:
-    return "`" * max(fewest, 1 + max(map(len, re.findall("`+", text)), default=0))
+    """Make a run of backticks that is longer than any in the text."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(fewest, longest + 1)
 
 
 def _span(text: str) -> str:
-    text, ticks = " ".join(text.split()), _ticks(text, 1)
+    text = " ".join(text.split())
+    ticks = _ticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 

@@ -21,11 +21,11 @@ class EvalSpec(Spec):
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
-        """claude-eval passes over keys that it doesn't know."""
+        """Drop unknown keys, as claude-eval does."""
         if not isinstance(data, dict):
             return data
         criteria = data.get("expected_behavior")
-        if isinstance(criteria, list) and any(isinstance(one, dict) for one in criteria):
+        if isinstance(criteria, list) and any(isinstance(criterion, dict) for criterion in criteria):
             raise ValueError("a criterion holds ': ', which makes it a mapping. Put quotes around it.")
         return {key: value for key, value in data.items() if key in cls.model_fields}
 
@@ -45,28 +45,41 @@ class Eval:
         return {"id": name, "input": self.spec.prompt.strip(), "expected_behavior": criteria, "metadata": metadata}
 
     def projects(self) -> list[Path]:
-        """The folders above the file that configure Claude Code, nearest first, up to the repository's root."""
-        found = []
+        """List the folders above the file that configure Claude Code, nearest first, up to the repository's root."""
+        projects = []
         for folder in self.file.parents:
             if Path.home().is_relative_to(folder):  # what is there is the user's, not the project's
                 break
             if folder.name != ".claude" and any((folder / mark).exists() for mark in MARKS_OF_A_PROJECT):
-                found.append(folder)
+                projects.append(folder)
             if (folder / ".git").exists():
                 break
-        return found
+        return projects
 
-    def configuration(self, beside: Path) -> dict[str, Any]:
-        """As a variant of an experiment in `beside`. Naming the files has their imports gathered, wherever they lie."""
-        if not (projects := self.projects()):
+    def nearest_project(self) -> Path | None:
+        return next(iter(self.projects()), None)
+
+    def configuration(self, folder: Path) -> dict[str, Any]:
+        """Describe the project's instructions as a variant of an experiment in `folder`.
+
+        Naming the files makes bench gather their imports, wherever those lie.
+        """
+        projects = self.projects()
+        if not projects:
             return {}
 
-        def named(folder: Path, name: str = "CLAUDE.md") -> str | None:
-            return os.path.relpath(folder / name, beside) if (folder / name).is_file() else None
+        def reference(project: Path, name: str = "CLAUDE.md") -> str | None:
+            return os.path.relpath(project / name, folder) if (project / name).is_file() else None
 
-        outer = filter(None, map(named, reversed(projects[1:])))
-        variant: dict[str, Any] = {"rules": {f"outer-{number}": file for number, file in enumerate(outer, 1)}}
-        if own := named(projects[0]):
-            second = named(projects[0], ".claude/CLAUDE.md")
-            variant |= {"claude_md": own, "files": {".claude/CLAUDE.md": second} if second else {}}
-        return {key: value for key, value in variant.items() if value}
+        nearest, *outer = projects
+        variant: dict[str, Any] = {}
+        outer_files = list(filter(None, map(reference, reversed(outer))))
+        if outer_files:
+            variant["rules"] = {f"outer-{number}": file for number, file in enumerate(outer_files, 1)}
+        main_file = reference(nearest)
+        if main_file:
+            variant["claude_md"] = main_file
+            second_file = reference(nearest, ".claude/CLAUDE.md")
+            if second_file:
+                variant["files"] = {".claude/CLAUDE.md": second_file}
+        return variant

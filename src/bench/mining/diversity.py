@@ -45,7 +45,9 @@ class Candidate:
     @property
     def length(self) -> str:
         size = len(self.turns[0].text)
-        return "short" if size < 100 else "medium" if size < 400 else "long"
+        if size < 100:
+            return "short"
+        return "medium" if size < 400 else "long"
 
 
 def words_of(text: str) -> list[str]:
@@ -53,39 +55,52 @@ def words_of(text: str) -> list[str]:
 
 
 class Picker:
-    """Each pick is of the project, kind and length that have come least so far, and none is nearly an earlier one."""
+    """Picks from the project, kind and length that have been picked least so far, and skips near duplicates."""
 
     def __init__(self, find_commit: Callable[[Exchange], Commit | None]) -> None:
-        self.find_commit, self.near_duplicates = find_commit, 0
+        self.find_commit = find_commit
+        self.near_duplicates = 0
         self._used: Counter[str] = Counter()
         self._picked: list[set[str]] = []
 
-    def pick(self, candidates: Collection[Candidate], most: int) -> list[Candidate]:
-        """A conversation's opening is surest to stand alone, so those come first. One whose repository can't be found
-        would only make the agent ask for it, so those come last.
+    def pick(self, candidates: Collection[Candidate], limit: int) -> list[Candidate]:
+        """Pick up to `limit` candidates.
+
+        A conversation's first prompt is the likeliest to stand alone, so those come first. A prompt whose repository
+        can't be found would only make the agent ask for it, so those come last.
         """
-        picked: list[Candidate] = []
+        openings = [candidate for candidate in candidates if candidate.turns[0].opens]
+        later = [candidate for candidate in candidates if not candidate.turns[0].opens]
         without_repository: list[Candidate] = []
-        openings, later = ([one for one in candidates if one.turns[0].opens == opens] for opens in (True, False))
-        for pool in (openings, later, without_repository):
-            strata: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
-            for candidate in sorted(pool, key=lambda one: one.id[-8:]):  # shuffled, but the same every time
-                strata[candidate.turns[0].project, candidate.kind, candidate.length].append(candidate)
-            while strata and len(picked) < most:
-                traits = min(strata, key=lambda traits: sum(self._used[trait] for trait in traits))
-                while strata[traits]:
-                    candidate = strata[traits].pop()
-                    if pool is not without_repository and candidate.needs_repository:
-                        candidate.commit = self.find_commit(candidate.turns[0])
-                        if candidate.commit is None:
-                            without_repository.append(candidate)
-                            continue
-                    if self._is_new(candidate):
-                        picked.append(candidate)
-                        self._used.update(traits)
-                        break
-                if not strata[traits]:
-                    del strata[traits]
+
+        def is_usable(candidate: Candidate) -> bool:
+            if candidate.needs_repository:
+                candidate.commit = self.find_commit(candidate.turns[0])
+                if candidate.commit is None:
+                    without_repository.append(candidate)
+                    return False
+            return self._is_new(candidate)
+
+        picked = self._pick_evenly(openings, limit, is_usable)
+        picked += self._pick_evenly(later, limit - len(picked), is_usable)
+        picked += self._pick_evenly(without_repository, limit - len(picked), self._is_new)
+        return picked
+
+    def _pick_evenly(self, pool: list[Candidate], limit: int, accepts: Callable[[Candidate], bool]) -> list[Candidate]:
+        strata: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
+        for candidate in sorted(pool, key=lambda candidate: candidate.id[-8:]):  # shuffled, but the same every time
+            strata[candidate.turns[0].project, candidate.kind, candidate.length].append(candidate)
+        picked: list[Candidate] = []
+        while strata and len(picked) < limit:
+            traits = min(strata, key=lambda traits: sum(self._used[trait] for trait in traits))
+            while strata[traits]:
+                candidate = strata[traits].pop()
+                if accepts(candidate):
+                    picked.append(candidate)
+                    self._used.update(traits)
+                    break
+            if not strata[traits]:
+                del strata[traits]
         return picked
 
     def _is_new(self, candidate: Candidate) -> bool:

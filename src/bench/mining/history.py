@@ -61,7 +61,7 @@ class HistoryFilter:
 
     def admits(self, exchange: Exchange) -> bool:
         in_time = (self.since or date.min) <= exchange.day <= (self.until or date.max)
-        return in_time and (not self.projects or any(_is_project(one, exchange.project) for one in self.projects))
+        return in_time and (not self.projects or any(_is_project(name, exchange.project) for name in self.projects))
 
 
 def _is_project(wanted: str, project: str) -> bool:
@@ -71,15 +71,16 @@ def _is_project(wanted: str, project: str) -> bool:
 
 
 class History:
-    """`source` is a config folder, any folder of transcripts, or one file."""
+    """Claude Code's history in `source`, which is a config folder, any folder of transcripts, or one file."""
 
     def __init__(self, source: Path) -> None:
         root = source / "projects" if (source / "projects").is_dir() else source
-        found = [source] if source.is_file() else [*root.rglob("*.jsonl"), *source.glob("history.jsonl")]
-        files = sorted({path for path in found if path.is_file() and path.parent.name != "subagents"})
+        paths = [source] if source.is_file() else [*root.rglob("*.jsonl"), *source.glob("history.jsonl")]
+        files = sorted({path for path in paths if path.is_file() and path.parent.name != "subagents"})
         if not files:
             raise InputError(f"{short_path(source)} holds no Claude Code history. Name its config folder with --from.")
-        self.source, self.damaged = source, 0
+        self.source = source
+        self.damaged = 0
         self._logs = [path for path in files if _is_log(path)]
         self._transcripts = [path for path in files if path not in self._logs]
         self._copies: set[int] = set()
@@ -90,14 +91,15 @@ class History:
         for path in self._transcripts:
             for row_id, exchange in self._transcript(path):
                 # A resumed or forked session starts with a copy of the earlier one's rows.
-                if (copy := hash((row_id, exchange.at, exchange.text))) not in self._copies:
-                    self._copies.add(copy)
+                identity = hash((row_id, exchange.at, exchange.text))
+                if identity not in self._copies:
+                    self._copies.add(identity)
                     self._sessions.add(exchange.session)
                     self._typed |= {(session, _gist(exchange.text)) for session in (exchange.session, None)}
                     yield exchange
 
     def untranscribed(self) -> Iterator[Exchange]:
-        """What only history.jsonl still has. Read `transcribed` first."""
+        """Yield what only history.jsonl still has. Read `transcribed` first."""
         begun: set[str | None] = {None}  # old versions name no session, so anything may have come before
         for path in self._logs:
             for row in self._rows(path):
@@ -112,16 +114,19 @@ class History:
                 elif not exchange.is_command:
                     begun.add(exchange.session)
                 is_known = (exchange.session, _gist(exchange.text)) in self._typed
-                if not (is_known or (self.has_transcript(exchange) and not exchange.is_whole) or _is_benchs(exchange)):
+                may_be_known = self.has_transcript(exchange) and not exchange.is_whole  # its text can't be compared
+                if not (is_known or may_be_known or _is_benchs(exchange)):
                     yield exchange
 
     def has_transcript(self, exchange: Exchange) -> bool:
         return exchange.session is not None and exchange.session in self._sessions
 
     def _rows(self, path: Path) -> Iterator[dict[str, Any]]:
-        """Claude Code may be cleaning up meanwhile."""
+        """Yield a file's rows, and count the damaged ones. Claude Code may have deleted the file meanwhile."""
         with suppress(FileNotFoundError), path.open(encoding="utf-8-sig", errors="replace") as lines:
-            for line in (line for line in lines if not line.isspace()):
+            for line in lines:
+                if line.isspace():
+                    continue
                 try:
                     row = json.loads(line)
                 except (ValueError, RecursionError):
@@ -132,21 +137,26 @@ class History:
                     self.damaged += 1
 
     def _transcript(self, path: Path) -> Iterator[tuple[object, Exchange]]:
-        current: Exchange | None = None  # also while a program's prompt is being answered
-        row_id, has_begun = None, False
+        """Yield each exchange in a transcript, with the id of the row that began it."""
+        current: Exchange | None = None  # None also while a program's prompt is being answered
+        row_id = None
+        has_begun = False
         for row in self._rows(path):
             if row.get("type") not in ("user", "assistant") or row.get("isSidechain"):
                 continue
             try:
                 if row["type"] == "assistant":
-                    has_begun |= _add_reply(row, current)
+                    if _add_reply(row, current):
+                        has_begun = True
                     continue
                 blocks = _blocks(row)
                 text = _typed_text(row, blocks)
-                if text.startswith("[Request interrupted") and current:
+                is_interruption = text.startswith("[Request interrupted")
+                if is_interruption and current:
                     current.was_cut_off = True
-                if not text or text.startswith("[Request interrupted") or not _starts_turn(text):
-                    has_begun |= bool(row.get("isCompactSummary")) or text.startswith("This session")
+                if not text or is_interruption or not _starts_turn(text):
+                    if row.get("isCompactSummary") or text.startswith("This session"):
+                        has_begun = True
                     continue
                 following = _asked(row, text, blocks, path.stem, opens=not has_begun) if _is_persons(row) else None
             except MALFORMED:
@@ -154,11 +164,12 @@ class History:
                 continue
             if current:
                 yield row_id, current
-            current, row_id = following if following and not _is_benchs(following) else None, str(row.get("uuid"))
-            if following and following.is_command:
-                has_begun &= following.text not in NEW_CONVERSATION
-            else:
+            current = following if following and not _is_benchs(following) else None
+            row_id = str(row.get("uuid"))
+            if not (following and following.is_command):
                 has_begun = True
+            elif following.text in NEW_CONVERSATION:
+                has_begun = False
         if current:
             yield row_id, current
 
@@ -185,8 +196,9 @@ def _typed_text(row: dict[str, Any], blocks: list[dict[str, Any]]) -> str:
     if row.get("isMeta") or row.get("isCompactSummary") or any(block["type"] == "tool_result" for block in blocks):
         return ""
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    text = PASTE_TAG.sub("", CONTEXT.sub("", text)).strip()
     has_image = any(block["type"] != "text" for block in blocks)
-    return PASTE_TAG.sub("", CONTEXT.sub("", text)).strip() or "[Image #1]" * has_image
+    return "[Image #1]" if has_image and not text else text
 
 
 def _starts_turn(text: str) -> bool:
@@ -194,18 +206,22 @@ def _starts_turn(text: str) -> bool:
 
 
 def _is_persons(row: dict[str, Any]) -> bool:
-    """Editors drive Claude Code through the SDK too, and say so where a person is at the other end."""
+    """Whether a person typed it. Editors use the SDK too, and mark the rows that come from a person."""
     if row.get("promptSource") not in (None, "typed", "queued", "sdk"):  # such as a suggestion that was accepted
         return False
-    if origin := row.get("origin"):
+    origin = row.get("origin")
+    if origin:
         return bool(origin["kind"] == "human")
     return row.get("promptSource") != "sdk" and not str(row.get("entrypoint")).startswith("sdk")
 
 
 def _asked(row: dict[str, Any], text: str, blocks: list[dict[str, Any]], session: str, *, opens: bool) -> Exchange:
     command = COMMAND_TAG.search(text[:300]) if HARNESS.match(text) else None
+    shown = text
+    if command:
+        shown = f"/{command[1]}" if command[1] else "!"
     return Exchange(
-        text=(f"/{command[1]}" if command[1] else "!") if command else text,
+        text=shown,
         at=_moment(row["timestamp"]),
         project=str(row.get("cwd") or ""),
         session=str(row.get("sessionId") or session),
@@ -217,13 +233,15 @@ def _asked(row: dict[str, Any], text: str, blocks: list[dict[str, Any]], session
 
 
 def _add_reply(row: dict[str, Any], exchange: Exchange | None) -> bool:
-    """Returns whether a model wrote it."""
-    model, blocks = str(row["message"].get("model") or ""), _blocks(row)
+    """Add an assistant's row to the exchange, and return whether a model wrote it."""
+    model = str(row["message"].get("model") or "")
+    blocks = _blocks(row)
     is_models = model != "<synthetic>" and not row.get("isApiErrorMessage")
     if exchange:
         exchange.was_cut_off = bool(row.get("isApiErrorMessage"))  # unless the model then went on
     if exchange and is_models:
-        exchange.models += (model,) * (model not in exchange.models)
+        if model not in exchange.models:
+            exchange.models += (model,)
         exchange.used_files = exchange.used_files or any(block.get("name") in PROJECT_TOOLS for block in blocks)
         exchange.replies += [str(block["text"]) for block in blocks if block["type"] == "text"]
     return is_models
@@ -232,7 +250,8 @@ def _add_reply(row: dict[str, Any], exchange: Exchange | None) -> bool:
 def _logged(row: dict[str, Any], paste_cache: Path) -> Exchange:
     def pasted(mark: re.Match[str]) -> str:
         paste = (row.get("pastedContents") or {}).get(mark[1]) or {}
-        if re.fullmatch(r"\w+", name := paste.get("contentHash") or "") and "content" not in paste:
+        name = paste.get("contentHash") or ""
+        if re.fullmatch(r"\w+", name) and "content" not in paste:
             with suppress(OSError):  # long pastes are kept apart, and cleaned up like transcripts
                 return (paste_cache / f"{name}.txt").read_text(encoding="utf-8", errors="replace")
         return str(paste.get("content") or mark[0])

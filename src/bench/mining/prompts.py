@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ Entry = dict[str, Any]  # a prompt as a prompts file has it
 
 @dataclass
 class Funnel:
+    """How many prompts each step of mining kept or set aside."""
+
     raw: int = 0
     only_in_log: int = 0
     set_aside: Counter[str] = field(default_factory=Counter)
@@ -50,55 +53,85 @@ class MinedPrompts:
 def mine_prompts(
     history: History, wanted: HistoryFilter, size: int, sequences: int, *, standalone: bool
 ) -> MinedPrompts:
-    funnel, commits = Funnel(), Commits()
-    singles: dict[int, Candidate] = {}
-    scripts: list[Candidate] = []
-    for conversation in _conversations(history, wanted, funnel):
-        for index, exchange in enumerate(conversation):
-            if exchange.is_command:
-                continue
-            candidate = Candidate([exchange], needs_repository(exchange))
-            if reason := why_not_replayable(exchange) or (standalone and candidate.needs_repository and "about files"):
-                funnel.set_aside[reason] += 1
-                continue
-            funnel.duplicates += singles.setdefault(hash(tuple(words_of(exchange.text))), candidate) is not candidate
-            if exchange.opens and len(turns := _script(conversation[index : index + MAX_TURNS])) > 1:
-                scripts.append(Candidate(turns, any(map(needs_repository, turns))))
+    """Choose `size` varied prompts, as many again as a reserve, and `sequences` multi-turn conversations."""
+    funnel = Funnel()
+    commits = Commits()
+    singles, scripts = _candidates(_conversations(history, wanted, funnel), funnel, standalone=standalone)
+    funnel.damaged_lines = history.damaged
 
     def find_commit(exchange: Exchange) -> Commit | None:
         return commits.at(exchange.project, exchange.branch, exchange.at)
 
-    picked = (picker := Picker(find_commit)).pick(singles.values(), 2 * size)
+    picker = Picker(find_commit)
+    picked = picker.pick(singles, 2 * size)
     funnel.duplicates += picker.near_duplicates
-    # The longest, and where there is a choice, those that don't repeat a prompt of the core.
+    # Prefer the longest, and where there is a choice, those that don't repeat a prompt of the core.
     in_core = {candidate.turns[0].text for candidate in picked[:size]}
-    scripts = [script for script in scripts if not (standalone and script.needs_repository)]
     scripts.sort(key=lambda script: (script.turns[0].text in in_core, -len(script.turns)))
-    scripts = Picker(find_commit).pick(scripts[: max(sequences, min(len(scripts) // 2, 10 * sequences))], sequences)
-    funnel.damaged_lines = history.damaged
-    core, reserve, scripted = (
-        [_entry(one, funnel) for one in some] for some in (picked[:size], picked[size:], scripts)
+    shortlist = scripts[: max(sequences, min(len(scripts) // 2, 10 * sequences))]
+    scripts = Picker(find_commit).pick(shortlist, sequences)
+    return MinedPrompts(
+        core=[_entry(candidate, funnel) for candidate in picked[:size]],
+        reserve=[_entry(candidate, funnel) for candidate in picked[size:]],
+        sequences=[_entry(candidate, funnel) for candidate in scripts],
+        funnel=funnel,
     )
-    return MinedPrompts(core, reserve, scripted, funnel)
+
+
+def _candidates(
+    conversations: Iterator[list[Exchange]], funnel: Funnel, *, standalone: bool
+) -> tuple[list[Candidate], list[Candidate]]:
+    """Find the single prompts and the multi-turn scripts that can be replayed."""
+    singles: dict[int, Candidate] = {}
+    scripts = []
+    for conversation in conversations:
+        for index, exchange in enumerate(conversation):
+            if exchange.is_command:
+                continue
+            candidate = Candidate([exchange], needs_repository(exchange))
+            reason = why_not_replayable(exchange)
+            if not reason and standalone and candidate.needs_repository:
+                reason = "about files"
+            if reason:
+                funnel.set_aside[reason] += 1
+                continue
+            wording = hash(tuple(words_of(exchange.text)))
+            if wording in singles:
+                funnel.duplicates += 1
+            else:
+                singles[wording] = candidate
+            turns = _script(conversation[index : index + MAX_TURNS]) if exchange.opens else []
+            if len(turns) > 1:
+                scripts.append(Candidate(turns, any(map(needs_repository, turns))))
+    if standalone:
+        scripts = [script for script in scripts if not script.needs_repository]
+    return list(singles.values()), scripts
 
 
 def _conversations(history: History, wanted: HistoryFilter, funnel: Funnel) -> Iterator[list[Exchange]]:
     sessions: dict[str | None, list[Exchange]] = defaultdict(list)
-    for is_logged, exchanges in ((False, history.transcribed()), (True, history.untranscribed())):
-        for exchange in filter(wanted.admits, exchanges):
-            exchange.replies = []
-            sessions[exchange.session].append(exchange)
-            funnel.only_in_log += is_logged and not exchange.is_command
-    if typed := [one for one in chain.from_iterable(sessions.values()) if not one.is_command]:
-        funnel.raw, funnel.projects = len(typed), len({one.project for one in typed})
-        funnel.days = min(typed, key=lambda one: one.at).day, max(typed, key=lambda one: one.at).day
-    return (sorted(session, key=lambda one: one.at) for session in sessions.values())
+    for exchange in filter(wanted.admits, history.transcribed()):
+        exchange.replies = []  # to save memory
+        sessions[exchange.session].append(exchange)
+    for exchange in filter(wanted.admits, history.untranscribed()):
+        sessions[exchange.session].append(exchange)
+        if not exchange.is_command:
+            funnel.only_in_log += 1
+    typed = [exchange for exchange in chain.from_iterable(sessions.values()) if not exchange.is_command]
+    by_time = attrgetter("at")
+    if typed:
+        funnel.raw = len(typed)
+        funnel.projects = len({exchange.project for exchange in typed})
+        funnel.days = (min(typed, key=by_time).day, max(typed, key=by_time).day)
+    return (sorted(session, key=by_time) for session in sessions.values())
 
 
 def _script(exchanges: list[Exchange]) -> list[Exchange]:
+    """Take a conversation's turns for as long as they can be replayed."""
     turns = exchanges[:1]
     for exchange in exchanges[1:]:
-        if exchange.opens or not (exchange.text == "/compact" if exchange.is_command else can_follow(exchange)):
+        is_replayable = exchange.text == "/compact" if exchange.is_command else can_follow(exchange)
+        if exchange.opens or not is_replayable:
             break
         turns.append(exchange)
     while turns[-1].is_command:
@@ -107,7 +140,8 @@ def _script(exchanges: list[Exchange]) -> list[Exchange]:
 
 
 def _entry(candidate: Candidate, funnel: Funnel) -> Entry:
-    first, turns = candidate.turns[0], []
+    first = candidate.turns[0]
+    turns = []
     for turn in candidate.turns:
         text = turn.text
         if candidate.commit:  # the agent works in a copy, and may not read the original
@@ -121,9 +155,11 @@ def _entry(candidate: Candidate, funnel: Funnel) -> Entry:
     metadata = {"project": Path(first.project).name, "kind": candidate.kind, "length": candidate.length}
     if candidate.commit:
         entry["workspace"] = {"path": first.project, "revision": candidate.commit.id}
-        metadata |= {"repository": "approximate"} if candidate.commit.is_approximate else {}
-        funnel.approximate += candidate.commit.is_approximate
-        funnel.with_repository += not candidate.commit.is_approximate
+        if candidate.commit.is_approximate:
+            metadata["repository"] = "approximate"
+            funnel.approximate += 1
+        else:
+            funnel.with_repository += 1
     elif candidate.needs_repository:
         metadata["repository"] = "not found"
         funnel.without_repository += 1

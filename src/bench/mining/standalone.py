@@ -50,7 +50,8 @@ NAMES_OWN_FILE = re.compile(r"(?<!\S)@[\w./-]+|\b(?:this|our) (?:repo|codebase|[
 
 
 def why_not_replayable(exchange: Exchange) -> str | None:
-    if problem := _why_not_a_turn(exchange):
+    problem = _why_not_a_turn(exchange)
+    if problem:
         return problem
     opening = exchange.text[:OPENING].replace("’", "'")
     words = len(WORD.findall(opening))
@@ -63,11 +64,12 @@ def why_not_replayable(exchange: Exchange) -> str | None:
         or (not exchange.opens and CONTINUATION.search(opening.partition("\n")[0]))
     ):
         return "about something earlier"
-    return "too short" if words < (3 if exchange.opens else 5) else None
+    fewest_words = 3 if exchange.opens else 5
+    return "too short" if words < fewest_words else None
 
 
 def can_follow(exchange: Exchange) -> bool:
-    """A later turn of a script may refer back, but can't answer a question that this time won't have been asked."""
+    """Whether it can be a later turn of a script. It may refer back, but not answer a question of the agent's."""
     return not _why_not_a_turn(exchange) and not ANSWER.match(exchange.text)
 
 
@@ -78,7 +80,7 @@ def _why_not_a_turn(exchange: Exchange) -> str | None:
 
 
 def needs_repository(exchange: Exchange) -> bool:
-    """What the agent did at the time says best. Without a transcript, the wording must."""
+    """Decide by the tools that the agent used at the time or, without a transcript, by the wording."""
     if exchange.used_files is None:
         return bool(ABOUT_FILES.search(exchange.text[: 4 * OPENING]))
     return exchange.used_files or bool(NAMES_OWN_FILE.search(exchange.text))

@@ -4,26 +4,30 @@
 const live = document.querySelector("[data-events]");
 if (live) {
   const shown = {};
-  let events, heard;
+  let events, lastEventAt;
   const show = ({ data }) => {
-    heard = Date.now();
-    for (const [id, html] of Object.entries(JSON.parse(data)).filter(([id, html]) => shown[id] !== html)) {
+    lastEventAt = Date.now();
+    for (const [id, html] of Object.entries(JSON.parse(data))) {
+      if (shown[id] === html) continue;
+      shown[id] = html;
       const part = document.getElementById(id);
-      const open = [...part.querySelectorAll("details")].map((one) => one.open);
+      const open = [...part.querySelectorAll("details")].map((details) => details.open);
       const scrolled = part.querySelector(".scroll")?.scrollLeft;
-      part.innerHTML = shown[id] = html;
-      part.querySelectorAll("details").forEach((one, index) => (one.open = open[index] ?? one.open));
+      part.innerHTML = html;
+      part.querySelectorAll("details").forEach((details, index) => (details.open = open[index] ?? details.open));
       part.querySelector(".scroll")?.scrollTo(scrolled ?? 0, 0);
     }
   };
   const listen = () => {
     events?.close();
-    heard = Date.now();
-    if (!document.hidden) (events = new EventSource(live.dataset.events)).onmessage = show;
+    lastEventAt = Date.now();
+    if (document.hidden) return;
+    events = new EventSource(live.dataset.events);
+    events.onmessage = show;
   };
   listen();
   document.addEventListener("visibilitychange", listen);
-  setInterval(() => (document.getElementById("offline").hidden = Date.now() - heard < 4000), 500);
+  setInterval(() => (document.getElementById("offline").hidden = Date.now() - lastEventAt < 4000), 500);
 }
 
 (async () => {
@@ -42,7 +46,7 @@ document.addEventListener("keydown", (event) => {
   const hasModifier = event.ctrlKey || event.metaKey;
   if (!hasModifier && event.target.matches("input, textarea, select")) return;
   const key = (hasModifier ? "ctrl+" : "") + event.key.toLowerCase();
-  const control = [...document.querySelectorAll("[data-key]")].find((one) => one.dataset.key === key);
+  const control = [...document.querySelectorAll("[data-key]")].find((element) => element.dataset.key === key);
   if (control) {
     event.preventDefault();
     control.click();

@@ -17,7 +17,7 @@ from bench.web.request import PageRequest, endpoint
 from bench.web.state.batch_cache import BatchCache
 
 
-def _script(visit: PageRequest) -> Response:
+def _script(request: PageRequest) -> Response:
     return Response(Path(__file__).with_name("app.js").read_bytes(), media_type="text/javascript")
 
 
@@ -48,13 +48,16 @@ PAGES = {
 
 def serve(port: int, log_level: str, on_ready: Callable[[str], None]) -> None:
     try:
-        callbacks = socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise InputError(
-            f"can't listen on port {port}: {str(error.strerror).partition(' (')[0]}. Choose another with --port."
-        ) from None
-    port, token = callbacks.getsockname()[1], secrets.token_urlsafe(24)
-    routes = [Route(name.split()[1], endpoint(page), methods=name.split()[:1]) for name, page in PAGES.items()]
+        cause = str(error.strerror).partition(" (")[0]
+        raise InputError(f"can't listen on port {port}: {cause}. Choose another with --port.") from None
+    port = listener.getsockname()[1]
+    token = secrets.token_urlsafe(24)
+    routes = []
+    for name, page in PAGES.items():
+        method, path = name.split()
+        routes.append(Route(path, endpoint(page), methods=[method]))
     app = Starlette(routes=[Mount(f"/{token}", routes=routes)])
     config = uvicorn.Config(
         RequireToken(app, token, port),
@@ -65,6 +68,7 @@ def serve(port: int, log_level: str, on_ready: Callable[[str], None]) -> None:
         proxy_headers=False,
         timeout_graceful_shutdown=3,
     )
-    app.state.library, app.state.root = BatchCache(), f"/{token}"
+    app.state.batches = BatchCache()
+    app.state.root = f"/{token}"
     on_ready(f"http://127.0.0.1:{port}/{token}/")
-    uvicorn.Server(config).run([callbacks])
+    uvicorn.Server(config).run([listener])

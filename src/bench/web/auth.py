@@ -19,10 +19,11 @@ HEADERS = {
 
 
 class RequireToken:
-    """The token is the start of every path. A cookie would also go to every other server on this machine."""
+    """Refuses a request unless its path starts with the token. A cookie would also go to other local servers."""
 
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
-        self.app, self.token = app, token
+        self.app = app
+        self.token = token
         self.hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,14 +33,16 @@ class RequireToken:
             await send(message)
 
         refusal = self._refusal(scope)
-        await (PlainTextResponse(refusal, 403) if refusal else self.app)(scope, receive, send_guarded)
+        answer = PlainTextResponse(refusal, 403) if refusal else self.app
+        await answer(scope, receive, send_guarded)
 
     def _refusal(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
-        if (host := headers.get("host")) not in self.hosts:  # another site's name, pointed at this machine
+        host = headers.get("host")
+        if host not in self.hosts:  # another website's name, pointed at this machine
             return "bench answers only at 127.0.0.1 and localhost."
         if headers.get("origin", f"http://{host}") != f"http://{host}":
-            return "bench takes no request from another site."
+            return "bench takes no request from another website."
         given = scope["path"].removeprefix("/").partition("/")[0]
         if not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):
             return "Open the whole address that `bench serve` printed."

@@ -23,21 +23,20 @@ from bench.workflows.support import starters
 BATCHES_ON_A_PAGE = 20
 
 
-def home(visit: PageRequest) -> Response:
-    batches, page, rows = (
-        by_age([one for one in all_batches() if not one.folder.is_symlink()])[::-1],
-        visit.number("page"),
-        [],
-    )
+def home(request: PageRequest) -> Response:
+    batches = by_age([batch for batch in all_batches() if not batch.folder.is_symlink()])[::-1]
+    page = request.number("page")
+    rows = []
     for batch in batches[page * BATCHES_ON_A_PAGE :][:BATCHES_ON_A_PAGE]:
-        view, claims = visit.library.view(batch.id), None
-        with view.lock:
-            view.follow_file()
-            status = view.status()
+        cached = request.batches.view(batch.id)
+        claims = None  # the page then fetches the verdict
+        with cached.lock:
+            cached.follow_file()
+            status = cached.status()
             with suppress(InputError, OSError):
-                claims = _claims(view.report(may_write=False)) if _is_answered(view) else []
+                claims = _claims(cached.report(may_write=False)) if _is_answered(cached) else []
         rows.append({"status": status, "claims": [] if status.state == "unreadable" else claims})
-    return visit.page(
+    return request.page(
         "home.html",
         experiments=experiment_files(),
         batches=rows,
@@ -48,42 +47,49 @@ def home(visit: PageRequest) -> Response:
     )
 
 
-def verdict(visit: PageRequest) -> Response:
-    with visit.batch() as view:
-        return visit.page("claims.html", claims=_claims(view.report()) if _is_answered(view) else [])
+def verdict(request: PageRequest) -> Response:
+    with request.batch() as cached:
+        return request.page("claims.html", claims=_claims(cached.report()) if _is_answered(cached) else [])
 
 
-def _is_answered(view: CachedBatch) -> bool:
-    """Seeing a verdict is a look at the results, so none is pressed on the user before the batch is complete."""
-    status = view.status()
-    awaits_judge = info_of(view.batch.scoring.primary or "").is_judged and status.state.startswith("finished")
+def _is_answered(cached: CachedBatch) -> bool:
+    """Whether to show a verdict. Seeing one counts as viewing the results, so the batch must be complete."""
+    status = cached.status()
+    awaits_judge = info_of(cached.batch.scoring.primary or "").is_judged and status.state.startswith("finished")
     return status.state.startswith(("finished", "judged")) and not awaits_judge
 
 
 def _claims(report: Report | None) -> list[tuple[str, str]] | None:
-    """Each with its tone."""
+    """List a report's findings, each with the CSS class for its tone."""
     if report is None:
         return None
     summary = report.summary
     if not isinstance(summary, Summary):
         return [(claim, "") for claim, _ in ablation_text.findings(summary)]
     answer = verdicts.answer(summary)
-    claims = [(one.claim, one.comparison.outcome or "real" * one.comparison.significant) for one in answer.statements]
+    claims = []
+    for statement in answer.statements:
+        comparison = statement.comparison
+        neutral_tone = "real" if comparison.significant else ""
+        claims.append((statement.claim, comparison.outcome or neutral_tone))
     cautions = [(f"{label}: {why}", "") for label, why in answer.warnings if label != "Simulated"]
     remarks = [(remark, "") for remark in answer.remarks]
     return cautions + sorted(claims, key=lambda claim: not claim[1]) + remarks
 
 
-def create(visit: PageRequest) -> Response:
-    folder = inside_project(visit.get("folder").strip() or visit.get("suite") or "my-experiment")
+def create(request: PageRequest) -> Response:
+    suite = request.get("suite")
+    folder = inside_project(request.get("folder").strip() or suite or "my-experiment")
     folder = Path(short_path(folder))
-    path = Path.cwd() / "CLAUDE.md"
-    own = {"claude_md": os.path.relpath(path, folder)} if path.is_file() and not path.is_symlink() else {}
-    file = (
-        starters.copy_suite(visit.get("suite"), folder) if visit.get("suite") else write_first_experiment(folder, own)
-    )
-    return visit.go_to("edit", file=file)
+    claude_md = Path.cwd() / "CLAUDE.md"
+    if suite:
+        file = starters.copy_suite(suite, folder)
+    elif claude_md.is_file() and not claude_md.is_symlink():
+        file = write_first_experiment(folder, {"claude_md": os.path.relpath(claude_md, folder)})
+    else:
+        file = write_first_experiment(folder, {})
+    return request.go_to("edit", file=file)
 
 
-def demo(visit: PageRequest) -> Response:
-    return visit.go_to("batches", background.start(["demo"]).id)
+def demo(request: PageRequest) -> Response:
+    return request.go_to("batches", background.start(["demo"]).id)

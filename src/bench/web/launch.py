@@ -13,47 +13,53 @@ from bench.workflows.support.consent import credentials
 from bench.workflows.support.inputs import load
 
 
-def plan(visit: PageRequest, *notices: str) -> Response:
-    """It runs the experiment's hooks and `setup`, so only a button leads here."""
-    experiment = load(file := visit.experiment_file())
-    plan_summary = plan_for(experiment, observer=(heard := background.RecordingObserver()))
-    values = {
-        "blocks": list(describe(plan_summary)),
-        "said": heard.lines,
-        "notices": notices,
-        "seen": _version(experiment),
-    }
-    return visit.page("plan.html", file=short_path(file), credentials=credentials(experiment), **values)
+def plan(request: PageRequest, *notices: str) -> Response:
+    """Show the plan. This runs the experiment's hooks and `setup`, so only a button leads here, and no link."""
+    file = request.experiment_file()
+    experiment = load(file)
+    observer = background.RecordingObserver()
+    summary = plan_for(experiment, observer=observer)
+    return request.page(
+        "plan.html",
+        file=short_path(file),
+        credentials=credentials(experiment),
+        blocks=list(describe(summary)),
+        said=observer.lines,
+        notices=notices,
+        seen=_version(experiment),
+    )
 
 
 def _version(experiment: Experiment) -> str:
     return fingerprint(experiment.model_dump(mode="json"))
 
 
-def start(visit: PageRequest) -> Response:
-    if not visit.get("rehearse") and visit.get("seen") != _version(load(visit.experiment_file())):
-        return plan(visit, "Nothing was started, since the experiment has changed. This is its plan now.")
-    flags = [f"--{name}" for name in ("rehearse", "new", "judge") if visit.get(name)]
-    flags += [f"--max-runs={visit.number('max_runs')}"] if visit.get("max_runs") else []
-    return visit.go_to("batches", background.start(["run", "--yes", *flags, str(visit.experiment_file())]).id)
+def start(request: PageRequest) -> Response:
+    if not request.get("rehearse") and request.get("seen") != _version(load(request.experiment_file())):
+        return plan(request, "Nothing was started, since the experiment has changed. This is its plan now.")
+    flags = [f"--{name}" for name in ("rehearse", "new", "judge") if request.get(name)]
+    if request.get("max_runs"):
+        flags.append(f"--max-runs={request.number('max_runs')}")
+    batch = background.start(["run", "--yes", *flags, str(request.experiment_file())])
+    return request.go_to("batches", batch.id)
 
 
-def resume(visit: PageRequest) -> Response:
-    return _on_the_batch(visit, "resume")
+def resume(request: PageRequest) -> Response:
+    return _on_the_batch(request, "resume")
 
 
-def judge(visit: PageRequest) -> Response:
-    return _on_the_batch(visit, "judge")
+def judge(request: PageRequest) -> Response:
+    return _on_the_batch(request, "judge")
 
 
-def _on_the_batch(visit: PageRequest, command: str) -> Response:
-    with visit.batch() as view:
-        batch = view.batch
-    return visit.go_to("batches", background.start([command, "--yes", str(batch.folder)], batch).id)
+def _on_the_batch(request: PageRequest, command: str) -> Response:
+    with request.batch() as cached:
+        batch = cached.batch
+    return request.go_to("batches", background.start([command, "--yes", str(batch.folder)], batch).id)
 
 
-def stop(visit: PageRequest) -> Response:
-    with visit.batch() as view:
-        if view.batch.is_locked():
-            view.batch.live.ask_to_stop()
-        return visit.go_to("batches", view.id)
+def stop(request: PageRequest) -> Response:
+    with request.batch() as cached:
+        if cached.batch.is_locked():
+            cached.batch.live.ask_to_stop()
+        return request.go_to("batches", cached.id)

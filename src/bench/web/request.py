@@ -23,34 +23,41 @@ LARGEST_FORM = 64 * MB
 
 
 class PageRequest:
-    def __init__(self, request: Request, form: dict[str, str]) -> None:
-        self.request, self.values = request, dict(request.query_params) | form
-        self.library: BatchCache = request.app.state.library
-        self.root: str = request.app.state.root
+    """A request's query and form values, with ways to answer it."""
+
+    def __init__(self, http: Request, form: dict[str, str]) -> None:
+        self.http = http
+        self.values = dict(http.query_params) | form
+        self.batches: BatchCache = http.app.state.batches
+        self.root: str = http.app.state.root
 
     def get(self, name: str) -> str:
         return self.values.get(name, "").replace("\r\n", "\n")
 
     def number(self, name: str) -> int:
-        if not (whole := re.fullmatch(r"(\d{0,9})(\.0*)?", self.get(name).strip())):
+        whole = re.fullmatch(r"(\d{0,9})(\.0*)?", self.get(name).strip())
+        if not whole:
             raise InputError(f"{self.get(name)!r} isn't a whole number. Write it like 20.")
         return int(whole[1] or 0)
 
     def experiment_file(self) -> Path:
-        if not is_experiment(file := inside_project(self.get("file"))):
+        file = inside_project(self.get("file"))
+        if not is_experiment(file):
             raise InputError(f"{self.get('file')!r} isn't an experiment's file.")
         return file
 
     @contextmanager
     def batch(self) -> Iterator[CachedBatch]:
-        view = self.library.view(self.request.path_params["id"])
-        with view.lock:
-            view.follow_file()
-            yield view
+        """Hold the batch that the address names, locked against other requests."""
+        cached = self.batches.view(self.http.path_params["id"])
+        with cached.lock:
+            cached.follow_file()
+            yield cached
 
     def url(self, *parts: str, **query: object) -> str:
         given = {key: value for key, value in query.items() if value}
-        return f"{self.root}/{'/'.join(quote(part, safe='') for part in parts)}" + f"?{urlencode(given)}" * bool(given)
+        path = "/".join(quote(part, safe="") for part in parts)
+        return f"{self.root}/{path}?{urlencode(given)}" if given else f"{self.root}/{path}"
 
     def html(self, template: str, **values: Any) -> str:
         return _templates().get_template(template).render(url=self.url, **values)
@@ -63,26 +70,22 @@ class PageRequest:
 
 
 def endpoint(page: Callable[[PageRequest], Response]) -> Callable[[Request], Awaitable[Response]]:
-    """Pages are plain functions, each called in a thread."""
+    """Wrap a page, which is a plain function, so that it is called in a thread and its errors are shown."""
 
-    async def answer(request: Request) -> Response:
+    async def answer(http: Request) -> Response:
         body = bytearray()
-        async for chunk in request.stream():
+        async for chunk in http.stream():
             body += chunk
             if len(body) > LARGEST_FORM:
-                return PageRequest(request, {}).page(
-                    "refusal.html", 413, message="That is too much text for one form.", typed=[]
-                )
-        visit = PageRequest(request, dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True)))
+                message = "That is too much text for one form."
+                return PageRequest(http, {}).page("refusal.html", 413, message=message, typed=[])
+        form = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        request = PageRequest(http, form)
         try:
-            return await run_in_threadpool(page, visit)
+            return await run_in_threadpool(page, request)
         except (BenchError, OSError) as error:
-            return visit.page(
-                "refusal.html",
-                400,
-                message=str(error),
-                typed=[text for key, text in visit.values.items() if key.startswith("text:") and text],
-            )
+            typed = [text for key, text in request.values.items() if key.startswith("text:") and text]
+            return request.page("refusal.html", 400, message=str(error), typed=typed)
 
     return answer
 

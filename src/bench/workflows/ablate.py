@@ -37,49 +37,58 @@ def ablate(
     observer = observer or Observer()
     live = as_experiment(experiment, observer)
     split = split_into_units(live, Scope(by, within, pins, metrics, judge))
-    observer.say(size_of(split, live))
-    return report(
-        run(with_rows(split), new=new, rehearse=rehearse, options=options, observer=observer), observer=observer
-    )
+    observer.say(_describe_size(split, live))
+    batch = run(with_rows(split), new=new, rehearse=rehearse, options=options, observer=observer)
+    return report(batch, observer=observer)
 
 
 def preview(experiment: PathLike[str] | str, scope: Scope, observer: Observer) -> list[str]:
-    split = split_into_units(live := as_experiment(experiment, observer), scope)
+    """List the parts that would be screened, and say how many runs that takes."""
+    live = as_experiment(experiment, observer)
+    split = split_into_units(live, scope)
     assert split.ablation
-    units = [
-        f"{estimated_tokens(unit.text):6,} tokens  {excerpt(unit.title, 90)}" + f" ({unit.held})" * bool(unit.held)
-        for unit in split.ablation.units
-    ]
-    return [*units, size_of(split, live)]
+    lines = []
+    for unit in split.ablation.units:
+        line = f"{estimated_tokens(unit.text):6,} tokens  {excerpt(unit.title, 90)}"
+        lines.append(f"{line} ({unit.held})" if unit.held else line)
+    return [*lines, _describe_size(split, live)]
 
 
-def size_of(split: Experiment, original: Experiment) -> str:
+def _describe_size(split: Experiment, original: Experiment) -> str:
     assert split.ablation
-    runs, whole, pilot = screening_runs(split), split.variants[WHOLE], find_pilot(original)
-    by_prompt = {(WHOLE, prompt): runs // len(split.prompts) for prompt in split.prompts}
-    tokens = sum(estimated_tokens(split.contents.text(one.delivered)) for one in split.ablation.documents.values())
-    outlays = [
-        estimate_runs(
-            split, by_prompt, {WHOLE: tokens + CLAUDE_CODES_OWN_TOKENS * (not whole.agent.traits.is_direct)}, pilot
-        )
-    ]
-    outlays += [estimate_judging(split, by_prompt, pilot)] if split.scoring.judge.compliance else []
-    cost = None if any(one.usd is None for one in outlays) else sum(one.usd or 0 for one in outlays)
-    size = f"{count(runs, 'run')} ({count(len(split.prompts), 'prompt')} × {runs // len(split.prompts)} configurations)"
-    size += "".join(f" and {count(one.calls, 'judge call')}" for one in outlays[1:])
-    size += (
-        "" if cost is None else f", about {dollars(cost)} ({'from a pilot' if outlays[0].is_measured else 'assumed'})"
-    )
+    runs = screening_runs(split)
+    prompts = len(split.prompts)
+    configurations = runs // prompts
+    runs_by_prompt = {(WHOLE, prompt): configurations for prompt in split.prompts}
+    documents = split.ablation.documents.values()
+    tokens = sum(estimated_tokens(split.contents.text(document.delivered)) for document in documents)
+    if not split.variants[WHOLE].agent.traits.is_direct:
+        tokens += CLAUDE_CODES_OWN_TOKENS
+
+    pilot = find_pilot(original)
+    run_cost = estimate_runs(split, runs_by_prompt, {WHOLE: tokens}, pilot)
+    usd = run_cost.usd
+    size = f"{count(runs, 'run')} ({count(prompts, 'prompt')} × {configurations} configurations)"
+    if split.scoring.judge.compliance:
+        judge_cost = estimate_judging(split, runs_by_prompt, pilot)
+        size += f" and {count(judge_cost.calls, 'judge call')}"
+        usd = None if usd is None or judge_cost.usd is None else usd + judge_cost.usd
+    if usd is not None:
+        basis = "from a pilot" if run_cost.is_measured else "assumed"
+        size += f", about {dollars(usd)} ({basis})"
+    parts = count(len(split.ablation.screened), split.ablation.by)
+    return f"Screening {parts} takes {size}. {_describe_confirmation(split)}"
+
+
+def _describe_confirmation(split: Experiment) -> str:
+    if not split.scoring.judge.compliance:
+        return "With no judge, nothing will be proposed for dropping."
     fewest = 2 * len(split.prompts)
-    then = (
-        f"If any can go, confirming that takes {fewest:,} to {fewest * MAX_SAMPLES:,} more runs."
-        if outlays[1:]
-        else "With no judge, nothing will be proposed for dropping."
-    )
+    text = f"If any can go, confirming that takes {fewest:,} to {fewest * MAX_SAMPLES:,} more runs."
     units = len(split.scoring.units(split.prompts))
-    if outlays[1:] and units < (UNITS_TO_CONFIRM or 0):
-        then += (
+    if units < (UNITS_TO_CONFIRM or 0):
+        text += (
             f" With {count_units(len(split.prompts), units)}, bench can find the parts that matter, but can't confirm "
             f"that any is needless. That takes {UNITS_TO_CONFIRM} or more."
         )
-    return f"Screening {count(len(split.ablation.screened), split.ablation.by)} takes {size}. {then}"
+    return text

@@ -23,7 +23,7 @@ from bench.workflows.support.inputs import BatchName, follow_own_file, is_table
 
 
 def calibrate(source: BatchName = None, *, labels: PathLike[str] | str | None = None) -> list[RaterAgreement]:
-    """How far the judge agrees with the user, in a batch (after adding `labels` to it) or in a table of choices."""
+    """Measure how far the judge agrees with the user, in a table of choices or a batch. `labels` are added first."""
     if source is not None and is_table(Path(source)):
         return read_choices(Path(source).absolute())
     calibration = Calibration(source)
@@ -33,35 +33,43 @@ def calibrate(source: BatchName = None, *, labels: PathLike[str] | str | None = 
 
 
 class Calibration:
+    """A batch's blind pairs, and the user's choices between them."""
+
     def __init__(self, batch: BatchName = None, axes: Sequence[str] = ()) -> None:
-        follow_own_file(batch := find_batch(batch))
-        self.batch, self.judgement_index, self._blinder = batch, JudgementIndex(batch), Blinder(batch.experiment)
-        self.judgement_index.index(map(RunRef.of, batch.runs()))
+        self.batch = find_batch(batch)
+        follow_own_file(self.batch)
+        self.judgement_index = JudgementIndex(self.batch)
+        self._blinder = Blinder(self.batch.experiment)
+        self.judgement_index.index(map(RunRef.of, self.batch.runs()))
         self.pairs = blind_pairs(self.judgement_index)
         if not self.pairs:
             raise InputError(
-                f"{batch.id} has no pair to rank. That takes a run of the baseline and of another variant."
+                f"{self.batch.id} has no pair to rank. A pair needs a run of the baseline and one of another variant."
             )
         known = list(dict.fromkeys(axis for pair in self.pairs for axis in pair.axes))
         if not known:
             raise InputError("the judge scores nothing that pairs can be ranked on. Give it `axes` or `pairwise`.")
-        for axis in (axis for axis in axes if axis not in known):
-            raise InputError(f"--axis: there is no {axis!r}. {suggestion(axis, known)}")
+        for axis in axes:
+            if axis not in known:
+                raise InputError(f"--axis: there is no {axis!r}. {suggestion(axis, known)}")
         self.axes = list(axes) or known
 
     def unranked(self) -> list[tuple[Pair, str]]:
-        done = {(frozenset((one.first, one.second)), one.axis): one for one in latest_labels(self.batch.labels)}
-
-        def is_ranked(pair: Pair, axis: str) -> bool:
-            label = done.get((frozenset((pair.first.id, pair.second.id)), axis))
-            return label is not None and is_current(label, pair.axes)
-
-        return [
-            (pair, axis) for pair in self.pairs for axis in self.axes if axis in pair.axes and not is_ranked(pair, axis)
-        ]
+        """List each pair and axis that has no choice for the axis's current wording."""
+        labels = latest_labels(self.batch.labels)
+        by_question = {(frozenset((label.first, label.second)), label.axis): label for label in labels}
+        unranked = []
+        for pair in self.pairs:
+            runs = frozenset((pair.first.id, pair.second.id))
+            for axis in self.axes:
+                label = by_question.get((runs, axis))
+                is_ranked = label is not None and is_current(label, pair.axes)
+                if axis in pair.axes and not is_ranked:
+                    unranked.append((pair, axis))
+        return unranked
 
     def conversation(self, entry: RunRef) -> list[dict[str, str]]:
-        """As the judge sees it."""
+        """Return a run's conversation, blinded as the judge sees it."""
         run = self.batch.read_run(entry.key)
         return self._blinder.view(run).conversation if run else []
 
@@ -81,34 +89,38 @@ class Calibration:
         )
 
     def undo(self) -> None:
-        """The latest choice that still stands."""
-        if latest := max(latest_labels(self.batch.labels), key=lambda label: label.at, default=None):
+        """Take back the latest choice that still stands."""
+        latest = max(latest_labels(self.batch.labels), key=lambda label: label.at, default=None)
+        if latest:
             self.batch.labels.append(latest.model_copy(update={"choice": "undone", "at": time.time()}))
 
     def add_labels(self, path: Path) -> int:
-        """All or none."""
-        if not (choices := list(read_labels(path, self.pairs))):
+        """Store all of a file's choices, or none if one is bad. Returns their number."""
+        choices = list(read_labels(path, self.pairs))
+        if not choices:
             raise InputError(f"{path.name} holds no choice. Write 1, 2 or tie under an axis.")
         self.choose(*choices)
         return len(choices)
 
-    def export(self, path: Path, most: int) -> int:
+    def export(self, path: Path, limit: int) -> int:
+        """Write up to `limit` unranked pairs to a CSV file. Returns their number."""
         if os.path.lexists(path):
             raise InputError(f"{path} exists, and is left as it is. Name another file.")
 
         def shown(entry: RunRef) -> str:
             return "\n\n".join(f"{key}: {text}" for part in self.conversation(entry) for key, text in part.items())
 
-        pairs = list({pair.id: pair for pair, _ in self.unranked()}.values())[:most]
+        pairs = list({pair.id: pair for pair, _ in self.unranked()}.values())[:limit]
         write_atomically(path, blank_table(pairs, self.axes, shown).encode(), 0o600)
         return len(pairs)
 
     def results(self, scorer: Scorer | None = None) -> list[RaterAgreement]:
-        labelled, scorer = (
-            {run for one in self.batch.labels for run in (one.first, one.second)},
-            scorer or Scorer(self.batch),
-        )
+        scorer = scorer or Scorer(self.batch)
+        labelled = {run_id for label in self.batch.labels for run_id in (label.first, label.second)}
         self.judgement_index.refresh()
-        entries = (entry for entry in self.judgement_index.entries.values() if entry.id in labelled)
-        runs = {entry.id: (entry, scorer.scores(run)) for entry in entries if (run := self.batch.read_run(entry.key))}
+        runs = {}
+        for entry in self.judgement_index.entries.values():
+            run = self.batch.read_run(entry.key) if entry.id in labelled else None
+            if run:
+                runs[entry.id] = (entry, scorer.scores(run))
         return against_labels(self.judgement_index, runs)

@@ -30,7 +30,9 @@ class Checked:
     @property
     def exit_status(self) -> int:
         criteria = [tested for suite in self.suites for tested in suite.criteria]
-        return 3 if not all(tested.is_complete for tested in criteria) else int(any(one.failed for one in criteria))
+        if not all(tested.is_complete for tested in criteria):
+            return 3
+        return 1 if any(tested.failed for tested in criteria) else 0
 
 
 def check(
@@ -43,11 +45,13 @@ def check(
     rehearse: bool = False,
     observer: Observer | None = None,
 ) -> Checked:
-    """Each project's files are one fresh batch. All are read before anything is spent."""
-    recover(observer := observer or Observer())
+    """Run and judge the files, in one fresh batch for each project. All are read before anything is spent."""
+    observer = observer or Observer()
+    recover(observer)
     by_project: dict[Path | None, list[Eval]] = defaultdict(list)
-    for one in map(Eval.read, expanded_files(files, (".yaml", ".yml"))):
-        by_project[next(iter(one.projects()), None)].append(one)
+    for file in expanded_files(files, (".yaml", ".yml")):
+        eval_file = Eval.read(file)
+        by_project[eval_file.nearest_project()].append(eval_file)
     if None in by_project:
         observer.say(f"{short_path(by_project[None][0].file)} is in no project, so it runs with no configuration.")
     settings = {
@@ -57,10 +61,11 @@ def check(
         "max_wait": "2m",  # someone is waiting
     }
     checked = Checked()
-    for experiment in [_experiment(project, evals, settings) for project, evals in by_project.items()]:
+    experiments = [_experiment(project, evals, settings) for project, evals in by_project.items()]
+    for experiment in experiments:
         if checked.stopped:
-            rubrics = experiment.scoring.rubrics.items()
-            checked.suites += [Suite(name, [Tested(text, samples) for text in one.criteria]) for name, one in rubrics]
+            for name, rubric in experiment.scoring.rubrics.items():
+                checked.suites.append(Suite(name, [Tested(text, samples) for text in rubric.criteria]))
             continue
         try:
             batch = run(experiment, new=True, rehearse=rehearse, options=Options(jobs, judge=True), observer=observer)
@@ -78,17 +83,21 @@ def _experiment(project: Path | None, evals: list[Eval], settings: dict[str, obj
     data = {
         "name": f"check-{project.name}" if project else "check",
         "variants": {"project": evals[0].configuration(project or Path())},
-        "prompts": [one.as_prompt(short_path(one.file)) | workspace for one in evals],
+        "prompts": [eval_file.as_prompt(short_path(eval_file.file)) | workspace for eval_file in evals],
     }
+    files = [eval_file.file for eval_file in evals]
     # The agent mustn't read the criteria, nor those of the other eval files, which the next check may name.
-    folders = {project / one.file.relative_to(project).parts[0] for one in evals} if project else set()
-    near = {file for one in folders for file in (one.rglob("*.y*ml") if one.is_dir() else one.parent.glob("*.y*ml"))}
-    private = [
-        *(one.file for one in evals),
-        *(one for one in near if one.is_file() and b"expected_behavior" in one.read_bytes()),
-    ]
-    made = resolve(
-        data | settings, SourceLocation((project or evals[0].file) / "bench check"), swapped_paths(), private
-    )
-    judge = made.scoring.judge.model_copy(update={"is_blind": False})
-    return made.model_copy(update={"scoring": made.scoring.model_copy(update={"judge": judge})})
+    private = [*files, *_eval_files_near(files, project)] if project else files
+    location = SourceLocation((project or files[0]) / "bench check")
+    experiment = resolve(data | settings, location, swapped_paths(), private)
+    judge = experiment.scoring.judge.model_copy(update={"is_blind": False})
+    scoring = experiment.scoring.model_copy(update={"judge": judge})
+    return experiment.model_copy(update={"scoring": scoring})
+
+
+def _eval_files_near(files: list[Path], project: Path) -> list[Path]:
+    """Find the eval files under the same top-level folders as these, or beside one that lies at the top."""
+    nearby: set[Path] = set()
+    for top in {project / file.relative_to(project).parts[0] for file in files}:
+        nearby.update(top.rglob("*.y*ml") if top.is_dir() else project.glob("*.y*ml"))
+    return [file for file in nearby if file.is_file() and b"expected_behavior" in file.read_bytes()]

@@ -1,4 +1,4 @@
-"""A static site of every batch, meant to be published."""
+"""The dashboard: static pages of every batch, meant to be published."""
 
 from pathlib import Path
 
@@ -19,24 +19,26 @@ from bench.workflows.support.outputs import write_files
 
 def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> Path:
     """Write reports/dashboard/, and return its first page. `with_text` publishes the reports whole."""
-    observer, pages = observer or Observer(), dict[str, bytes]()
-    series: dict[tuple[str, bool], Series] = {}
+    observer = observer or Observer()
+    pages: dict[str, bytes] = {}
+    series: dict[tuple[bool, str], Series] = {}
     for batch in by_age(all_batches()):
         try:
-            if batch.finished_keys():
-                entry, key = (
-                    _entry(batch, pages, observer, with_text=with_text),
-                    (batch.header.name, batch.header.simulated),
-                )
-                series.setdefault(key, Series(name=key[0], simulated=key[1], batches=[])).batches.append(entry)
+            if not batch.finished_keys():
+                continue
+            entry = _entry(batch, pages, observer, with_text=with_text)
         except InputError as error:
             observer.say(f"Left {batch.id} out: {error}")
+            continue
+        header = batch.header
+        new_series = Series(name=header.name, simulated=header.simulated, batches=[])
+        series.setdefault((header.simulated, header.name), new_series).batches.append(entry)
     if not series:
         raise NoBatch("no batch under ./results has a run. Start one with `bench run experiment.yaml`.")
-    made = Dashboard.of(sorted(series.values(), key=lambda one: (one.simulated, one.name)), has_text=with_text)
+    data = Dashboard.of([series[key] for key in sorted(series)], has_text=with_text)
     pages |= {
-        "index.html": to_html(made).encode(),
-        "data.json": made.model_dump_json(indent=1).encode(),
+        "index.html": to_html(data).encode(),
+        "data.json": data.model_dump_json(indent=1).encode(),
         ".nojekyll": b"",
     }
     folder = Path("reports", DASHBOARD).absolute()
@@ -45,10 +47,12 @@ def dashboard(*, with_text: bool = False, observer: Observer | None = None) -> P
 
 
 def _entry(batch: Batch, pages: dict[str, bytes], observer: Observer, *, with_text: bool) -> BatchEntry:
-    made, name = standard_report(batch, observer), f"batches/{batch.id}.html"
-    summary = made.summary if isinstance(made.summary, Summary) else None
+    """Describe a batch for the dashboard, and add its report to `pages`."""
+    report = standard_report(batch, observer)
+    name = f"batches/{batch.id}.html"
+    summary = report.summary if isinstance(report.summary, Summary) else None
     if with_text:
-        pages[name] = _with_link_back(made.page())
+        pages[name] = _with_link_back(report.page())
     elif summary:
         summary = without_text(summary)
         pages[name] = _with_link_back(report_page(summary, score_table([])).encode())

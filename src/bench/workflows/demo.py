@@ -14,17 +14,19 @@ from bench.workflows.support.starters import STYLE_ABLATION
 
 
 def rehearse_demo(observer: Observer) -> Batch:
-    with _as_a_stranger():
-        return judge(run(STYLE_ABLATION, new=True, rehearse=True, observer=observer), observer=observer)
+    with _without_users_configuration():
+        batch = run(STYLE_ABLATION, new=True, rehearse=True, observer=observer)
+        return judge(batch, observer=observer)
 
 
 @contextmanager
-def _as_a_stranger() -> Iterator[None]:
-    """With an empty home folder, and none of the user's Claude variables."""
+def _without_users_configuration() -> Iterator[None]:
+    """Switch to an empty home folder, and hide the user's Claude variables."""
     before = dict(os.environ)
     with tempfile.TemporaryDirectory() as home:
-        for name in (name for name in before if name.startswith(("ANTHROPIC_", "CLAUDE"))):
-            del os.environ[name]
+        for name in before:
+            if name.startswith(("ANTHROPIC_", "CLAUDE")):
+                del os.environ[name]
         os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=home)
         try:
             yield

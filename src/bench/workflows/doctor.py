@@ -29,7 +29,7 @@ class Diagnosis:
 
 
 def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Diagnosis]:
-    """With an experiment, the call goes to its baseline's model and endpoint."""
+    """Check the sandbox, the credential, one call and its isolation. An experiment gives its baseline's agent."""
     agent = AgentConfig(model=DEFAULT_JUDGE_MODEL)
     if experiment is not None:
         loaded = load(experiment)
@@ -44,31 +44,34 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Diagnosis]
     if agent.kind == "harbor":
         yield Diagnosis("call", True, "none is made for Harbor. `bench run --max-runs 1` tries one task")
         return
-    is_acp, keys = agent.kind == "acp", ("system_prompt", "user_claude_md", "claude_md")
     connection = agent.model_dump(include={*EndpointSpec.model_fields, *FOR_ACP}, exclude_none=True)
+    variant = {}
+    if agent.kind != "acp":
+        connection["tools"] = []
+        variant = {key: {"text": "Be brief."} for key in ("system_prompt", "user_claude_md", "claude_md")}
     trial = {
-        "agent": connection if is_acp else connection | {"tools": []},
+        "agent": connection,
         "limits": {"max_turns": 1, "minutes": 1},
         "max_wait": "0s",
         "stall_after": "60s",
-        "variants": {"trial": {key: {"text": "Be brief."} for key in keys if not is_acp}},
+        "variants": {"trial": variant},
         "prompts": ["Reply with the one word: ready"],
     }
     result = _run_once(trial, rehearse=False)
     if isinstance(result, str):
         yield Diagnosis("call", False, result)
         return
-    yield Diagnosis(
-        "call", True, f"{result.model} answered through {result.agent_version} for {dollars(result.cost_usd)}"
-    )
-    proof = f"only the trial's own files loaded: {listing(result.loaded.instructions)}"
-    yield Diagnosis(
-        "isolation", True, proof if result.is_verified else "it had an empty home; what loaded is not verified"
-    )
+    cost = dollars(result.cost_usd)
+    yield Diagnosis("call", True, f"{result.model} answered through {result.agent_version} for {cost}")
+    if result.is_verified:
+        yield Diagnosis("isolation", True, f"only the trial's own files loaded: {listing(result.loaded.instructions)}")
+    else:
+        yield Diagnosis("isolation", True, "it had an empty home; what loaded is not verified")
 
 
 def _sandbox() -> Diagnosis:
-    if reason := why_no_sandbox():
+    reason = why_no_sandbox()
+    if reason:
         return Diagnosis("sandbox", False, f"{reason}. Until then, shell commands are denied.")
     trial = {"agent": {"model": DEFAULT_JUDGE_MODEL}, "variants": {"trial": {}}, "prompts": ["Hello."]}
     result = _run_once(trial, rehearse=True)  # every batch first runs a command in its sandbox
@@ -80,7 +83,8 @@ def _sandbox() -> Diagnosis:
 def _run_once(trial: dict[str, Any], *, rehearse: bool) -> Run | str:
     """Return the run, or why there is none."""
     with tempfile.TemporaryDirectory() as name:
-        (file := Path(name) / "doctor.json").write_text(json.dumps(trial))
+        file = Path(name) / "doctor.json"
+        file.write_text(json.dumps(trial))
         try:
             return next(run(file, rehearse=rehearse, results=Path(name) / "results").runs())
         except Interrupted:

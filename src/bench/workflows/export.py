@@ -32,31 +32,34 @@ def export(
     force: bool = False,
     observer: Observer | None = None,
 ) -> list[Path]:
-    """Returns the files written. Without `output`, one-file formats go to standard output."""
-    found, observer = find_batch(batch), observer or Observer()
-    scorer = scorer_of(found, observer)
-    variant = chosen("variant", variant, found.experiment.variant_names)
-    if not found.finished_keys():
-        raise InputError(f"{found.id} has no finished runs. Make some with `bench resume`.")
-    output = None if str(output) == "-" else output
+    """Export a batch, and return the files written. Without `output`, one-file formats go to standard output."""
+    batch = find_batch(batch)
+    observer = observer or Observer()
+    scorer = scorer_of(batch, observer)
+    variant = chosen("variant", variant, batch.experiment.variant_names)
+    if not batch.finished_keys():
+        raise InputError(f"{batch.id} has no finished runs. Make some with `bench resume`.")
+    if str(output) == "-":
+        output = None
+    if not format:
+        format = "jsonl" if str(output).lower().endswith((".jsonl", ".ndjson")) else "csv"
     files = [Path(output)] if output else []
-    format = format or ("jsonl" if str(output).lower().endswith((".jsonl", ".ndjson")) else "csv")
     if format == "judge":
-        stem = (
-            str(output or Path("reports", found.id, "judge"))
-            .removesuffix(".md")
-            .removesuffix(".jsonl")
-            .removesuffix(".full")
-        )
+        name = str(output or Path("reports", batch.id, "judge"))
+        stem = name.removesuffix(".md").removesuffix(".jsonl").removesuffix(".full")
         files = [Path(f"{stem}.md"), Path(f"{stem}.full.jsonl")]
-    if output and not force and (taken := next((file for file in files if users_file(file).exists()), None)):
-        raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
+    if output and not force:
+        for file in files:
+            if users_file(file).exists():
+                raise InputError(f"{file} exists, and is left as it is. Name another file with -o, or add --force.")
 
     with ExitStack() as stack:
         if output:
             outs = [stack.enter_context(_opened(file)) for file in files]
+        elif files:
+            outs = stack.enter_context(_among_the_reports(files, force=force))
         else:
-            outs = stack.enter_context(_among_the_reports(files, force=force)) if files else [sys.stdout]
+            outs = [sys.stdout]
         _write(scorer, format, variant, outs)
     for note in scorer.notes():
         observer.say(note)
@@ -69,12 +72,15 @@ def _write(scorer: Scorer, format: Format, variant: str | None, outs: Sequence[T
     elif format == "jsonl":
         outs[0].writelines(map(_line, score_tables.rows(scorer, variant)))
     elif format == "summary":
-        outs[0].writelines(_line(acp_harness.summary_of(one)) for one in acp_harness.records(scorer, variant))
-    else:
-        outs[0].write("> Simulated: no model wrote these replies.\n\n" * scorer.batch.header.simulated)
         for record in acp_harness.records(scorer, variant):
-            outs[0].write(acp_harness.markdown_of(record))
-            outs[1].write(_line(record))
+            outs[0].write(_line(acp_harness.summary_of(record)))
+    else:
+        page, full = outs
+        if scorer.batch.header.simulated:
+            page.write("> Simulated: no model wrote these replies.\n\n")
+        for record in acp_harness.records(scorer, variant):
+            page.write(acp_harness.markdown_of(record))
+            full.write(_line(record))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from bench.experiment.model import Experiment
 from bench.experiment.schedule import PlannedRun, matrix
 from bench.experiment.secrets.placeholders import Secrets
 from bench.interop.importing.convert import SUFFIXES, convert
-from bench.interop.importing.harbor_jobs import convert_jobs, jobs_in
+from bench.interop.importing.harbor_jobs import Jobs, convert_jobs, jobs_in
 from bench.store.batch import Batch
 from bench.store.records import Attempt, Run
 from bench.store.results import results_folder
@@ -32,27 +33,36 @@ class Imported:
 
 
 def import_files(files: Sequence[PathLike[str] | str], folder: PathLike[str] | str) -> Imported:
-    """From claude-test-bench's scenarios and providers, claude-eval's files, acp-harness's prompts or Harbor's jobs."""
-    target, found = locate(str(folder), Path.cwd()), [jobs_in(locate(str(name), Path.cwd())) for name in files]
-    if not any(found):
+    """Import claude-test-bench, claude-eval or acp-harness files, or Harbor's jobs, as an experiment in `folder`."""
+    target = locate(str(folder), Path.cwd())
+    experiment_file = Path(folder, "experiment.yaml")
+    jobs_by_file = [jobs_in(locate(str(name), Path.cwd())) for name in files]
+    if not any(jobs_by_file):
         conversion = convert(expanded_files(files, SUFFIXES), target)
-        return Imported(
-            Path(folder, "experiment.yaml"), write_experiment(Path(folder), conversion.files), conversion.notes
-        )
-    if not all(found):
-        raise InputError(f"{files[found.index([])]} isn't one of Harbor's job folders. Import it apart from them.")
-    jobs = convert_jobs(list(dict.fromkeys(job for some in found for job in some)), target.name)
+        experiment = write_experiment(Path(folder), conversion.files)
+        return Imported(experiment_file, experiment, conversion.notes)
+    if not all(jobs_by_file):
+        other = files[jobs_by_file.index([])]
+        raise InputError(f"{other} isn't one of Harbor's job folders. Import it separately.")
+    job_folders = list(dict.fromkeys(chain.from_iterable(jobs_by_file)))
+    jobs = convert_jobs(job_folders, target.name)
     experiment = write_experiment(Path(folder), jobs.files)
-    trials = {
-        planned_run: some[planned_run.sample - 1]
-        for planned_run in matrix(experiment)
-        if len(some := jobs.trials.get((planned_run.variant, planned_run.prompt), [])) >= planned_run.sample
-    }
+    return Imported(experiment_file, experiment, jobs.notes, _batch_of(jobs, experiment))
+
+
+def _batch_of(jobs: Jobs, experiment: Experiment) -> Batch:
+    """Store the jobs' trials as the runs of a new batch."""
+    trials = {}
+    for run in matrix(experiment):
+        folders = jobs.trials.get((run.variant, run.prompt), [])
+        if run.sample <= len(folders):
+            trials[run] = folders[run.sample - 1]
     results_folder().mkdir(exist_ok=True)
-    batch, secrets = Batch.create(results_folder(), experiment, list(trials), simulated=False), Secrets(experiment)
-    for planned_run, trial in trials.items():
-        _store(batch, planned_run, HarborTrial(trial), experiment.prompts[planned_run.prompt].turns, secrets)
-    return Imported(Path(folder, "experiment.yaml"), experiment, jobs.notes, batch)
+    batch = Batch.create(results_folder(), experiment, list(trials), simulated=False)
+    secrets = Secrets(experiment)
+    for run, folder in trials.items():
+        _store(batch, run, HarborTrial(folder), experiment.prompts[run.prompt].turns, secrets)
+    return batch
 
 
 def _store(
@@ -62,11 +72,12 @@ def _store(
     attempt = Attempt(id=new_id(), kind="run", key=planned_run.key, at=at, state="done")
     try:
         transcript = secrets.scrub(trial.transcript(instructions).model_dump())
-    except AgentError as fault:
-        attempt.state, attempt.cost_usd, attempt.error = "failed", fault.cost_usd, secrets.scrub(str(fault))
+    except AgentError as error:
+        attempt.state = "failed"
+        attempt.cost_usd = error.cost_usd
+        attempt.error = secrets.scrub(str(error))
     else:
-        batch.save_run(
-            run := Run(**transcript, **planned_run._asdict(), id=attempt.id, simulated=False, started=at), {}
-        )
+        run = Run(**transcript, **planned_run._asdict(), id=attempt.id, simulated=False, started=at)
+        batch.save_run(run, {})
         attempt.cost_usd = run.cost_usd
     batch.attempt_log.append(attempt, sync=False)

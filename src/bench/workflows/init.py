@@ -81,7 +81,8 @@ INSTALLERS = (
 def init(folder: Path, observer: Observer) -> Path:
     if swap.swapped_paths():
         raise InputError("a running batch has swapped your files. Wait for it, or stop it with Ctrl+C.")
-    config, repository = user_config_folder(), _repository()
+    config = user_config_folder()
+    repository = _repository()
     current: dict[str, Any] = {}
     if any((config / name).exists() for name in LOADED):
         current["from"] = _reference(config, folder)
@@ -95,7 +96,8 @@ def init(folder: Path, observer: Observer) -> Path:
     file = write_first_experiment(folder, current, repository, setup)
     if setup:
         observer.say(f"Guessed `setup` from {listing(setup)}: {' && '.join(setup.values())}. Correct it if need be.")
-    for program in (command.split()[0] for command in setup.values()):
+    for command in setup.values():
+        program = command.split()[0]
         if not shutil.which(program):
             observer.say(f"`setup` needs {program}, which isn't on your PATH. Install it, or change `setup`.")
     return file
@@ -104,7 +106,10 @@ def init(folder: Path, observer: Observer) -> Path:
 def write_first_experiment(
     folder: Path, current: dict[str, Any], repository: Path | None = None, setup: dict[str, str] | None = None
 ) -> Path:
-    """`current` has the baseline's keys, and with none it gets an example. `setup` has commands by their lock file."""
+    """Write the experiment and its files, and return its path.
+
+    `current` has the baseline's keys; if it is empty, an example is used. `setup` maps lock files to their commands.
+    """
     files = {
         "prompts.jsonl": read_text(STYLE_ABLATION / "prompts.jsonl"),
         "setpoints.yaml": read_text(BUNDLED / "setpoints/opus-4.6.yaml"),
@@ -113,16 +118,18 @@ def write_first_experiment(
         texts = _instruction_texts(folder, current, repository)
     else:
         files["instructions.md"] = read_text(STYLE_ABLATION / "instructions.md")
-        current, texts = {"user_claude_md": "instructions.md"}, [files["instructions.md"]]
+        current = {"user_claude_md": "instructions.md"}
+        texts = [files["instructions.md"]]
 
-    workspace = ablation = ""
+    workspace = ""
     if repository:
-        workspace = (
-            f"\nworkspace: {_quoted(_reference(repository, folder))}  # each run gets a copy of the repository\n"
-        )
+        path = _quoted(_reference(repository, folder))
+        workspace = f"\nworkspace: {path}  # each run gets a copy of the repository\n"
     if setup:
         workspace += f"setup: {' && '.join(setup.values())}  # a guess from {listing(setup)}: check it\n"
-    if title := _largest_section(texts):
+    ablation = ""
+    title = _largest_section(texts)
+    if title:
         ablation = f"  no-{slug(title).lower()}:\n    extends: current\n    drop_sections: [{_quoted(title)}]\n"
     files["experiment.yaml"] = TEMPLATE.format(
         name=_quoted(folder.resolve().name or "my-config") if folder.parts else "my-config",
@@ -145,46 +152,68 @@ def _repository() -> Path | None:
 
 
 def _in_repository(root: Path, folder: Path) -> dict[str, Any]:
-    """A workspace has the project's configuration, but for what git ignores, such as CLAUDE.local.md."""
+    """Make the baseline's keys. A workspace has the project's configuration, except for files that git ignores."""
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
     ignored = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
     names = [name.rstrip("/") for name in ignored if is_configuration(name.rstrip("/"))]
     files = _as_files(root, names, folder)
     if not files and not any(map(is_configuration, listed)):
         return {}
-    return {"project_config": True} | ({"files": files} if files else {})
+    keys: dict[str, Any] = {"project_config": True}
+    if files:
+        keys["files"] = files
+    return keys
 
 
 def _in_plain_folder(root: Path, folder: Path) -> dict[str, Any]:
     """Take only the configuration, since nothing here says which other files are private or installed."""
-    files = _as_files(root, sorted(path.name for path in root.iterdir() if is_configuration(path.name)), folder)
-    main = {"claude_md": files.pop("CLAUDE.md")} if "CLAUDE.md" in files else {}
-    return main | ({"files": files} if files else {})
+    names = sorted(path.name for path in root.iterdir() if is_configuration(path.name))
+    files = _as_files(root, names, folder)
+    keys: dict[str, Any] = {}
+    if "CLAUDE.md" in files:
+        keys["claude_md"] = files.pop("CLAUDE.md")
+    if files:
+        keys["files"] = files
+    return keys
 
 
 def _as_files(root: Path, names: list[str], folder: Path) -> dict[str, str]:
-    paths = [one for name in names for one in (sorted((root / name).iterdir()) if name == ".claude" else [root / name])]
-    kept = (path for path in paths if path.exists() and _is_loaded(path.relative_to(root).as_posix()))
-    return {path.relative_to(root).as_posix(): os.path.relpath(path, folder) for path in kept}
+    """Make a variant's `files`, for an experiment in `folder`."""
+    files = {}
+    for name in names:
+        paths = sorted((root / name).iterdir()) if name == ".claude" else [root / name]
+        for path in paths:
+            in_workspace = path.relative_to(root).as_posix()
+            if path.exists() and _is_loaded(in_workspace):
+                files[in_workspace] = os.path.relpath(path, folder)
+    return files
 
 
 def _is_loaded(name: str) -> bool:
     """Whether it is configuration, and not state such as .claude/worktrees or a log."""
-    _, found, inner = f"/{name}".partition("/.claude/")
-    return not found or inner.partition("/")[0] in (*LOADED, "hooks", "AGENTS.md", "settings.local.json")
+    _, claude_folder, inner = f"/{name}".partition("/.claude/")
+    return not claude_folder or inner.partition("/")[0] in (*LOADED, "hooks", "AGENTS.md", "settings.local.json")
 
 
 def _guess_setup(root: Path) -> dict[str, str]:
-    found = (next((name for name in language if (root / name).is_file()), None) for language in INSTALLERS)
-    return {name: language[name] for name, language in zip(found, INSTALLERS, strict=True) if name}
+    commands = {}
+    for language in INSTALLERS:
+        for lock_file, command in language.items():
+            if (root / lock_file).is_file():
+                commands[lock_file] = command
+                break
+    return commands
 
 
 def _instruction_texts(folder: Path, current: dict[str, Any], repository: Path | None) -> list[str]:
     """Ask Claude Code which instruction files the baseline loads at the start."""
     data = {"agent": {"model": "any"}, "variants": {"current": current}, "prompts": ["Hello."]}
-    data |= {"workspace": str(repository)} if repository else {}
-    experiment = with_what_loads(resolve(data, SourceLocation(locate(str(folder), Path.cwd()) / "experiment.yaml")))
-    [variant], [prompt] = experiment.variants.values(), experiment.prompts.values()
+    if repository:
+        data["workspace"] = str(repository)
+    location = SourceLocation(locate(str(folder), Path.cwd()) / "experiment.yaml")
+    experiment = with_what_loads(resolve(data, location))
+    [variant] = experiment.variants.values()
+    [prompt] = experiment.prompts.values()
     tree = experiment.workspace_files(variant, prompt)
     names = [path.removeprefix("workspace/") for path in variant.project_instructions]
     own = [tree[name] for name in names if not _is_nested(name)]
@@ -197,17 +226,23 @@ def _is_nested(name: str) -> bool:
 
 
 def _largest_section(texts: list[str]) -> str | None:
-    """Of those that are neither a file's title nor most of it."""
+    """Find the title of the largest section that is neither a file's title nor most of the file."""
     sizes = {}
     for text in texts:
-        sections, most = markdown.sections(text), 0.8 * text.strip().count("\n")
-        for section in sections[1:] if len(sections) > 2 else sections:
-            if section.title and (size := section.end - section.start) < most:
+        sections = markdown.sections(text)
+        if len(sections) > 2:
+            sections = sections[1:]
+        limit = 0.8 * text.strip().count("\n")
+        for section in sections:
+            size = section.end - section.start
+            if section.title and size < limit:
                 sizes[section.title] = size
-    return next((title for title in sorted(sizes, key=lambda one: -sizes[one]) if _has_an_end(title, texts)), None)
+    largest_first = sorted(sizes, key=lambda title: -sizes[title])
+    return next((title for title in largest_first if _has_an_end(title, texts)), None)
 
 
 def _has_an_end(title: str, texts: list[str]) -> bool:
+    """Whether the section closes every code fence that it opens."""
     cuts = (markdown.cut(text, markdown.named_sections(text, title))[1] for text in texts)
     return not any(map(markdown.has_open_fence, cuts))
 

@@ -35,8 +35,9 @@ def judge(
     observer: Observer | None = None,
 ) -> Batch:
     """Ask every question that lacks an answer, and put them to `model` too. Raises Stopped if that ends early."""
-    batch, observer = find_batch(batch), observer or Observer()
-    with batch.locked(), open_backend(cluster, observer.say) as site:
+    batch = find_batch(batch)
+    observer = observer or Observer()
+    with batch.locked(), open_backend(cluster, observer.say) as backend:
         follow_file(batch)
         if not batch.finished_keys():
             raise InputError(
@@ -45,16 +46,21 @@ def judge(
         require_questions(batch.experiment)
         second = second_judge(batch.scoring.judge, model) if model else None
         try:
-            with RunSession(batch, observer, site) as session:
+            with RunSession(batch, observer, backend) as session:
                 judging = Judging(session, retry_missing=retry_missing, second=second)
                 require_prices(batch.experiment, judging.settings.values())
-                if failed := judge_pending(judging, jobs, may_ask=True):
+                failed = judge_pending(judging, jobs, may_ask=True)
+                if failed:
                     raise unjudged(session, failed)
         except Stopped as stop:
-            again = f"bench judge {short_path(batch.folder)}" + f" --model {model}" * bool(model)
-            again += f" --cluster {cluster}" * bool(cluster)
-            raise type(stop)(str(stop), f"To go on: `{again}`.") from None
-        if failure := say_what_was_scored(judging):
+            command = f"bench judge {short_path(batch.folder)}"
+            if model:
+                command += f" --model {model}"
+            if cluster:
+                command += f" --cluster {cluster}"
+            raise type(stop)(str(stop), f"To continue, run `{command}`.") from None
+        failure = say_what_was_scored(judging)
+        if failure:
             raise failure
     return batch
 
@@ -68,15 +74,16 @@ def require_questions(experiment: Experiment) -> None:
 
 
 def judge_pending(judging: Judging, jobs: int | None, *, may_ask: bool = False) -> list[Job]:
-    """Returns the calls that failed, and are still to be made."""
-    session, observer, failed = judging.session, judging.session.observer, []
+    """Make the judge calls that are due, and return those that failed."""
+    session = judging.session
+    observer = session.observer
+    simulated = session.batch.header.simulated
+    failed = []
     while pending := judging.pending():
-        pace = announce_access(
-            judging.settings.values(), jobs, session.site, observer, simulated=session.batch.header.simulated
-        )
+        concurrency = announce_access(judging.settings.values(), jobs, session.site, observer, simulated=simulated)
         if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
             raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
-        session.work(pending, Progress("judge calls", total=len(pending)), pace)
+        session.work(pending, Progress("judge calls", total=len(pending)), concurrency)
         failed += [job for job in pending if job.failure]
         if not judging.judgement_index.judge.debate_rounds:
             break
@@ -90,21 +97,21 @@ def unjudged(session: RunSession, failed: list[Job]) -> Stopped:
 
 def say_what_was_scored(judging: Judging) -> Stopped | None:
     """Say how many runs have scores, and why any lack them. Returns the failure, if the judge scored none."""
-    judgement_index, observer = judging.judgement_index, judging.session.observer
-    judgement_index.refresh()
+    index = judging.judgement_index
+    observer = judging.session.observer
+    index.refresh()
     failure = None
     for panel in judging.panels:
         states: Counter[str] = Counter()
         reasons: Counter[str] = Counter()
-        for entry in judgement_index.entries.values():
-            rulings = [
-                ruling for case in judgement_index.cases(entry) for ruling in judgement_index.rulings(case, panel)
-            ]
-            if rulings:
-                states[state_of(rulings)] += 1
-            reasons.update(one.reason for ruling in rulings for one in ruling.opinions if not one.is_usable)
+        for entry in index.entries.values():
+            results = [result for subject in index.cases(entry) for result in index.rulings(subject, panel)]
+            if results:
+                states[state_of(results)] += 1
+            for result in results:
+                reasons.update(opinion.reason for opinion in result.opinions if not opinion.is_usable)
         if panel is judging.panels[0]:
-            by_whom = " by a simulated judge" if judgement_index.batch.header.simulated else ""
+            by_whom = " by a simulated judge" if index.batch.header.simulated else ""
             observer.say(f"{count(states['scored'], 'run')} scored{by_whom}.")
         if not states["unusable"]:
             continue
@@ -112,7 +119,7 @@ def say_what_was_scored(judging: Judging) -> Stopped | None:
         message = (
             f"{' + '.join(member.name for member in panel)} gave no usable reply for "
             f"{count(states['unusable'], 'run')}, so those scores are missing: {why} "
-            "`bench judge --retry-missing` asks again."
+            "Run `bench judge --retry-missing` to ask again."
         )
         if states["scored"]:
             observer.say(message)

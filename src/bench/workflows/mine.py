@@ -45,41 +45,49 @@ def mine_prompts(
     core = Path(output)
     files = [core, *(core.with_name(f"{core.stem}.{part}{core.suffix}") for part in ("reserve", "sequences"))]
     history = _history(source, files, (".jsonl", ".json", ".yaml", ".yml"), force=force)
-    found = mining.mine_prompts(history, _filter(projects, since, until), size, sequences, standalone=standalone)
-    lines = _funnel(found)
-    if not found.core:
+    wanted = _filter(projects, since, until)
+    mined = mining.mine_prompts(history, wanted, size, sequences, standalone=standalone)
+    lines = _describe(mined)
+    if not mined.core:
         fix = "Widen --project, --since or --until." if projects or since or until else "Try another --from."
         raise InputError(f"found nothing to replay in {short_path(history.source)}. {' '.join(lines)} {fix}")
-    written = dict(zip(files, (found.core, found.reserve, found.sequences), strict=True))
-    for file, entries in written.items():
+    written = []
+    for file, entries in zip(files, (mined.core, mined.reserve, mined.sequences), strict=True):
         if entries:
             _write(file, entries)
+            written.append(file)
         else:
             file.unlink(missing_ok=True)  # under --force, it would be stale
-    return Mined([file for file in written if written[file]], lines)
+    return Mined(written, lines)
 
 
-def _funnel(found: mining.MinedPrompts) -> list[str]:
-    funnel = found.funnel
-    lines = [f"Prompts: {funnel.raw:,} raw, {funnel.replayable:,} replayable, {len(found.core):,} chosen."]
+def _describe(mined: mining.MinedPrompts) -> list[str]:
+    funnel = mined.funnel
+    lines = [f"Prompts: {funnel.raw:,} raw, {funnel.replayable:,} replayable, {len(mined.core):,} chosen."]
     if funnel.days:
-        logged = f"; {funnel.only_in_log:,} came from history.jsonl alone" * bool(funnel.only_in_log)
+        logged = f"; {funnel.only_in_log:,} came from history.jsonl alone" if funnel.only_in_log else ""
         lines.append(f"Dates covered: {period(funnel.days)}, in {count(funnel.projects, 'project')}{logged}.")
-    set_aside = listing(f"{number:,} {reason}" for reason, number in funnel.set_aside.most_common())
-    remarks = {
-        f"Set aside: {set_aside}.": set_aside,
-        f"Passed over {count(funnel.duplicates, 'duplicate')} or near ones.": funnel.duplicates,
-        f"Also: {len(found.reserve):,} in reserve, and {count(len(found.sequences), 'multi-turn sequence')}.": (
-            found.reserve or found.sequences
-        ),
-        f"With their repository as it was then: {funnel.with_repository:,}.": funnel.with_repository,
-        f"With the current branch as it was then, since their own is gone: {funnel.approximate:,}.": funnel.approximate,
-        f"About a repository that wasn't found, and so without one: {funnel.without_repository:,}. "
-        "Remove them, or use --standalone.": funnel.without_repository,
-        f"Redacted {count(funnel.secrets, 'secret')}.": funnel.secrets,
-        f"Skipped {count(funnel.damaged_lines, 'damaged line')}.": funnel.damaged_lines,
-    }
-    return lines + [line for line, applies in remarks.items() if applies]
+    if funnel.set_aside:
+        reasons = [f"{prompts:,} {reason}" for reason, prompts in funnel.set_aside.most_common()]
+        lines.append(f"Set aside: {listing(reasons)}.")
+    if funnel.duplicates:
+        lines.append(f"Skipped {count(funnel.duplicates, 'duplicate')}, exact or near.")
+    if mined.reserve or mined.sequences:
+        sequences = count(len(mined.sequences), "multi-turn sequence")
+        lines.append(f"Also: {len(mined.reserve):,} in reserve, and {sequences}.")
+    if funnel.with_repository:
+        lines.append(f"With their repository as it was then: {funnel.with_repository:,}.")
+    if funnel.approximate:
+        lines.append(f"With the current branch as it was then, since their own is gone: {funnel.approximate:,}.")
+    if funnel.without_repository:
+        lines.append(
+            f"Needing a repository that wasn't found: {funnel.without_repository:,}. Remove them, or use --standalone."
+        )
+    if funnel.secrets:
+        lines.append(f"Redacted {count(funnel.secrets, 'secret')}.")
+    if funnel.damaged_lines:
+        lines.append(f"Skipped {count(funnel.damaged_lines, 'damaged line')}.")
+    return lines
 
 
 def mine_setpoints(
@@ -98,23 +106,25 @@ def mine_setpoints(
     """Measure the per-turn metrics of the history, with `experiment`'s own too, or of one variant of a batch."""
     from bench.mining.setpoints import from_batch, from_history  # which loads SciPy
 
-    file, suffixes = Path(output), (".yaml", ".yml", ".json")
+    file = Path(output)
+    suffixes = (".yaml", ".yml", ".json")
     if batch is None and variant is None:
         history = _history(source, [file], suffixes, force=force)
-        meter = MetricComputer(load(experiment).scoring.metrics if experiment else {})
-        found = from_history(history, _filter(projects, since, until), model, meter)
+        computer = MetricComputer(load(experiment).scoring.metrics if experiment else {})
+        setpoints = from_history(history, _filter(projects, since, until), model, computer)
     elif source or projects or since or until or model or experiment:
         raise InputError("--batch and --variant measure a batch, and the other options a history. Choose one.")
     else:
         _check_free([file], suffixes, force=force)
-        found = from_batch(find_batch(batch), variant)
-    _write(file, found.document())
-    figures = [
-        f"{name}: {number(one['value'])}"
-        + (f" (95% interval {number(one['low'])} to {number(one['high'])})" if "low" in one else "")
-        for name, one in found.metrics.items()
-    ]
-    return Mined([file], [f"{found.name}.", *found.about, *figures, *found.remarks])
+        setpoints = from_batch(find_batch(batch), variant)
+    _write(file, setpoints.document())
+    lines = [f"{setpoints.name}.", *setpoints.about]
+    for name, figures in setpoints.metrics.items():
+        line = f"{name}: {number(figures['value'])}"
+        if "low" in figures:
+            line += f" (95% interval {number(figures['low'])} to {number(figures['high'])})"
+        lines.append(line)
+    return Mined([file], lines + setpoints.remarks)
 
 
 def _filter(projects: Sequence[str], since: date | None, until: date | None) -> HistoryFilter:
@@ -126,16 +136,18 @@ def _filter(projects: Sequence[str], since: date | None, until: date | None) -> 
 def _history(source: AnyPath | None, files: list[Path], suffixes: Sequence[str], *, force: bool) -> History:
     _check_free(files, suffixes, force=force)
     history = History(user_config_folder() if source is None else locate(str(source), Path.cwd()))
-    if own := next((file for file in files if file.name == "history.jsonl" or file.resolve() == history.source), None):
-        raise InputError(f"{own} could be the history itself. Choose another name.")
+    for file in files:
+        if file.name == "history.jsonl" or file.resolve() == history.source:
+            raise InputError(f"{file} could be the history itself. Choose another name.")
     return history
 
 
 def _check_free(files: list[Path], suffixes: Sequence[str], *, force: bool) -> None:
     if files[0].suffix.lower() not in suffixes:
         raise InputError(f"can't tell the format of {files[0].name}. End its name in one of: {listing(suffixes)}.")
-    if not force and (taken := next((file for file in files if os.path.lexists(file)), None)):
-        raise InputError(f"{taken} exists, and is left as it is. Name another file with -o, or add --force.")
+    for file in files:
+        if not force and os.path.lexists(file):
+            raise InputError(f"{file} exists, and is left as it is. Name another file with -o, or add --force.")
 
 
 def _write(file: Path, data: Any) -> None:

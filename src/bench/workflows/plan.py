@@ -29,59 +29,66 @@ def plan(
     jobs: int | None = None,
     observer: Observer | None = None,
 ) -> PlanSummary:
-    """`effect` is the smallest that matters. `pilot` is by default the experiment's latest real batch."""
+    """Work out an experiment's size, cost and power.
+
+    `effect` is the smallest effect that matters. `pilot` is by default the experiment's latest real batch.
+    """
     observer = observer or Observer()
     live = as_experiment(experiment, observer)
     measured = find_pilot(live, pilot)
-    reach = analyse_power(live, measured, None if effect is None else str(effect))
-    batch, cautions = latest_of(live.name, live.source, simulated=False), []
-    slots = plan_for(live, batch)
-    try:
-        if batch:
-            refuse_to_mix(batch, design_of(batch.experiment).resumed(batch, live), slots)
-    except InputError as error:
-        batch, cautions = None, [f"`bench run` needs --new: {error}"]
-    slots = batch.plan if batch and design_of(live).is_staged and batch.finished_keys() else slots
+    power = analyse_power(live, measured, None if effect is None else str(effect))
+    batch = latest_of(live.name, live.source, simulated=False)
+    runs = plan_for(live, batch)
+    cautions = []
+    if batch:
+        try:
+            refuse_to_mix(batch, design_of(batch.experiment).resumed(batch, live), runs)
+        except InputError as error:
+            batch = None
+            cautions.append(f"`bench run` needs --new: {error}")
+    if live.isolation == "swap":
+        cautions.append("Swapping runs on your own configuration, which loads on top of what is shown here.")
     finished = batch.finished_keys() if batch else set()
-    left = Counter(
-        (planned_run.variant, planned_run.prompt) for planned_run in slots if planned_run.key not in finished
-    )
-    variants, idle, trials = dry_run(live, observer)
+    if batch and finished and design_of(live).is_staged:
+        runs = batch.plan
+    left = Counter((run.variant, run.prompt) for run in runs if run.key not in finished)
+    variants, no_ops, solutions = dry_run(live, observer)
     for variant in variants:
-        own = [planned_run.key for planned_run in slots if planned_run.variant == variant.name]
-        variant.runs, variant.reused = len(own), len(finished.intersection(own))
-    plan_summary = PlanSummary(
+        keys = [run.key for run in runs if run.variant == variant.name]
+        variant.runs = len(keys)
+        variant.reused = len(finished.intersection(keys))
+    looks = []
+    if live.stopping == "sequential":
+        looks = [math.ceil(size * power.prompts / power.units) for size in look_sizes(power.units) if size]
+    request_tokens = {variant.name: variant.request_tokens for variant in variants}
+    summary = PlanSummary(
         name=live.name,
         baseline=live.scoring.baseline,
         prompts=len(live.prompts),
         samples=live.samples,
-        runs=len(slots),
-        reused=len(slots) - left.total(),
+        runs=len(runs),
+        reused=len(runs) - left.total(),
         batch=batch.id if batch else None,
-        looks=[math.ceil(size * reach.prompts / reach.units) for size in look_sizes(reach.units) if size]
-        if live.stopping == "sequential"
-        else [],
+        looks=looks,
         variants=variants,
         pilot=measured.batch.id if measured else None,
-        run_outlay=estimate_runs(live, left, {one.name: one.request_tokens for one in variants}, measured),
+        run_outlay=estimate_runs(live, left, request_tokens, measured),
         judge_outlay=estimate_judging(live, left, measured),
         concurrency=jobs or _concurrency(live),
-        reach=reach,
-        idle=idle,
-        solutions=trials,
+        reach=power,
+        idle=no_ops,
+        solutions=solutions,
         cautions=cautions,
     )
-    if live.isolation == "swap":
-        plan_summary.cautions.append(
-            "Swapping runs on your own configuration, which loads on top of what is shown here."
-        )
-    assess(plan_summary, live, effect_was_given=effect is not None)
-    return plan_summary
+    assess(summary, live, effect_was_given=effect is not None)
+    return summary
 
 
 def find_pilot(experiment: Experiment, wanted: BatchName = None) -> Pilot | None:
+    """Find the batch to estimate costs and variances from: the one named, or else the latest with real runs."""
     if wanted is not None:
-        if (batch := find_batch(wanted)).header.simulated or not batch.finished_keys():
+        batch = find_batch(wanted)
+        if batch.header.simulated or not batch.finished_keys():
             raise InputError(f"--pilot: {batch.id} has no real runs. Make some with `bench run --max-runs 20`.")
         batch.allow(experiment.scoring.metrics.values())
         return Pilot(batch)

@@ -1,4 +1,4 @@
-"""Reports."""
+"""Writing the report of a batch, or of a table of scores."""
 
 import itertools
 import json
@@ -32,7 +32,8 @@ from bench.workflows.support.outputs import is_free, keep_out_of_git, write_file
 from bench.workflows.support.ownership import own_file_of
 from bench.workflows.support.report_cache import stamp_of
 
-DASHBOARD, STAMP = "dashboard", ".stamp"
+DASHBOARD = "dashboard"
+STAMP = ".stamp"
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,22 @@ class Report:
         return self.html.read_bytes() if self.unsaved_page is None else self.unsaved_page.encode(errors="replace")
 
     def gate(self, *, needs_proof: bool = False) -> Gate:
-        """The exit status of --fail-on-regression, or with `needs_proof` of --require-no-harm; and its reason."""
+        """Return the exit status and reason for --fail-on-regression, or with `needs_proof` for --require-no-harm."""
         if isinstance(self.summary, AblationSummary):
             raise InputError("an ablation has no variants to gate. Name another batch.")
-        if self.batch and (source := own_file_of(self.batch)):
-            frozen, live = self.batch.experiment.variants, load(source).variants
-            if stale := [
-                name for name in frozen if name in live and live[name].fingerprint != frozen[name].fingerprint
-            ]:
-                return Gate(3, f"No verdict: {listing(stale)} changed since this batch ran. Run it again with --new.")
+        stale = _changed_variants(self.batch) if self.batch else []
+        if stale:
+            return Gate(3, f"No verdict: {listing(stale)} changed since this batch ran. Run it again with --new.")
         return gate(self.summary, needs_proof=needs_proof)
+
+
+def _changed_variants(batch: Batch) -> list[str]:
+    file = own_file_of(batch)
+    if file is None:
+        return []
+    frozen = batch.experiment.variants
+    live = load(file).variants
+    return [name for name in frozen if name in live and live[name].fingerprint != frozen[name].fingerprint]
 
 
 def report(
@@ -79,20 +86,19 @@ def report(
 
     For a file, `variant` and `prompt` name its columns, and `where` selects rows by a column's value or values.
     """
-    question = ReportOptions(baseline, primary, goal, margin, tuple(by))
-    conditions = [
-        (column, value)
-        for column, values in (where or {}).items()
-        for value in ([values] if isinstance(values, str) else values)
-    ]
+    options = ReportOptions(baseline, primary, goal, margin, tuple(by))
+    conditions = []
+    for column, given in (where or {}).items():
+        values = [given] if isinstance(given, str) else given
+        conditions += [(column, value) for value in values]
     selection = Selection(variant, prompt, tuple(conditions))
     if source is not None and is_table(Path(source)):
-        summary, table = summarise_csv(Path(source).absolute(), question, selection)
+        summary, table = summarise_csv(Path(source).absolute(), options, selection)
         summary.id = _free_name(summary.id)
         return _written(summary, {"index.html": to_html(summary, table), "summary.md": to_markdown(summary)}, None)
     if selection != Selection():
         raise InputError("--variant, --prompt and --where are for a CSV file. For a batch, use --by.")
-    return _of_batch(find_batch(source), question, observer, may_save=True)
+    return _of_batch(find_batch(source), options, observer, may_save=True)
 
 
 def standard_report(batch: Batch, observer: Observer | None = None) -> Report:
@@ -105,18 +111,19 @@ def standard_report(batch: Batch, observer: Observer | None = None) -> Report:
     return _of_batch(batch, ReportOptions(), observer, may_save=not may_have_options)
 
 
-def _of_batch(batch: Batch, question: ReportOptions, observer: Observer | None, *, may_save: bool) -> Report:
+def _of_batch(batch: Batch, options: ReportOptions, observer: Observer | None, *, may_save: bool) -> Report:
     if not batch.finished_keys():
         raise NoBatch(f"{batch.id} has no finished runs. Make some with `bench resume {short_path(batch.folder)}`.")
     follow_own_file(batch, observer)
-    if kept := kept_report(batch, question):
+    kept = kept_report(batch, options)
+    if kept:
         return kept
     is_checked = checks_made(batch, observer or Observer())
-    stamp = stamp_of(batch, question)  # first, so that a run which ends meanwhile shows next time
-    scorer = Scorer(batch, chosen("baseline", question.baseline, batch.experiment.variants))
-    result = design_of(batch.experiment).summarise(scorer, question)
+    stamp = stamp_of(batch, options)  # first, so that a run which ends meanwhile shows next time
+    scorer = Scorer(batch, chosen("baseline", options.baseline, batch.experiment.variants))
+    result = design_of(batch.experiment).summarise(scorer, options)
     if isinstance(result, AblationSummary):
-        made = _of_ablation(result, batch)
+        written = _of_ablation(result, batch)
     else:
         summary, table = result
         if any(comparison.prompts for comparison in summary.comparisons):
@@ -125,20 +132,21 @@ def _of_batch(batch: Batch, question: ReportOptions, observer: Observer | None, 
         page = to_html(summary, table, scorer)
         if not may_save:
             return Report(summary, _folder(batch.id).absolute(), batch, unsaved_page=page)
-        made = _written(summary, {"index.html": page, "summary.md": to_markdown(summary)}, batch)
+        written = _written(summary, {"index.html": page, "summary.md": to_markdown(summary)}, batch)
     if stamp and is_checked:
-        write_files(made.folder, {STAMP: stamp.encode()})
-    return made
+        write_files(written.folder, {STAMP: stamp.encode()})
+    return written
 
 
-def kept_report(batch: Batch, question: ReportOptions | None = None) -> Report | None:
-    """The report that was written earlier, if nothing that it depends on has changed."""
+def kept_report(batch: Batch, options: ReportOptions | None = None) -> Report | None:
+    """Return the report that was written earlier, if nothing that it depends on has changed."""
     folder = _folder(batch.id).absolute()
     with suppress(OSError, ValueError):
         has_files = all((folder / name).is_file() for name in ("index.html", "summary.md"))
-        if has_files and (folder / STAMP).read_text() == stamp_of(batch, question or ReportOptions()):
+        if has_files and (folder / STAMP).read_text() == stamp_of(batch, options or ReportOptions()):
             data = json.loads((folder / "summary.json").read_bytes())
-            return Report((Summary if "variants" in data else AblationSummary).model_validate(data), folder, batch)
+            model = Summary if "variants" in data else AblationSummary
+            return Report(model.model_validate(data), folder, batch)
     return None
 
 
@@ -149,7 +157,7 @@ def _of_ablation(summary: AblationSummary, batch: Batch) -> Report:
     files = {proposal.name: proposal.after for proposal in proposals}
     if proposals:
         files["pruned.diff"] = "".join(proposal.diff for proposal in proposals)
-        summary.pruned_files = {one.replaces: str(_folder(summary.id) / one.name) for one in proposals}
+        summary.pruned_files = {proposal.replaces: str(_folder(summary.id) / proposal.name) for proposal in proposals}
         summary.pruned_file = next(iter(summary.pruned_files.values()))
         summary.diff_file = str(_folder(summary.id) / "pruned.diff")
     files |= {"index.html": ablation.to_html(summary, experiment), "summary.md": ablation.to_markdown(summary)}

@@ -30,6 +30,7 @@ from bench.text import count, listing, short_path
 from bench.workflows.judge import judge_pending, require_prices, require_questions, say_what_was_scored, unjudged
 from bench.workflows.support import consent
 from bench.workflows.support.inputs import BatchName, as_experiment, follow_file, recover, store_python_values
+from bench.workflows.support.observers import BatchObserver
 from bench.workflows.support.options import Options, choose
 
 
@@ -43,125 +44,144 @@ def run(
     results: Path | None = None,
 ) -> Batch:
     """Run an experiment, or continue its latest batch. Raises Stopped if that ends early."""
-    options, observer, results = options or Options(), observer or Observer(), results or results_folder()
+    options = options or Options()
+    observer = observer or Observer()
+    results = results or results_folder()
     live = as_experiment(experiment, observer)
 
     def latest() -> Batch | None:
         return None if new else latest_of(live.name, live.source, simulated=rehearse, results=results)
 
     with ExitStack() as stack:
-        site = stack.enter_context(open_backend(options.cluster, observer.say))
-        if batch := latest():
+        backend = stack.enter_context(open_backend(options.cluster, observer.say))
+        batch = latest()
+        finished = set()
+        if batch:
             stack.enter_context(batch.locked())
             live = design_of(batch.experiment).resumed(batch, live)
-        finished = _finished(batch, observer) if batch else set()
-        slots = plan_for(live, batch)
+            finished = _finished(batch, observer)
+        plan = plan_for(live, batch)
         if batch:
-            refuse_to_mix(batch, live, slots)
-        planned = batch.plan if batch and finished and design_of(live).is_staged else slots
-        pace = _brief(live, choose(live, planned, finished, options), options, site, observer, simulated=rehearse)
+            refuse_to_mix(batch, live, plan)
+        current_plan = batch.plan if batch and finished and design_of(live).is_staged else plan
+        chosen = choose(live, current_plan, finished, options)
+        concurrency = _check_and_confirm(live, chosen, options, backend, observer, simulated=rehearse)
         if batch:
-            batch.freeze(live, slots)
+            batch.freeze(live, plan)
         else:
             results.mkdir(parents=True, exist_ok=True)
             with FileLock(results / ".lock"):
                 if latest():
                     raise InputError(f"another bench has just started {live.name}. Wait for it, or stop it first.")
-                batch = Batch.create(results, live, slots, simulated=rehearse)
+                batch = Batch.create(results, live, plan, simulated=rehearse)
                 stack.enter_context(batch.locked())
-        _run_stages(batch, pace, options, site, observer)
+        _run_stages(batch, concurrency, options, backend, observer)
     return batch
 
 
 def resume(batch: BatchName = None, *, options: Options | None = None, observer: Observer | None = None) -> Batch:
     """Continue a batch from its frozen inputs, whatever has happened to the originals."""
-    options, observer, batch = options or Options(), observer or Observer(), find_batch(batch)
+    options = options or Options()
+    observer = observer or Observer()
+    batch = find_batch(batch)
     recover(observer)
-    with batch.locked(), open_backend(options.cluster, observer.say) as site:
+    with batch.locked(), open_backend(options.cluster, observer.say) as backend:
         try:
             follow_file(batch)
         except InputError as error:
             observer.say(f"Keeping the batch's own scoring and budget, since its file can't be read: {error}")
         design_of(batch.experiment).resumed(batch, batch.experiment)
         chosen = choose(batch.experiment, batch.plan, _finished(batch, observer), options)
-        pace = _brief(batch.experiment, chosen, options, site, observer, simulated=batch.header.simulated)
+        simulated = batch.header.simulated
+        concurrency = _check_and_confirm(batch.experiment, chosen, options, backend, observer, simulated=simulated)
         batch.recount()
-        _run_stages(batch, pace, options, site, observer)
+        _run_stages(batch, concurrency, options, backend, observer)
     return batch
 
 
 def runs_left(batch: Batch) -> int:
-    return len({planned_run.key for planned_run in batch.plan} - batch.finished_keys())
+    return len(_keys(batch.plan) - batch.finished_keys())
+
+
+def _keys(plan: list[PlannedRun]) -> set[str]:
+    return {run.key for run in plan}
 
 
 def _finished(batch: Batch, observer: Observer) -> set[str]:
-    if damaged := batch.set_aside_damaged_runs():
-        observer.say(
-            f"Set aside {count(len(damaged), 'damaged run file')}, to run again: {listing(map(short_path, damaged), 3)}"
-        )
-    return batch.finished_keys() & {planned_run.key for planned_run in batch.plan}
+    """Return the keys of the finished runs, after setting aside those whose files are damaged."""
+    damaged = batch.set_aside_damaged_runs()
+    if damaged:
+        files = listing(map(short_path, damaged), 3)
+        observer.say(f"Set aside {count(len(damaged), 'damaged run file')}, to run again: {files}")
+    return batch.finished_keys() & _keys(batch.plan)
 
 
-def refuse_to_mix(batch: Batch, live: Experiment, slots: list[PlannedRun]) -> None:
-    keys, frozen = {planned_run.key for planned_run in slots}, batch.experiment
-    if not (finished := batch.finished_keys() & {planned_run.key for planned_run in batch.full_plan}):
+def refuse_to_mix(batch: Batch, live: Experiment, plan: list[PlannedRun]) -> None:
+    """Raise InputError if the batch's finished runs don't fit the experiment as it is now."""
+    frozen = batch.experiment
+    frozen_keys = _keys(batch.full_plan)
+    finished = batch.finished_keys() & frozen_keys
+    if not finished:
         return
-    is_same = keys == {planned_run.key for planned_run in batch.full_plan} and live.stopping == frozen.stopping
+    keys = _keys(plan)
+    fix = f"Continue from the frozen inputs with `bench resume {short_path(batch.folder)}`, or add --new."
+    is_same = keys == frozen_keys and live.stopping == frozen.stopping
     staged = [design for design in (design_of(live), design_of(frozen)) if design.is_staged]
     if staged and not is_same:
         what = staged[0].name.capitalize()
         raise InputError(
-            f"the design or its inputs changed since {batch.id} began. {what} can't be changed or extended. "
-            f"Continue from the frozen inputs with `bench resume {short_path(batch.folder)}`, or add --new."
+            f"the design or its inputs changed since {batch.id} began. {what} can't be changed or extended. {fix}"
         )
-    if stranded := finished - keys:
-        changes = describe_changes(
-            batch.experiment, live, (planned_run for planned_run in batch.plan if planned_run.key in stranded)
-        )
-        raise InputError(
-            f"since {batch.id} began, {changes}. Its {count(len(stranded), 'finished run')} can't be mixed with new "
-            f"ones. Continue from the frozen inputs with `bench resume {short_path(batch.folder)}`, or add --new."
-        )
+    outdated = finished - keys
+    if outdated:
+        changes = describe_changes(frozen, live, (run for run in batch.plan if run.key in outdated))
+        runs = count(len(outdated), "finished run")
+        raise InputError(f"since {batch.id} began, {changes}. Its {runs} can't be mixed with new ones. {fix}")
 
 
-def _likeliest_first(slots: list[PlannedRun], batch: Batch) -> list[PlannedRun]:
-    """Runs that an earlier sitting gave up on go last, so that they can't block those never tried."""
-    given_up = {one.key for one in batch.attempts() if one.kind == "run" and one.gave_up}
-    return sorted(slots, key=lambda planned_run: planned_run.key in given_up)
+def _given_up_last(plan: list[PlannedRun], batch: Batch) -> list[PlannedRun]:
+    """Move runs that an earlier invocation gave up on to the end, so that they can't block those never tried."""
+    given_up = {attempt.key for attempt in batch.attempts() if attempt.kind == "run" and attempt.gave_up}
+    return sorted(plan, key=lambda run: run.key in given_up)
 
 
-def _brief(
+def _needs_judge(experiment: Experiment, options: Options) -> bool:
+    return options.judge or design_of(experiment).needs_judge(experiment)
+
+
+def _check_and_confirm(
     experiment: Experiment,
     chosen: list[PlannedRun],
     options: Options,
-    site: Backend,
+    backend: Backend,
     observer: Observer,
     *,
     simulated: bool,
 ) -> Concurrency:
-    names = dict.fromkeys(WHOLE if experiment.ablation else planned_run.variant for planned_run in chosen)
+    """Check and announce what it takes to start spending. Returns how many calls to make at once."""
+    names = dict.fromkeys(WHOLE if experiment.ablation else run.variant for run in chosen)
     agents = [experiment.variants[name].agent for name in names]
-    if options.judge or design_of(experiment).needs_judge(experiment):
+    if _needs_judge(experiment, options):
         require_questions(experiment)
-        agents += [judge_settings(member, site, simulated=simulated) for member in experiment.scoring.judge.members]
+        agents += [judge_settings(member, backend, simulated=simulated) for member in experiment.scoring.judge.members]
     require_prices(experiment, agents)
-    pace = consent.announce_access(agents, options.jobs, site, observer, simulated=simulated)
+    concurrency = consent.announce_access(agents, options.jobs, backend, observer, simulated=simulated)
     if chosen:
-        consent.warn_and_confirm(experiment, len(chosen), site, observer)
-    return pace
+        consent.warn_and_confirm(experiment, len(chosen), backend, observer)
+    return concurrency
 
 
-def _run_stages(batch: Batch, pace: Concurrency, options: Options, site: Backend, observer: Observer) -> None:
-    """Most batches are one stage. Others decide after each what comes next."""
+def _run_stages(batch: Batch, concurrency: Concurrency, options: Options, backend: Backend, observer: Observer) -> None:
+    """Run stage after stage, until the design has no more. A fixed design has only one."""
     tried: set[str] = set()
-    with _saying_how_to_go_on(batch, options):
+    with _saying_how_to_continue(batch, options):
         while True:
-            allowed = replace(options, max_runs=options.max_runs and options.max_runs - len(tried))
-            slots = _likeliest_first(design_of(batch.experiment).due(batch), batch)
-            chosen = choose(batch.experiment, slots, batch.finished_keys() | tried, allowed)
-            tried.update(planned_run.key for planned_run in chosen)
-            with RunSession(batch, observer, site, options.until) as session:
-                failure = _stage(session, chosen, pace, options)
+            allowed = replace(options, max_runs=options.max_runs - len(tried)) if options.max_runs else options
+            due = _given_up_last(design_of(batch.experiment).due(batch), batch)
+            chosen = choose(batch.experiment, due, batch.finished_keys() | tried, allowed)
+            tried |= _keys(chosen)
+            with RunSession(batch, observer, backend, options.until) as session:
+                failure = _run_stage(session, chosen, concurrency, options)
             stage = advance(batch)
             if stage is None:
                 break
@@ -178,19 +198,23 @@ def _announce(stage: Stage, observer: Observer) -> None:
         raise Stopped("the next stage wasn't started.")
 
 
-def _stage(session: RunSession, chosen: list[PlannedRun], pace: Concurrency, options: Options) -> Stopped | None:
-    batch, observer = session.batch, session.observer
-    judging = (
-        Judging(session) if options.judge or design_of(session.experiment).needs_judge(session.experiment) else None
-    )
+def _run_stage(
+    session: RunSession, chosen: list[PlannedRun], concurrency: Concurrency, options: Options
+) -> Stopped | None:
+    """Make, check and judge one stage's runs. Returns a failure that should be raised once no stage is left."""
+    batch = session.batch
+    observer = session.observer
+    judging = Judging(session) if _needs_judge(session.experiment, options) else None
     done = len(batch.plan) - runs_left(batch)
     progress = Progress("runs", total=done + len(chosen), done=done)
+    if isinstance(observer, BatchObserver):
+        observer.working_on(batch.folder)
     if chosen or not design_of(session.experiment).is_staged:
         observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {done:,} already done.")
-    _refuse_idle_variants(session, chosen)
-    if judging and chosen:  # what earlier sittings left comes first, so that a stop leaves scored pairs
+    _refuse_no_op_variants(session, chosen)
+    if judging and chosen:  # runs from earlier invocations come first, so that a stop leaves scored pairs
         judge_pending(judging, options.jobs)
-    session.work(run_jobs(session, chosen, judging.jobs_for if judging else lambda _: []), progress, pace)
+    session.work(run_jobs(session, chosen, judging.jobs_for if judging else lambda _: []), progress, concurrency)
     make_checks(session)
     failure = None
     if progress.failed:
@@ -198,7 +222,8 @@ def _stage(session: RunSession, chosen: list[PlannedRun], pace: Concurrency, opt
     if not judging:
         return failure
     judging = Judging(session)
-    if failed := judge_pending(judging, options.jobs):
+    failed = judge_pending(judging, options.jobs)
+    if failed:
         failure = failure or unjudged(session, failed)
         if any(job.failure != "rejected" for job in failed):  # an outage: no decision may be taken without these
             raise failure
@@ -206,32 +231,33 @@ def _stage(session: RunSession, chosen: list[PlannedRun], pace: Concurrency, opt
     return failure or unscored
 
 
-def _refuse_idle_variants(session: RunSession, chosen: list[PlannedRun]) -> None:
+def _refuse_no_op_variants(session: RunSession, chosen: list[PlannedRun]) -> None:
     """Stop before a variant's first run if it leaves its workspace unchanged."""
     finished = session.batch.finished_keys()
-    untried = {planned_run.variant for planned_run in chosen} - {
-        planned_run.variant for planned_run in session.batch.plan if planned_run.key in finished
-    }
+    begun = {run.variant for run in session.batch.plan if run.key in finished}
+    untried = {run.variant for run in chosen} - begun
     names = [name for name in session.experiment.variants if name in untried]
-    found = idle_variants(session, names, {planned_run.prompt for planned_run in chosen})
-    for idle in (idle for idle in found if not idle.is_total):
-        session.observer.say(idle.text)
-    if total := [idle.text for idle in found if idle.is_total]:
+    problems = []
+    for no_op in idle_variants(session, names, {run.prompt for run in chosen}):
+        if no_op.is_total:
+            problems.append(no_op.text)
+        else:
+            session.observer.say(no_op.text)
+    if problems:
         raise InputError(
-            f"{' '.join(total)} No run was spent on that. Correct its `files`, `patch` or `setup`, or remove it."
+            f"{' '.join(problems)} No run was spent on that. Correct its `files`, `patch` or `setup`, or remove it."
         )
 
 
 @contextmanager
-def _saying_how_to_go_on(batch: Batch, options: Options) -> Iterator[None]:
+def _saying_how_to_continue(batch: Batch, options: Options) -> Iterator[None]:
     try:
         yield
     except Stopped as stop:
         done = len(batch.plan) - runs_left(batch)
-        words = ["bench", "resume", short_path(batch.folder), *options.as_arguments()]
-        edits = f", or `bench run {shlex.quote(short_path(batch.header.source))}` to take up edits"
-        raise type(stop)(
-            str(stop),
-            f"{done:,} of {count(len(batch.plan), 'run')} are stored. To go on: `{shlex.join(words)}`"
-            f"{edits * (Path(batch.header.source).is_file() and not design_of(batch.experiment).is_staged)}.",
-        ) from None
+        command = shlex.join(["bench", "resume", short_path(batch.folder), *options.as_arguments()])
+        advice = f"{done:,} of {count(len(batch.plan), 'run')} are stored. To continue, run `{command}`."
+        source = Path(batch.header.source)
+        if source.is_file() and not design_of(batch.experiment).is_staged:
+            advice += f" If you edit the experiment, run `bench run {shlex.quote(short_path(source))}` instead."
+        raise type(stop)(str(stop), advice) from None

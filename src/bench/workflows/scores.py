@@ -19,18 +19,20 @@ from bench.workflows.support.ownership import checks_run_only_what_is_in, own_fi
 
 
 def scores(batch: BatchName = None, *, by_turn: bool = False) -> pd.DataFrame:
-    """One row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`.
+    """Return one row for each score: variant, prompt, sample, metric, value. A rehearsal's rows also say `simulated`.
 
     `by_turn` gives the per-turn metrics instead, with a row for each `turn`.
     """
     scorer = scorer_of(find_batch(batch), Observer())
-    table = (turn_table if by_turn else score_table)(values for _, values in scorer)
+    make_table = turn_table if by_turn else score_table
+    table = make_table(values for _, values in scorer)
     return table.assign(simulated=True) if scorer.batch.header.simulated else table
 
 
 def scorer_of(batch: Batch, observer: Observer) -> Scorer:
     """Get a batch ready for a table, which has no place to say that a row is lost. Raises Damaged if one would be."""
-    if damaged := damaged_runs(batch):
+    damaged = damaged_runs(batch)
+    if damaged:
         files = listing((short_path(batch.run_path(key)) for key in damaged), 2)
         raise Damaged(
             f"{count(len(damaged), 'run file')} can't be read, being damaged: {files}. Restore or delete each, "

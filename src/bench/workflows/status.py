@@ -1,4 +1,4 @@
-"""Where each batch stands, what it burns, and what to do next."""
+"""Where each batch stands, what a run costs, and what to do next."""
 
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -13,7 +13,7 @@ from bench.store.records import Attempt, Record
 from bench.store.results import all_batches, by_age
 from bench.store.spend import Spend
 from bench.text import count, dollars, short_path
-from bench.workflows.support.report_cache import READ, state_of
+from bench.workflows.support.report_cache import REPORT_INPUTS, state_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Status:
     planned: int = 0
     judged: str = ""
     spend: str = ""
-    burn: list[str] = field(default_factory=list)
+    burn: list[str] = field(default_factory=list)  # sentences on the spend per run
 
 
 def status() -> list[Status]:
@@ -41,90 +41,117 @@ class RunCounts(Record):
     unusable: int
     has_questions: bool
     spend: str
-    burn: list[str]
+    spend_per_run: list[str]
 
 
 def status_of(batch: Batch) -> Status:
     try:
-        header, tally = batch.header, _tally(batch)
+        header = batch.header
+        counts = _counts(batch)
         damaged = len(damaged_runs(batch))
     except (InputError, OSError) as error:
         return Status(batch.id, "unreadable", str(error))
-    state, command = "judged", "report"
-    if damaged:
-        state, command = f"unfinished, {count(damaged, 'run file')} damaged", "resume"
-    elif tally.done < header.planned:
-        state, command = "unfinished", "resume"
-    elif not tally.has_questions:
-        state = "finished"
-    elif tally.judged + tally.unusable < tally.done:
-        state, command = "finished", "judge"
-    is_running = batch.is_locked()
+    state, command = _state_and_command(counts, header.planned, damaged)
+    next_step = f"bench {command} {short_path(batch.folder)}"
+    if batch.is_locked():
+        state = "running"
+        next_step = ""
+    if header.simulated:
+        state += ", simulated"
+    judged = f"{counts.judged:,} judged"
+    if counts.unusable:
+        judged += f", {counts.unusable:,} unusable"
     return Status(
         id=batch.id,
-        state=("running" if is_running else state) + (", simulated" if header.simulated else ""),
-        next_step="" if is_running else f"bench {command} {short_path(batch.folder)}",
-        done=tally.done - damaged,
+        state=state,
+        next_step=next_step,
+        done=counts.done - damaged,
         planned=header.planned,
-        judged=f"{tally.judged:,} judged" + f", {tally.unusable:,} unusable" * bool(tally.unusable),
-        spend=tally.spend,
-        burn=tally.burn,
+        judged=judged,
+        spend=counts.spend,
+        burn=counts.spend_per_run,
     )
 
 
-def _tally(batch: Batch) -> RunCounts:
-    file, done = batch.folder / ".tally.json", len(batch.finished_keys())
-    stamp = fingerprint(state_of(__file__), done, [state_of(batch.folder / name) for name in (*READ, "batch.json")])
+def _state_and_command(counts: RunCounts, planned: int, damaged: int) -> tuple[str, str]:
+    if damaged:
+        return f"unfinished, {count(damaged, 'run file')} damaged", "resume"
+    if counts.done < planned:
+        return "unfinished", "resume"
+    if not counts.has_questions:
+        return "finished", "report"
+    if counts.judged + counts.unusable < counts.done:
+        return "finished", "judge"
+    return "judged", "report"
+
+
+def _counts(batch: Batch) -> RunCounts:
+    file = batch.folder / ".tally.json"
+    done = len(batch.finished_keys())
+    inputs = [state_of(batch.folder / name) for name in (*REPORT_INPUTS, "batch.json")]
+    stamp = fingerprint(state_of(__file__), done, inputs)
     with suppress(OSError, ValueError):
-        if (kept := RunCounts.model_validate_json(file.read_bytes())).stamp == stamp:
+        kept = RunCounts.model_validate_json(file.read_bytes())
+        if kept.stamp == stamp:
             return kept
-    attempts, planned = batch.attempts(), batch.header.planned
-    states = _judging(batch, attempts)
-    tally = RunCounts(
+    attempts = batch.attempts()
+    planned = batch.header.planned
+    states = _judging_states(batch, attempts)
+    spend_per_run = []
+    if 0 < done < planned:
+        spend_per_run = [_cost_per_run(attempts, done, planned), *_usage_per_run(attempts, done, planned)]
+    counts = RunCounts(
         stamp=stamp,
         done=done,
         judged=states["scored"],
         unusable=states["unusable"],
         has_questions=batch.scoring.has_questions,
         spend=str(Spend.of(attempts)),
-        burn=_burn(attempts, done, planned) if 0 < done < planned else [],
+        spend_per_run=spend_per_run,
     )
     with suppress(OSError):
-        file.write_text(tally.model_dump_json())
-    return tally
+        file.write_text(counts.model_dump_json())
+    return counts
 
 
-def _judging(batch: Batch, attempts: list[Attempt]) -> Counter[str]:
-    """A run has the id of the attempt that made it, which saves reading every run."""
+def _judging_states(batch: Batch, attempts: list[Attempt]) -> Counter[str]:
+    """Count the runs by how far they are judged. A run has its attempt's id, which saves reading every run."""
     if not batch.judgements.path.exists():
         return Counter()
-    ids, finished = {one.key: one.id for one in attempts if one.kind == "run"}, batch.finished_keys()
-    judgement_index = JudgementIndex(batch)
-    judgement_index.index(
-        RunRef(ids.get(planned_run.key, ""), *planned_run) for planned_run in batch.plan if planned_run.key in finished
-    )
-    return Counter(map(judgement_index.state, judgement_index.entries.values()))
+    ids = {attempt.key: attempt.id for attempt in attempts if attempt.kind == "run"}
+    finished = batch.finished_keys()
+    index = JudgementIndex(batch)
+    index.index(RunRef(ids.get(run.key, ""), *run) for run in batch.plan if run.key in finished)
+    return Counter(map(index.state, index.entries.values()))
 
 
-def _burn(attempts: list[Attempt], done: int, planned: int) -> list[str]:
-    """Per finished run, with its share of failed attempts and judging."""
+def _cost_per_run(attempts: list[Attempt], done: int, planned: int) -> str:
+    """Describe what a finished run costs, with its share of failed attempts and judging."""
     spend = Spend.of(attempts)
-    each = None if spend.is_unknown else spend.usd / done
-    lines = [f"{dollars(each)} per run" + ("" if each is None else f", so about {dollars(each * planned)} in all")]
+    if spend.is_unknown:
+        return "unknown per run"
+    each = spend.usd / done
+    return f"{dollars(each)} per run, so about {dollars(each * planned)} in all"
 
+
+def _usage_per_run(attempts: list[Attempt], done: int, planned: int) -> list[str]:
+    """Describe how much of each of a subscription's usage windows a run takes."""
+    runs = [attempt for attempt in attempts if attempt.kind == "run" and attempt.state == "done"]
     readings: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for attempt in sorted(
-        (one for one in attempts if one.kind == "run" and one.state == "done"), key=lambda one: one.at
-    ):
+    for attempt in sorted(runs, key=lambda attempt: attempt.at):
         for name, window in attempt.windows.items():
-            readings[name][window.resets_at].append(window.used)
+            readings[name.replace("_", "-")][window.resets_at].append(window.used)
+    lines = []
     for name, periods in readings.items():
-        if steps := sum(len(used) - 1 for used in periods.values()):
-            share = sum(used[-1] - used[0] for used in periods.values()) / steps
+        steps = sum(len(used) - 1 for used in periods.values())
+        if not steps:
+            continue
+        share = sum(used[-1] - used[0] for used in periods.values()) / steps
+        if share > 0:
             lines.append(
-                f"{share:.2%} of the {name.replace('_', '-')} window per run, so about {share * planned:.0%} in all "
+                f"{share:.2%} of the {name} window per run, so about {share * planned:.0%} in all "
                 f"and {share * (planned - done):.0%} still to go"
-                if share > 0
-                else f"too little of the {name.replace('_', '-')} window to measure yet"
             )
+        else:
+            lines.append(f"too little of the {name} window to measure yet")
     return lines

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -34,17 +33,20 @@ class ExperimentBuilder:
 
     def add_prompt(self, name: str, prompt: dict[str, Any]) -> None:
         if name in self.prompts:
-            self.notes.append(f"The id {name!r} appears twice, so one became {(name := unused(name, self.prompts))!r}.")
+            new_name = unused(name, self.prompts)
+            self.notes.append(f"The id {name!r} appears twice, so one became {new_name!r}.")
+            name = new_name
         self.prompts[name] = {"id": name} | {key: value for key, value in prompt.items() if value and key != "id"}
 
     def add_file(self, folder: str, name: str, text: str) -> str:
-        """No file is called CLAUDE.md, which agents working nearby would load."""
+        """Add a Markdown file, and return its path. None is called CLAUDE.md, which agents nearby would load."""
         stem = unused(f"{folder}/{slug(name)}", [path.removesuffix(".md") for path in self.files])
         self.files[f"{stem}.md"] = text
         return f"{stem}.md"
 
     def note_unknown(self, source: str, record: Foreign, ignored: Container[str] = ()) -> None:
-        if unknown := [key for key, value in (record.model_extra or {}).items() if value and key not in ignored]:
+        unknown = [key for key, value in (record.model_extra or {}).items() if value and key not in ignored]
+        if unknown:
             self.notes.append(f"{source}: bench has no place for {', '.join(unknown)}.")
 
 
@@ -53,4 +55,10 @@ def as_variable(name: str) -> str:
 
 
 def unused(name: str, taken: Container[str]) -> str:
-    return next(one for number in count(1) if (one := f"{name}-{number}" if number > 1 else name) not in taken)
+    """Return the name, with a number added if it is taken."""
+    candidate = name
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}-{number}"
+    return candidate

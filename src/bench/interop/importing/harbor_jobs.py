@@ -21,7 +21,7 @@ class Jobs:
 
 
 def jobs_in(path: Path) -> list[Path]:
-    """The path itself, or the folders in it. A job's trials each have their settings and a log."""
+    """Find Harbor's jobs: the path itself, or the folders in it. A job has settings, and trials with a log."""
     folders = (path, *sorted(path.iterdir())) if path.is_dir() else ()
     return [folder for folder in folders if (folder / "config.json").is_file() and any(folder.glob("*/trial.log"))]
 
@@ -31,31 +31,43 @@ def convert_jobs(jobs: Sequence[Path], name: str) -> Jobs:
     started: dict[tuple[str, str], list[tuple[str, Path]]] = defaultdict(list)
     checksums: dict[str, set[str]] = defaultdict(set)
     inputs: dict[str, list[str]] = {}
-    notes, names = [], Counter(job.name for job in jobs)
+    notes = []
+    names = Counter(job.name for job in jobs)
     for job in jobs:
-        folders, by_agent = sorted(log.parent for log in job.glob("*/trial.log")), defaultdict(list)
+        folders = sorted(log.parent for log in job.glob("*/trial.log"))
+        by_agent = defaultdict(list)
         for trial in filter(None, map(_read, folders)):
-            result, agent = trial.result, trial.result.agent_info
-            by_agent[agent.name, agent.model_info and agent.model_info.name].append(
-                (result.task_name, str(result.started_at), trial.folder)
-            )
+            result = trial.result
+            agent = result.agent_info
+            model = agent.model_info.name if agent.model_info else None
+            by_agent[agent.name, model].append((result.task_name, str(result.started_at), trial.folder))
             checksums[result.task_name].add(result.task_checksum)
             inputs[result.task_name] = inputs.get(result.task_name) or _instructions(trial)
-        if unread := len(folders) - sum(map(len, by_agent.values())):
+        unread = len(folders) - sum(map(len, by_agent.values()))
+        if unread:
             notes.append(f"{short_path(job)}: left out {count(unread, 'trial')} with no readable result.json.")
         for (agent_name, model), trials in by_agent.items():
             variant = job.name if names[job.name] == 1 else short_path(job)
-            variant += f"+{agent_name}+{model}" * (len(by_agent) > 1)
-            settings = {"harbor_agent": agent_name, "job": str(job)} | ({"model": model} if model else {})
+            if len(by_agent) > 1:
+                variant += f"+{agent_name}+{model}"
+            settings = {"harbor_agent": agent_name, "job": str(job)}
+            if model:
+                settings["model"] = model
             variants[variant] = {"agent": settings}
             for task, when, folder in trials:
                 started[variant, task].append((when, folder))
-    if changed := [task for task, some in checksums.items() if len(some) > 1]:
+    changed = [task for task, versions in checksums.items() if len(versions) > 1]
+    if changed:
         notes.append(f"Left out {count(len(changed), 'task')} whose files differ between the jobs: {listing(changed)}.")
-    if not (tasks := sorted(inputs.keys() - changed)):
+    tasks = sorted(inputs.keys() - changed)
+    if not tasks:
         raise InputError(f"these jobs have no finished trial to compare. {' '.join(notes)}".strip())
-    trials_of = {key: [folder for _, folder in sorted(some)] for key, some in started.items() if key[1] in tasks}
-    if partial := [task for task in tasks if any((variant, task) not in trials_of for variant in variants)]:
+    trials_of = {}
+    for (variant, task), starts in started.items():
+        if task not in changed:
+            trials_of[variant, task] = [folder for _, folder in sorted(starts)]
+    partial = [task for task in tasks if any((variant, task) not in trials_of for variant in variants)]
+    if partial:
         notes.append(f"Not every job has {listing(partial)}. A task counts only where both sides have it.")
     if len(variants) < 2:
         notes.append("There is one job. Import it with another to compare them.")

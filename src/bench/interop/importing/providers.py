@@ -38,56 +38,63 @@ class Provider(Foreign):
 def read_provider(data: dict[str, Any], place: SourceLocation) -> tuple[Provider, SourceLocation]:
     connection = data["provider"] if isinstance(data["provider"], dict) else {}
     public = {key: connection[key] for key in ("kind", "model", "baseUrl") if key in connection}
-    if isinstance(address := public.get("baseUrl"), str) and address.strip():
+    address = public.get("baseUrl")
+    if isinstance(address, str) and address.strip():
         secrets = [str(connection[key]) for key in ("apiKey", "oauthToken") if len(str(connection.get(key) or "")) > 7]
         with (place / "provider" / "baseUrl").locate_errors():
-            public |= {"baseUrl": (plain := _address(address, secrets)), "isCut": plain != address.rstrip("/")}
+            public["baseUrl"] = _without_secrets(address, secrets)
+        public["isCut"] = public["baseUrl"] != address.rstrip("/")
     return validate(Provider, data | {"provider": public}, place), place
 
 
-def _address(address: str, secrets: list[str]) -> str:
+def _without_secrets(address: str, secrets: list[str]) -> str:
+    """Strip an address of its login and query, and of its path if that may hold a key."""
     url = urlsplit(address.strip())
-    path = "" if SECRET_VALUE.search(url.path) or any(one in unquote(url.path) for one in secrets) else url.path
+    path = "" if SECRET_VALUE.search(url.path) or any(secret in unquote(url.path) for secret in secrets) else url.path
     plain = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path.rstrip('/')}"
-    if url.scheme not in ("http", "https") or not url.hostname or any(one in plain for one in secrets):
+    if url.scheme not in ("http", "https") or not url.hostname or any(secret in plain for secret in secrets):
         raise ValueError("expected an address like http://localhost:8080, with no key in it. Correct it.")
     return plain
 
 
-def add_providers(providers: Sequence[tuple[Provider, SourceLocation]], into: ExperimentBuilder) -> None:
-    """Several become a factor, so that each variant runs on each."""
+def add_providers(providers: Sequence[tuple[Provider, SourceLocation]], builder: ExperimentBuilder) -> None:
+    """Make one provider the agent. Several become a factor, so that each variant runs on each."""
     levels: dict[str, dict[str, Any]] = {}
     for provider, place in providers:
         name = unused(slug(provider.name or place.file.stem).lower(), levels)
-        levels[name] = {"agent": _agent(provider, name, place.file.name, into)}
-        into.note_unknown(place.file.name, provider, ("id", "description", "createdAt", "updatedAt"))
-    if timeouts := {provider.timeout_seconds for provider, _ in providers if provider.timeout_seconds}:
-        into.keys["limits"] = {"minutes": round(max(timeouts) / 60, 3)}
-        into.notes += ["The providers' timeouts differ. All get the longest."] * (len(timeouts) > 1)
+        levels[name] = {"agent": _agent(provider, name, place.file.name, builder)}
+        builder.note_unknown(place.file.name, provider, ("id", "description", "createdAt", "updatedAt"))
+    timeouts = {provider.timeout_seconds for provider, _ in providers if provider.timeout_seconds}
+    if timeouts:
+        builder.keys["limits"] = {"minutes": round(max(timeouts) / 60, 3)}
+    if len(timeouts) > 1:
+        builder.notes.append("The providers' timeouts differ. All get the longest.")
     if len(levels) > 1:
-        into.keys["factors"] = {"provider": levels}
+        builder.keys["factors"] = {"provider": levels}
     elif levels:
-        into.agent |= (agent := levels.popitem()[1]["agent"])
+        [level] = levels.values()
+        agent = level["agent"]
+        builder.agent |= agent
         if "base_url" in agent:  # the default judge may not exist there
-            into.keys["judge"] = {"model": agent["model"]}
+            builder.keys["judge"] = {"model": agent["model"]}
 
 
-def _agent(provider: Provider, name: str, file: str, into: ExperimentBuilder) -> dict[str, Any]:
-    connection, thinking = provider.provider, provider.thinking
+def _agent(provider: Provider, name: str, file: str, builder: ExperimentBuilder) -> dict[str, Any]:
+    connection = provider.provider
     agent: dict[str, Any] = {"model": connection.model}
     variable = "CLAUDE_CODE_OAUTH_TOKEN" if connection.kind == "oauth" else "ANTHROPIC_API_KEY"
     if connection.is_cut:
-        into.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
-    if (address := (connection.base_url or "").strip() or ANTHROPIC_URL) != ANTHROPIC_URL:
+        builder.notes.append(f"{file}: part of the address may be a secret, and wasn't copied.")
+    address = (connection.base_url or "").strip() or ANTHROPIC_URL
+    if address != ANTHROPIC_URL:
         variable = as_variable(name) + "_API_KEY"
         agent |= {"base_url": address, "api_key_env": variable}
-    into.notes.append(f"{file}: the secret wasn't copied. Export it as {variable}.")
+    builder.notes.append(f"{file}: the secret wasn't copied. Export it as {variable}.")
     if provider.effort in EFFORTS:
         agent["effort"] = provider.effort
     elif provider.effort not in (None, "none"):
-        into.notes.append(f"{file}: bench has no such effort.")
-    if thinking:
-        agent["thinking"] = {"enabled": max(thinking.budget_tokens, 1024), "disabled": "off"}.get(
-            thinking.kind, "adaptive"
-        )
+        builder.notes.append(f"{file}: bench has no such effort.")
+    if provider.thinking:
+        by_kind = {"enabled": max(provider.thinking.budget_tokens, 1024), "disabled": "off"}
+        agent["thinking"] = by_kind.get(provider.thinking.kind, "adaptive")
     return agent

@@ -12,7 +12,7 @@ from bench.text import excerpt, slug
 ABOUT_THE_VARIANT = re.compile(
     r"CLAUDE\.md|\bbaseline (?:scenario|version|run)|\b(?:against|with|to) the baseline", re.IGNORECASE
 )
-TAKEN = ("total", "criteria", "critical", "match", "similarity", "compliance", "win")
+RESERVED_NAMES = ("total", "criteria", "critical", "match", "similarity", "compliance", "win")
 
 
 class ScenarioDimension(Foreign):
@@ -31,26 +31,30 @@ class Graded(Foreign):
         return self.model_dump(include=set(Graded.model_fields))
 
 
-def rubric_of(scenario: Graded, task: str, file: str, into: ExperimentBuilder) -> dict[str, Any]:
-    """As keys of a prompt."""
+def rubric_of(scenario: Graded, task: str, file: str, builder: ExperimentBuilder) -> dict[str, Any]:
+    """Turn a scenario's grading into a prompt's keys, without any text that would reveal the variant."""
 
     def is_neutral(text: str) -> bool:
-        if is_telling := any(found.lower() not in task.lower() for found in ABOUT_THE_VARIANT.findall(text)):
-            into.notes.append(
+        reveals_variant = any(words.lower() not in task.lower() for words in ABOUT_THE_VARIANT.findall(text))
+        if reveals_variant:
+            builder.notes.append(
                 f"{file}: left out of the rubric, as it speaks of the configuration: “{excerpt(text, 70)}”"
             )
-        return bool(text.strip()) and not is_telling
+        return bool(text.strip()) and not reveals_variant
 
     dimensions: dict[str, Any] = {}
-    for one in scenario.scoring_dimensions:
-        name = unused(slug(one.name).lower().replace("-", "_").replace(".", "_"), (*TAKEN, *dimensions))
-        if not one.weight:
-            into.notes.append(f"{file}: the dimension {one.name!r} has no weight, and was left out.")
-        elif is_neutral(description := f"{one.name}. {one.description}".strip()):
-            dimensions[name] = {"description": description, "weight": one.weight}
+    for dimension in scenario.scoring_dimensions:
+        name = slug(dimension.name).lower().replace("-", "_").replace(".", "_")
+        name = unused(name, (*RESERVED_NAMES, *dimensions))
+        description = f"{dimension.name}. {dimension.description}".strip()
+        if not dimension.weight:
+            builder.notes.append(f"{file}: the dimension {dimension.name!r} has no weight, and was left out.")
+        elif is_neutral(description):
+            dimensions[name] = {"description": description, "weight": dimension.weight}
     rubric = {
         "dimensions": dimensions,
         "critical": list(filter(is_neutral, scenario.critical_requirements)),
         "guidelines": "\n\n".join(filter(is_neutral, scenario.grading_guidelines.split("\n\n"))),
     }
-    return {"expected": scenario.expected_answer.strip(), "rubric": {key: one for key, one in rubric.items() if one}}
+    rubric = {key: value for key, value in rubric.items() if value}
+    return {"expected": scenario.expected_answer.strip(), "rubric": rubric}

@@ -1,5 +1,6 @@
-"""Commands that go on whether or not whoever started them does."""
+"""Running bench's commands in processes that outlive the server."""
 
+import os
 import re
 import subprocess
 import sys
@@ -12,9 +13,12 @@ from bench.content.atomic import new_id
 from bench.errors import InputError
 from bench.progress import Observer
 from bench.store.batch import Batch
-from bench.store.results import folder_of, results_folder
+from bench.store.results import results_folder
+from bench.workflows.support.observers import BATCH_FILE_VARIABLE
 
 OUTPUT = "output.txt"
+SHOWN_ELSEWHERE = re.compile(r"[\d,]+/[\d,]+ |Next: |\S*results/\S+: ")  # the page has its own progress and buttons
+LINES_SHOWN = 6
 
 
 class RecordingObserver(Observer):
@@ -28,41 +32,56 @@ class RecordingObserver(Observer):
 
 
 def start(arguments: Sequence[str], batch: Batch | None = None) -> Batch:
-    """Returns once the command works on its batch, or has ended. Raises InputError if it refused to begin."""
+    """Start a command, and return its batch once it works on that or has ended. Raises InputError if it refuses."""
     if batch and batch.is_locked():
         raise InputError(f"another bench is working on {batch.id}. Wait for it, or stop it first.")
     results_folder().mkdir(exist_ok=True)
-    output = results_folder() / f".{new_id()}-{OUTPUT}"
+    name = new_id()
+    output = results_folder() / f".{name}-{OUTPUT}"
+    batch_file = results_folder() / f".{name}-batch.txt"
+    process = _spawn(arguments, output, batch_file)
+    try:
+        while True:
+            status = process.returncode  # first, so that an ended command has written everything below
+            batch = batch or _batch_named_in(batch_file)
+            has_ended = status is not None
+            if status == InputError.exit_status or (has_ended and not batch):
+                last_line = output.read_text(errors="replace").strip().rpartition("\n")[2]
+                output.unlink()
+                raise InputError(last_line.removeprefix("bench: ") or "the command ended at once.")
+            if batch and (has_ended or batch.is_locked()):
+                output.replace(batch.folder / OUTPUT)
+                return batch
+            time.sleep(0.05)
+    finally:
+        batch_file.unlink(missing_ok=True)
+
+
+def _spawn(arguments: Sequence[str], output: Path, batch_file: Path) -> subprocess.Popen[bytes]:
+    batch_file.touch()
     with output.open("xb") as file:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "bench", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=file,
+            env=os.environ | {BATCH_FILE_VARIABLE: str(batch_file.absolute())},
             start_new_session=True,
         )
     threading.Thread(target=process.wait, daemon=True).start()  # or it would linger as a zombie
-    while True:
-        status, said = process.returncode, output.read_text(errors="replace")
-        found = batch or _named_in(said)
-        if status == 2 or (status is not None and not found):
-            output.unlink()
-            raise InputError(said.strip().rpartition("\n")[2].removeprefix("bench: ") or "the command ended at once.")
-        if found and (status is not None or found.is_locked()):
-            output.replace(found.folder / OUTPUT)
-            return found
-        time.sleep(0.05)
+    return process
+
+
+def _batch_named_in(file: Path) -> Batch | None:
+    line = os.fsdecode(file.read_bytes())
+    return Batch(Path(line.removesuffix("\n"))) if line.endswith("\n") else None
 
 
 def output_tail(batch: Batch) -> list[str]:
-    """Of the latest command that was started here, unless another has worked on the batch since."""
-    output, log = batch.folder / OUTPUT, batch.folder / "log.txt"
+    """Return the last messages of the latest command started here, unless another has worked on the batch since."""
+    output = batch.folder / OUTPUT
+    log = batch.folder / "log.txt"
     if not output.exists() or (log.exists() and log.stat().st_mtime > output.stat().st_mtime + 5):
         return []
     lines = output.read_text(errors="replace").splitlines()
-    return [line for line in lines if not re.match(r"[\d,]+/[\d,]+ |Next: |\S*results/\S+: ", line)][-6:]
-
-
-def _named_in(said: str) -> Batch | None:
-    folders = (folder_of(name) for name in re.findall(r"(?m)^(?:[^:\n]*/)?results/([\w.-]+): ", said))
-    return next((Batch(folder) for folder in folders if Path(folder, "batch.json").is_file()), None)
+    return [line for line in lines if not SHOWN_ELSEWHERE.match(line)][-LINES_SHOWN:]

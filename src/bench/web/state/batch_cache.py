@@ -19,7 +19,7 @@ from bench.workflows.calibrate import Calibration
 from bench.workflows.report import Report, kept_report, standard_report
 from bench.workflows.status import Status, status_of
 from bench.workflows.support.inputs import follow_own_file
-from bench.workflows.support.report_cache import READ, state_of
+from bench.workflows.support.report_cache import REPORT_INPUTS, state_of
 
 T = TypeVar("T")
 INPUTS = ("inputs.json", "settings.json", "decisions.jsonl", "batch.json")
@@ -36,6 +36,15 @@ class RunRow:
     words: str
     passed: bool | None = None
 
+    def has_outcome(self, outcome: str) -> bool:
+        if outcome == "passed":
+            return self.passed is True
+        if outcome == "failed":
+            return self.passed is False
+        if outcome == "capped":
+            return self.ending != "completed"
+        return self.ending == outcome
+
 
 @dataclass(frozen=True)
 class RunFilter:
@@ -45,35 +54,34 @@ class RunFilter:
     search: str = ""  # every word must occur
 
     def apply(self, rows: Iterator[RunRow]) -> list[RunRow]:
-        def outcomes(row: RunRow) -> tuple[str, ...]:
-            checked = {True: "passed", False: "failed", None: ""}[row.passed]
-            return "", row.ending, checked, "capped" * (row.ending != "completed")
-
         words = self.search.casefold().split()
         return [
             row
             for row in rows
             if self.variant in ("", row.entry.variant)
             and self.prompt in ("", row.entry.prompt)
-            and (not self.outcome or self.outcome in outcomes(row))
+            and (not self.outcome or row.has_outcome(self.outcome))
             and all(word in row.words for word in words)
         ]
 
 
 class CachedBatch:
-    """Hold its lock while using it."""
+    """A batch, with what has been worked out from its files. Hold its lock while using it."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.id, self.lock = folder, folder.name, threading.RLock()
+        self.folder = folder
+        self.id = folder.name
+        self.lock = threading.RLock()
         self._kept: dict[str, tuple[object, Any]] = {}
         self._rows: dict[str, RunRow] = {}
         self._attempts: dict[str, Attempt] = {}
         self._read_up_to = -1
 
     def _while_unchanged(self, name: str, files: tuple[str, ...], make: Callable[[], T]) -> T:
+        """Return the value kept under `name`, and make it anew if one of the files has changed."""
         states = [state_of(self.folder / file) for file in files]
         if name not in self._kept or self._kept[name][0] != states:
-            self._kept[name] = states, make()
+            self._kept[name] = (states, make())
         value: T = self._kept[name][1]
         return value
 
@@ -82,7 +90,7 @@ class CachedBatch:
         return self._while_unchanged("batch", INPUTS, lambda: Batch(self.folder))
 
     def follow_file(self) -> None:
-        """As the commands do, whenever one of the experiment's own files has changed."""
+        """Take over edits to the experiment's scoring, as the commands do, if one of its files has changed."""
         with suppress(InputError, OSError):  # the report says what is wrong with it
             sources = self._while_unchanged("sources", ("inputs.json",), lambda: self.batch.experiment.private_paths)
             self._while_unchanged("followed", tuple(sources), lambda: follow_own_file(Batch(self.folder)))
@@ -92,29 +100,30 @@ class CachedBatch:
         return self.batch.finished_keys()
 
     @property
-    def slots(self) -> dict[str, dict[str, list[PlannedRun]]]:
-        """By prompt, in the order in which they run, and then by variant."""
+    def plan_by_prompt(self) -> dict[str, dict[str, list[PlannedRun]]]:
+        """The planned runs by prompt, in the order in which they run, and then by variant."""
 
         def arrange() -> dict[str, dict[str, list[PlannedRun]]]:
-            found: dict[str, dict[str, list[PlannedRun]]] = {}
-            for planned_run in self.batch.plan:
-                found.setdefault(planned_run.prompt, {}).setdefault(planned_run.variant, []).append(planned_run)
-            return found
+            by_prompt: dict[str, dict[str, list[PlannedRun]]] = {}
+            for run in self.batch.plan:
+                by_prompt.setdefault(run.prompt, {}).setdefault(run.variant, []).append(run)
+            return by_prompt
 
-        return self._while_unchanged("slots", INPUTS, arrange)
+        return self._while_unchanged("plan", INPUTS, arrange)
 
     def attempts(self) -> list[Attempt]:
         for offset, attempt in self.batch.attempt_log.with_offsets(self._read_up_to + 1):
-            self._attempts[attempt.id], self._read_up_to = attempt, offset
+            self._attempts[attempt.id] = attempt
+            self._read_up_to = offset
         return list(self._attempts.values())
 
     def status(self) -> Status:
-        if not (batch := self.batch).is_locked():
-            return self._while_unchanged(
-                "status", (*READ, "batch.json", "runs", ".sound.json"), lambda: status_of(batch)
-            )
+        batch = self.batch
+        if not batch.is_locked():
+            files = (*REPORT_INPUTS, "batch.json", "runs", ".sound.json")
+            return self._while_unchanged("status", files, lambda: status_of(batch))
         ended = Spend.of(attempt for attempt in self.attempts() if attempt.state != "started")
-        state = "running" + ", simulated" * batch.header.simulated
+        state = "running, simulated" if batch.header.simulated else "running"
         return Status(self.id, state, "", len(self.finished), batch.header.planned, spend=str(ended))
 
     def scorer(self) -> Scorer:
@@ -130,12 +139,14 @@ class CachedBatch:
         return scorer
 
     def rows(self) -> Iterator[RunRow]:
-        scorer, batch = self.scorer(), self.batch
-        if new := self.finished - self._rows.keys():
-            runs = (batch.read_run(planned_run.key) for planned_run in batch.plan if planned_run.key in new)
+        scorer = self.scorer()
+        batch = self.batch
+        new = self.finished - self._rows.keys()
+        if new:
+            runs = (batch.read_run(run.key) for run in batch.plan if run.key in new)
             self._rows |= {run.key: _row(run, scorer) for run in runs if run}
             scorer.judgement_index.index(row.entry for row in self._rows.values())
-        return (row for planned_run in batch.plan if (row := self._rows.get(planned_run.key)))
+        return filter(None, (self._rows.get(run.key) for run in batch.plan))
 
     def forget_rows(self) -> None:
         self._rows = {}
@@ -144,7 +155,8 @@ class CachedBatch:
         return self._while_unchanged("calibration", (*INPUTS, "runs"), lambda: Calibration(self.batch))
 
     def report(self, *, may_write: bool = True) -> Report | None:
-        files, written = (*READ, "runs"), str(Path("reports", self.id).absolute())
+        files: tuple[str, ...] = (*REPORT_INPUTS, "runs")
+        written = str(Path("reports", self.id).absolute())
         if not may_write:
             return self._while_unchanged("kept", (*files, written), lambda: kept_report(self.batch))
         files += tuple(self.batch.experiment.private_paths)
@@ -168,22 +180,20 @@ class BatchCache:
     """The project's batches."""
 
     def __init__(self) -> None:
-        self._views: dict[str, CachedBatch] = {}
+        self._batches: dict[str, CachedBatch] = {}
         self._indexed: list[CachedBatch] = []
 
     def view(self, name: str) -> CachedBatch:
         folder = folder_of(name)
-        if (
-            Path(name).name != name
-            or name[:1] == "."
-            or "\0" in name
-            or folder.is_symlink()
-            or not (folder / "batch.json").is_file()
-        ):
+        is_plain_name = Path(name).name == name and not name.startswith(".") and "\0" not in name
+        if not is_plain_name or folder.is_symlink() or not (folder / "batch.json").is_file():
             raise InputError(f"there is no batch {name!r} under ./results.")
-        return self._views.setdefault(name, CachedBatch(folder))
+        return self._batches.setdefault(name, CachedBatch(folder))
 
-    def indexed(self, view: CachedBatch) -> None:
-        self._indexed = [one for one in self._indexed if one is not view] + [view]
+    def mark_indexed(self, cached: CachedBatch) -> None:
+        """Note that a batch's rows are in memory, and drop those of the batch that was used longest ago."""
+        if cached in self._indexed:
+            self._indexed.remove(cached)
+        self._indexed.append(cached)
         if len(self._indexed) > MAX_INDEXED:
             self._indexed.pop(0).forget_rows()

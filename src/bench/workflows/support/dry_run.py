@@ -25,30 +25,42 @@ PROBE = "Hello."
 def dry_run(
     experiment: Experiment, observer: Observer
 ) -> tuple[list[VariantPlan], list[NoOpVariant], list[SolutionCheck]]:
-    """Each variant is rehearsed once, in private, on the first prompt's workspace."""
+    """Rehearse each variant once, in private, on the first prompt's workspace.
+
+    Returns what each variant loads, the variants that change nothing, and how each reference solution fared.
+    """
     first = next(iter(experiment.prompts.values()))
     probe = Prompt(**dict(first) | {"turns": [PROBE]})
-    pacing = experiment.pacing.model_copy(update={"budget_usd": None})
-    plain = {"samples": 1, "isolation": "private", "stopping": "fixed", "ablation": None, "pacing": pacing}
-    trial = experiment.model_copy(update=plain | {"prompts": experiment.prompts | {probe.id: probe}})
+    changes = {
+        "samples": 1,
+        "isolation": "private",
+        "stopping": "fixed",
+        "ablation": None,
+        "pacing": experiment.pacing.model_copy(update={"budget_usd": None}),
+        "prompts": experiment.prompts | {probe.id: probe},
+    }
+    trial = experiment.model_copy(update=changes)
     consent.warn_and_confirm(trial, 0, LOCAL, observer)
     agents = [variant.agent for variant in trial.variants.values()]
-    pace = consent.announce_access(agents, None, LOCAL, Observer(), simulated=True)
-    with tempfile.TemporaryDirectory() as name:
-        slots = matrix(trial.model_copy(update={"prompts": {probe.id: probe}}))
-        (results := Path(name, "results")).mkdir()
-        batch = Batch.create(results, trial, slots, simulated=True)
+    concurrency = consent.announce_access(agents, None, LOCAL, Observer(), simulated=True)
+    plan = matrix(trial.model_copy(update={"prompts": {probe.id: probe}}))
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results")
+        results.mkdir()
+        batch = Batch.create(results, trial, plan, simulated=True)
         try:
             with RunSession(batch, observer) as session:
-                idle, trials = idle_variants(session, trial.variants, trial.prompts), try_solutions(session)
-                session.work(run_jobs(session, slots, lambda _: []), progress := Progress("", len(slots)), pace)
+                no_ops = idle_variants(session, trial.variants, trial.prompts)
+                solutions = try_solutions(session)
+                progress = Progress("", len(plan))
+                session.work(run_jobs(session, plan, lambda _: []), progress, concurrency)
                 if progress.failed:
                     raise Stopped(session.pool.last_failure)
         except Interrupted:
             raise
         except Stopped as stop:
             raise InputError(f"a rehearsal of the experiment failed: {stop.cause}") from None
-        return list(_loads(batch)), idle, trials
+        return list(_what_loaded(batch)), no_ops, solutions
 
 
 def _is_built_in(kind: str, name: str, variant: Variant, runs: Iterable[Run]) -> bool:
@@ -57,24 +69,24 @@ def _is_built_in(kind: str, name: str, variant: Variant, runs: Iterable[Run]) ->
     return is_everywhere and kind in ("skills", "subagents") and name not in variant.own_names
 
 
-def _loads(batch: Batch) -> Iterator[VariantPlan]:
-    runs, text = {one.variant: one for one in batch.runs()}, batch.experiment.contents.text
+def _what_loaded(batch: Batch) -> Iterator[VariantPlan]:
+    runs = {run.variant: run for run in batch.runs()}
+    contents = batch.experiment.contents
     for variant in batch.experiment.variants.values():
-        loaded, tokens = runs[variant.name].loaded, runs[variant.name].tokens
+        run = runs[variant.name]
         texts = {key: getattr(variant, key) for key in SYSTEM_PROMPTS if getattr(variant, key)}
-        texts |= {path: body(text(file)) for path, file in loaded.instructions.items()}
-        others = {
-            kind: [one for one in names if not _is_built_in(kind, one, variant, runs.values())]
-            for kind, names in loaded
-            if kind != "instructions"
-        }
+        texts |= {path: body(contents.text(file)) for path, file in run.loaded.instructions.items()}
+        others = {}
+        for kind, names in run.loaded:
+            if kind != "instructions":
+                others[kind] = [name for name in names if not _is_built_in(kind, name, variant, runs.values())]
         yield VariantPlan(
             name=variant.name,
             model=variant.agent.model,
             runs=0,
             reused=0,
-            files={path: estimated_tokens(one) for path, one in texts.items()},
+            files={path: estimated_tokens(text) for path, text in texts.items()},
             others={kind: names for kind, names in others.items() if names},
-            is_verified=runs[variant.name].is_verified,
-            request_tokens=tokens.sent,
+            is_verified=run.is_verified,
+            request_tokens=run.tokens.sent,
         )

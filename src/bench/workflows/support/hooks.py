@@ -22,14 +22,16 @@ MAY_HOLD_HOOKS = re.compile(
 
 
 def hooks_that_will_run(experiment: Experiment) -> dict[str, list[str]]:
-    """Each hook, with where it comes from."""
-    found: dict[str, list[str]] = {}
+    """Map each hook to the variants or workspaces that bring it."""
+    owners_by_hook: dict[str, list[str]] = {}
     for owner, text in dict.fromkeys(_sources(experiment)):
         for event, hook in _hooks(text):
             action = hook.get("command") or hook.get("url") or hook.get("prompt")
-            owners = found.setdefault(f"{event}: {action}".replace(CONFIG_FOLDER, "~/.claude"), [])
-            owners += [] if owner in owners else [owner]
-    return found
+            description = f"{event}: {action}".replace(CONFIG_FOLDER, "~/.claude")
+            owners = owners_by_hook.setdefault(description, [])
+            if owner not in owners:
+                owners.append(owner)
+    return owners_by_hook
 
 
 def own_hook_without_a_shell() -> str | None:
@@ -46,16 +48,18 @@ def _hooks(text: str) -> list[tuple[str, dict[str, Any]]]:
 
 
 def _sources(experiment: Experiment) -> Iterator[tuple[str, str]]:
+    """Yield each text that may define hooks, with its owner."""
     trees: list[tuple[str, Mapping[str, BlobRef | None]]] = []
-    trees += [("a workspace", one.files) for one in experiment.workspaces.values()]
-    trees += [("a workspace", one.files) for one in experiment.prompts.values()]
+    trees += [("a workspace", workspace.files) for workspace in experiment.workspaces.values()]
+    trees += [("a workspace", prompt.files) for prompt in experiment.prompts.values()]
     for name, variant in experiment.variants.items():
         yield name, json.dumps(variant.settings)
         trees += [(name, variant.config), (name, variant.workspace)]
         trees += [(name, tree) for tree in variant.plugins.values()]
     for owner, tree in trees:
-        files = (file for path, file in tree.items() if file and MAY_HOLD_HOOKS.fullmatch(path))
-        yield from ((owner, experiment.contents.text(file).replace("\r\n", "\n")) for file in files)
+        for path, file in tree.items():
+            if file and MAY_HOLD_HOOKS.fullmatch(path):
+                yield owner, experiment.contents.text(file).replace("\r\n", "\n")
     if experiment.isolation == "swap":
         yield from (("your configuration", text) for text in _own_texts())
 

@@ -42,7 +42,7 @@ def _as_last_frozen(file: Path) -> Experiment | None:
     """Find the experiment in the batch that would be continued."""
 
     def weight(batch: Batch) -> tuple[bool, bool]:
-        """Paid runs matter more than rehearsals, and an ablation has only one of the variants."""
+        """Prefer paid runs to rehearsals, and others to an ablation, which has only one of the variants."""
         return not batch.header.simulated, not batch.header.name.endswith(SCREENING)
 
     batches = sorted(batches_of(file), key=weight)
@@ -79,9 +79,11 @@ def follow_own_file(batch: Batch, observer: Observer | None = None) -> None:
     """Follow the experiment's file, unless it came with someone else's batch."""
     if own_file_of(batch):
         follow_file(batch)
-    elif observer and (file := file_of(batch)):
+        return
+    file = file_of(batch)
+    if observer and file:
         observer.say(
-            f"Scoring {batch.id} as it was stored, since {short_path(file)} isn't of this project. "
+            f"Scoring {batch.id} as it was stored, since {short_path(file)} isn't part of this project. "
             "If you trust that file, name it in place of the batch."
         )
 
@@ -100,9 +102,11 @@ def store_python_values(batch: Batch, observer: Observer) -> None:
 
 def _is_latest(batch: Batch, file: Path) -> bool:
     """Whether `bench run` would continue this batch, under any name that its experiment may now have."""
-    simulated, results = batch.header.simulated, batch.folder.parent
-    found = [latest_of(name, str(file), simulated=simulated, results=results) for name in batch.names_at(file)]
-    return all(latest.id == batch.id for latest in found if latest)
+    for name in batch.names_at(file):
+        latest = latest_of(name, str(file), simulated=batch.header.simulated, results=batch.folder.parent)
+        if latest and latest.id != batch.id:
+            return False
+    return True
 
 
 def is_table(path: Path) -> bool:
@@ -111,16 +115,18 @@ def is_table(path: Path) -> bool:
 
 
 def expanded_files(names: Sequence[PathLike[str] | str], suffixes: Sequence[str]) -> list[Path]:
-    """A folder stands for the files in it that end so. A pattern in quotes is expanded here."""
+    """List the files that names, folders and patterns stand for. A folder gives its files with these suffixes."""
     files = []
     for name in map(str, names):
         path = locate(name, Path.cwd())
         if path.is_dir():
-            found = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes)
+            matches = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes)
+        elif path.exists():
+            matches = [path]
         else:
-            matches = glob.glob(name, recursive=True)  # noqa: PTH207  (Path's takes no absolute pattern)
-            found = [path] if path.exists() else [locate(one, Path.cwd()) for one in sorted(matches)]
-        if not found:
+            matching_names = glob.glob(name, recursive=True)  # noqa: PTH207  (Path's takes no absolute pattern)
+            matches = [locate(match, Path.cwd()) for match in sorted(matching_names)]
+        if not matches:
             raise InputError(f"{name} names no file that bench can use. Check the path.")
-        files += found
+        files += matches
     return list(dict.fromkeys(files))

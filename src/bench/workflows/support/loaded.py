@@ -31,11 +31,14 @@ def with_what_loads(experiment: Experiment) -> Experiment:
     cases: dict[str, tuple[Variant, Tree]] = {}
     prompts_by_case: dict[str, dict[str, Prompt]] = {}
     for variant in experiment.variants.values():
-        for prompt in prompts if variant.agent.kind == "claude-code" else ():
-            tree = experiment.workspace_files(variant, prompt)
-            tree = project_config.reachable(filter(project_config.is_configuration, tree), tree, experiment.contents)
+        if variant.agent.kind != "claude-code":
+            continue
+        for prompt in prompts:
+            files = experiment.workspace_files(variant, prompt)
+            configuration = filter(project_config.is_configuration, files)
+            tree = project_config.reachable(configuration, files, experiment.contents)
             key = fingerprint(variant.config, variant.plugins, variant.settings, tree)
-            cases[key] = variant, tree
+            cases[key] = (variant, tree)
             prompts_by_case.setdefault(variant.name, {}).setdefault(key, prompt)
 
     def ask(case: tuple[Variant, Tree]) -> Inventory:
@@ -48,22 +51,33 @@ def with_what_loads(experiment: Experiment) -> Experiment:
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         inventories = dict(zip(cases, threads.map(ask, cases.values()), strict=True))
     variants = dict(experiment.variants)
-    for name, own in prompts_by_case.items():
-        answers = [LoadResult(experiment, variants[name], own[key], cases[key][1], inventories[key]) for key in own]
-        variants[name] = _described(variants[name], answers)
+    for name, prompts_of_variant in prompts_by_case.items():
+        answers = []
+        for key, prompt in prompts_of_variant.items():
+            _, tree = cases[key]
+            answers.append(LoadResult(experiment, variants[name], prompt, tree, inventories[key]))
+        variants[name] = _with_expectations(variants[name], answers)
     return experiment.model_copy(update={"variants": variants})
 
 
 class LoadResult:
     """What Claude Code said of one variant on one workspace."""
 
-    def __init__(self, experiment: Experiment, variant: Variant, prompt: Prompt, tree: Tree, found: Inventory) -> None:
-        self.experiment, self.variant, self.prompt, self.found = experiment, variant, prompt, found
+    def __init__(
+        self, experiment: Experiment, variant: Variant, prompt: Prompt, tree: Tree, inventory: Inventory
+    ) -> None:
+        self.experiment = experiment
+        self.variant = variant
+        self.prompt = prompt
+        self.inventory = inventory
         self.contents = experiment.contents
         self.files = {f"config/{path}": file for path, file in variant.config.items()}
         self.files |= {f"workspace/{path}": file for path, file in tree.items()}
-        paths = [*found.instructions, *found.skills_and_agents, *found.later, *found.plugins]
-        paths += [path for path in self.files if (skill := SKILL.fullmatch(path)) and skill[1] in found.skill_names]
+        paths = [*inventory.instructions, *inventory.skills_and_agents, *inventory.later, *inventory.plugins]
+        for path in self.files:
+            skill = SKILL.fullmatch(path)
+            if skill and skill[1] in inventory.skill_names:
+                paths.append(path)
         self.loaded = {*paths, *map(self._real, paths)}
 
     def _real(self, path: str) -> str:
@@ -73,16 +87,17 @@ class LoadResult:
         return path in self.files and not has_body(self.contents.text(self.files[path]))
 
     def loads(self, path: str) -> bool:
-        """Whether a file does, or anything in a folder. An empty file has nothing to load."""
-        return any(is_under(one, path) for one in self.loaded) or self._is_blank(path)
+        """Whether a file loads, or anything in a folder. An empty file counts, since it has nothing to load."""
+        return any(is_under(loaded, path) for loaded in self.loaded) or self._is_blank(path)
 
     def passed_over(self) -> Iterator[str]:
-        """List the files that look as if they should load, and the imports of those that did."""
+        """List the files that didn't load, though they look as if they should or a loaded file imports them."""
         wanted = [path for path in self.files if SHOULD_LOAD.fullmatch(path) or SKILL.fullmatch(path)]
+        instructions = self.inventory.instructions
         for path in sorted(self.loaded.intersection(self.files)):
-            if path in self.found.instructions or path in map(self._real, self.found.instructions):
+            if path in instructions or path in map(self._real, instructions):
                 imports = project_config.imports_of(path, self.files, self.contents)
-                wanted += [one for one in imports if self._real(one) in self.files or one.endswith(".md")]
+                wanted += [target for target in imports if self._real(target) in self.files or target.endswith(".md")]
         for path in dict.fromkeys(wanted):
             real = self._real(path)
             is_in_plugin = SKILL.fullmatch(path) and self.loads(path.rpartition("/")[0])
@@ -91,7 +106,7 @@ class LoadResult:
 
     def project_instructions(self) -> list[str]:
         """List the workspace's own instruction files that load, by their real paths."""
-        paths = [*self.found.instructions, *(path for path in self.found.later if not SKILL.fullmatch(path))]
+        paths = [*self.inventory.instructions, *(path for path in self.inventory.later if not SKILL.fullmatch(path))]
         names = {"CLAUDE.md", *(Path(path).name for path in paths if path.endswith("/AGENTS.md"))}
         if "workspace/CLAUDE.md" in self.files:  # AGENTS.md is then only an import, and nested ones don't load
             names = {"CLAUDE.md"}
@@ -103,7 +118,7 @@ class LoadResult:
         return self.experiment.users_path(path, self.variant, self.prompt)
 
 
-def _described(variant: Variant, answers: list[LoadResult]) -> Variant:
+def _with_expectations(variant: Variant, answers: list[LoadResult]) -> Variant:
     """Expect of each run what loads on every workspace, since a project's settings can exclude a user's file."""
 
     def on_all(lists: list[list[str]]) -> list[str]:
@@ -115,7 +130,7 @@ def _described(variant: Variant, answers: list[LoadResult]) -> Variant:
 
     def is_delivered(path: str) -> bool:
         is_plugin = path.removeprefix("plugins/") in variant.plugins and path.startswith("plugins/")
-        return is_plugin or any(is_under(one, path) for one in answers[0].files)
+        return is_plugin or any(is_under(file, path) for file in answers[0].files)
 
     unloadable = {}
     for label, paths in variant.named.items():
@@ -129,11 +144,16 @@ def _described(variant: Variant, answers: list[LoadResult]) -> Variant:
         for path in paths:
             by_cause[_likely_cause(path, answer)][answer.shown(path)] = None
     notes = [f"Claude Code passes over {listing(paths, 50)} ({cause})" for cause, paths in by_cause.items()]
+    inventories = [answer.inventory for answer in answers]
+    instructions = on_all([inventory.instructions for inventory in inventories])
+    skills_and_agents = on_all([inventory.skills_and_agents for inventory in inventories])
+    own_names = {name for inventory in inventories for name in inventory.skill_names | inventory.agent_names}
+    project_instructions = [path for answer in answers for path in answer.project_instructions()]
     return variant.changed(
-        instructions=[path for path in on_all([one.found.instructions for one in answers]) if is_own(path)],
-        expected=[path for path in on_all([one.found.skills_and_agents for one in answers]) if is_own(path)],
-        own_names=sorted({name for one in answers for name in one.found.skill_names | one.found.agent_names}),
-        project_instructions=list(dict.fromkeys(path for one in answers for path in one.project_instructions())),
+        instructions=list(filter(is_own, instructions)),
+        expected=list(filter(is_own, skills_and_agents)),
+        own_names=sorted(own_names),
+        project_instructions=list(dict.fromkeys(project_instructions)),
         ignored=on_all(passed_over),
         unloadable=unloadable,
         notes=list(dict.fromkeys([*variant.notes, *notes])),

@@ -1,4 +1,4 @@
-"""How to spend one sitting, and so which runs it makes."""
+"""The options of one invocation, and which runs they select."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,19 +20,23 @@ class Options:
     cluster: str | None = None  # a Dask scheduler's address
 
     def as_arguments(self) -> list[str]:
-        """Those that a command to go on should repeat."""
-        words = ["--judge"] * self.judge + [f"--where={key}={value}" for key, value in self.where.items()]
-        return words + [f"--only={name}" for name in self.only] + [f"--cluster={self.cluster}"] * bool(self.cluster)
+        """List the options that a command to continue the batch should repeat."""
+        words = ["--judge"] if self.judge else []
+        words += [f"--where={key}={value}" for key, value in self.where.items()]
+        words += [f"--only={name}" for name in self.only]
+        if self.cluster:
+            words.append(f"--cluster={self.cluster}")
+        return words
 
 
-def choose(experiment: Experiment, slots: list[PlannedRun], finished: set[str], options: Options) -> list[PlannedRun]:
-    prompts, variants = _prompts(experiment, options.where), _variants(experiment, options.only)
-    wanted = (
-        planned_run
-        for planned_run in slots
-        if planned_run.prompt in prompts and (not variants or planned_run.variant in variants)
-    )
-    return [planned_run for planned_run in wanted if planned_run.key not in finished][: options.max_runs]
+def choose(experiment: Experiment, plan: list[PlannedRun], finished: set[str], options: Options) -> list[PlannedRun]:
+    """Select the unfinished runs that --where, --only and --max-runs allow."""
+    prompts = _prompts(experiment, options.where)
+    variants = _variants(experiment, options.only)
+    chosen = [run for run in plan if run.prompt in prompts and run.key not in finished]
+    if variants:
+        chosen = [run for run in chosen if run.variant in variants]
+    return chosen[: options.max_runs]
 
 
 def _variants(experiment: Experiment, only: Sequence[str]) -> set[str]:
@@ -42,25 +46,31 @@ def _variants(experiment: Experiment, only: Sequence[str]) -> set[str]:
     for variant in experiment.variants.values():
         groups.setdefault(variant.group or variant.name, []).append(variant.name)
     known = groups | {name: [name] for name in experiment.variants}
-    given = [only] if isinstance(only, str) else only
-    names = [name.strip() for one in given for name in ([one] if one in known else one.split(","))]
-    for name in (name for name in names if name not in known):
-        raise InputError(f"--only: there is no variant or group {name!r}. {suggestion(name, known)}")
-    return {variant for name in names for variant in known[name]}
+    arguments = [only] if isinstance(only, str) else only
+    selected = set()
+    for argument in arguments:
+        names = [argument] if argument in known else argument.split(",")
+        for name in map(str.strip, names):
+            if name not in known:
+                raise InputError(f"--only: there is no variant or group {name!r}. {suggestion(name, known)}")
+            selected.update(known[name])
+    return selected
 
 
 def _prompts(experiment: Experiment, where: Mapping[str, str]) -> Collection[str]:
-    facts = {name: {"id": name, **prompt.metadata} for name, prompt in experiment.prompts.items()}
+    remaining = {name: {"id": name, **prompt.metadata} for name, prompt in experiment.prompts.items()}
     for key, wanted in where.items():
-        if not (values := {name: one[key] for name, one in facts.items() if key in one}):
-            known = {name for one in facts.values() for name in one}
-            raise InputError(f"--where: no prompt has {key!r}. {suggestion(key, known)}")
-        spelled = {
-            name: [str(v).casefold() for v in (value if isinstance(value, list) else [value])]
-            for name, value in values.items()
-        }
-        facts = {name: facts[name] for name, some in spelled.items() if wanted.casefold() in some}
-        if not facts:
-            fix = suggestion(wanted, {value for some in spelled.values() for value in some})
-            raise InputError(f"--where: no prompt has {key}={wanted}. {fix}")
-    return facts.keys()
+        values = {name: _as_texts(metadata[key]) for name, metadata in remaining.items() if key in metadata}
+        if not values:
+            known_keys = set().union(*remaining.values())
+            raise InputError(f"--where: no prompt has {key!r}. {suggestion(key, known_keys)}")
+        remaining = {name: remaining[name] for name, texts in values.items() if wanted.casefold() in texts}
+        if not remaining:
+            known_values = set().union(*values.values())
+            raise InputError(f"--where: no prompt has {key}={wanted}. {suggestion(wanted, known_values)}")
+    return remaining.keys()
+
+
+def _as_texts(value: object) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [str(item).casefold() for item in items]

@@ -39,14 +39,15 @@ def write_files(folder: Path, files: Mapping[str, bytes], *, is_whole: bool = Fa
                 raise InputError(f"{short_path(path)} isn't as bench wrote it, and is left as it is. Move it away.")
 
         # Both versions are listed first, so that a kill midway leaves nothing that looks like the user's.
-        _list(folder, written | {name: [digest, *written.get(name, ())] for name, digest in digests.items()})
-        for name in written.keys() - files.keys() - {".gitignore"} if is_whole else ():
-            if _is_one_of(folder / name, written.pop(name)):
-                (folder / name).unlink()
+        _save_list(folder, written | {name: [digest, *written.get(name, ())] for name, digest in digests.items()})
+        if is_whole:
+            for name in written.keys() - files.keys() - {".gitignore"}:
+                if _is_one_of(folder / name, written.pop(name)):
+                    (folder / name).unlink()
         for name, data in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             write_atomically(folder / name, data)
-        _list(folder, written | {name: [digest] for name, digest in digests.items()})
+        _save_list(folder, written | {name: [digest] for name, digest in digests.items()})
 
 
 def keep_out_of_git(folder: Path) -> None:
@@ -68,14 +69,14 @@ def _one_at_a_time(folder: Path) -> Iterator[None]:
 
 
 def _digest(data: bytes) -> str:
-    return digest_of(data.replace(b"\r\n", b"\n"))  # git may change the line ends of a published site
+    return digest_of(data.replace(b"\r\n", b"\n"))  # git may change the line ends of a published dashboard
 
 
 def _is_one_of(path: Path, digests: list[str]) -> bool:
     return not path.is_symlink() and path.is_file() and _digest(path.read_bytes()) in digests
 
 
-def _list(folder: Path, written: Digests) -> None:
+def _save_list(folder: Path, written: Digests) -> None:
     write_atomically(folder / LIST, json.dumps(written, indent=1, sort_keys=True).encode())
 
 
@@ -98,8 +99,9 @@ def _named_by_its_data(folder: Path) -> list[str]:
             names = ["index.html", "summary.md", "summary.json", ".stamp"]
             return names + [Path(path).name for path in proposals if path]
     with suppress(OSError, ValueError, LookupError, TypeError):
-        site = json.loads((folder / "data.json").read_bytes())
-        pages = [entry["report"] for series in site["experiments"] for entry in series["batches"] if entry["report"]]
-        if site["format"] and "has_text" in site:
+        dashboard = json.loads((folder / "data.json").read_bytes())
+        batches = [batch for series in dashboard["experiments"] for batch in series["batches"]]
+        pages = [batch["report"] for batch in batches if batch["report"]]
+        if dashboard["format"] and "has_text" in dashboard:
             return ["index.html", "data.json", ".nojekyll", *pages]
     return []

@@ -17,11 +17,12 @@ def file_of(batch: Batch) -> Path | None:
 
 
 def own_file_of(batch: Batch) -> Path | None:
-    """Find the batch's experiment file, if the user has named that, or it is one of the current project."""
+    """Find the batch's experiment file, if the user named it or it belongs to the current project."""
     file = file_of(batch)
     if file is None or batch.is_asked_for_by_file:
         return file
-    here, project = Path.cwd().resolve(), project_of(batch.folder).resolve()
+    here = Path.cwd().resolve()
+    project = project_of(batch.folder).resolve()
     is_file_here = file.is_relative_to(Path.cwd()) or file.resolve().is_relative_to(here)
     if batch.is_at_home:  # it was run from a folder above or below this one, or on a file from elsewhere
         return file if is_file_here or project.is_relative_to(here) else None

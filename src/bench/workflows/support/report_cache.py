@@ -8,22 +8,17 @@ from bench.content.files import fingerprint
 from bench.store.batch import Batch
 from bench.store.damage import run_states
 
-READ = (
-    "inputs.json",
-    "settings.json",
-    *(
-        f"{log}.jsonl"
-        for log in ("attempts", "checks", "decisions", "judgements", "labels", "missing-checks", "python-values")
-    ),
-)
+LOGS = ("attempts", "checks", "decisions", "judgements", "labels", "missing-checks", "python-values")
+REPORT_INPUTS = ("inputs.json", "settings.json", *(f"{log}.jsonl" for log in LOGS))
 
 
-def stamp_of(batch: Batch, question: object) -> str | None:
-    """A fingerprint of all that a report depends on. None if a Python metric could read anything."""
+def stamp_of(batch: Batch, options: object) -> str | None:
+    """Fingerprint all that a report depends on. Returns None if there is a Python metric, which can read anything."""
     if any(metric.python for metric in batch.scoring.metrics.values()):
         return None
     runs = run_states(batch)
-    return fingerprint(_own_code(), repr(question), runs, [state_of(batch.folder / name) for name in READ])
+    inputs = [state_of(batch.folder / name) for name in REPORT_INPUTS]
+    return fingerprint(_own_code(), repr(options), runs, inputs)
 
 
 def state_of(path: Path | str) -> tuple[int, int]:

@@ -24,34 +24,34 @@ def copy_suite(name: str, folder: Path) -> Path:
     if name not in suites():
         raise InputError(f"--suite: there is no {name!r}. {suggestion(name, suites())}")
     source = BUNDLED / "experiments" / name
-    paths = (
-        path
-        for path in sorted(source.rglob("*"))
-        if path.is_file() and LITTER.isdisjoint(path.relative_to(source).parts)
-    )
-    files = {path.relative_to(source).as_posix(): read_text(path) for path in paths}
+    files = {}
+    for path in sorted(source.rglob("*")):
+        relative = path.relative_to(source)
+        if path.is_file() and LITTER.isdisjoint(relative.parts):
+            files[relative.as_posix()] = read_text(path)
     for shared in re.findall(r"\.\./\.\./(setpoints/\S+)", files["experiment.yaml"]):
-        files |= {
-            shared: read_text(BUNDLED / shared),
-            "experiment.yaml": files["experiment.yaml"].replace("../../", ""),
-        }
+        files[shared] = read_text(BUNDLED / shared)
+        files["experiment.yaml"] = files["experiment.yaml"].replace("../../", "")
     write_experiment(folder, files)
     return folder / "experiment.yaml"
 
 
 def write_experiment(folder: Path, files: Mapping[str, str]) -> Experiment:
-    """All or nothing: it replaces no file, and leaves none unless the experiment loads."""
+    """Write an experiment's files and load it. No file is replaced, and none is left unless the experiment loads."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder.")
-    if taken := next((folder / name for name in reversed(list(files)) if os.path.lexists(folder / name)), None):
-        raise InputError(f"{taken} exists, and is left as it is. Name another folder.")
+    for name in reversed(list(files)):
+        if os.path.lexists(folder / name):
+            raise InputError(f"{folder / name} exists, and is left as it is. Name another folder.")
     with ExitStack() as undo:
         for name, text in files.items():
-            for parent in (parent for parent in reversed((folder / name).parents) if not parent.exists()):
-                parent.mkdir()
-                undo.callback(parent.rmdir)
-            undo.callback((folder / name).unlink, missing_ok=True)
-            (folder / name).write_bytes(text.encode(errors="replace"))
+            path = folder / name
+            for parent in reversed(path.parents):
+                if not parent.exists():
+                    parent.mkdir()
+                    undo.callback(parent.rmdir)
+            undo.callback(path.unlink, missing_ok=True)
+            path.write_bytes(text.encode(errors="replace"))
         experiment = load(folder / "experiment.yaml")
         undo.pop_all()
     return experiment
