@@ -9,34 +9,59 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from support import MESSAGES, TWO, cli, contents, error, experiment, installed, start, write
 
 import bench
+from bench.workflows.support.starters import copy_suite
 
 
 def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
-def test_the_demo_needs_nothing_of_the_users_and_is_labelled_simulated(api, home):
-    write({"~/.claude/CLAUDE.md": "PRIVATE"})
-    result = installed("demo")
+def demo_copy(prompts, **agent):
+    """Copy the demo's experiment, with its first prompts and only the axis that it is meant to move."""
+    file = copy_suite("style-ablation", Path("demo"))
+    spec = yaml.safe_load(file.read_text())
+    spec["agent"] |= agent
+    spec["judge"]["axes"] = ["object_contact"]
+    file.write_text(json.dumps(spec))
+    lines = Path("demo/prompts.jsonl").read_text().splitlines()
+    Path("demo/prompts.jsonl").write_text("\n".join(lines[:prompts]))
+    return file
 
+
+def test_the_demo_needs_nothing_of_the_users_and_is_labelled_simulated(api, home):
+    """In a fresh interpreter, so that the command must import what it needs. .ci/try-wheel runs all 20 prompts."""
+    write({"~/.claude/CLAUDE.md": "PRIVATE"})
+    file = demo_copy(prompts=1)
+    code = f"import bench.cli, bench.workflows.demo as demo; demo.STYLE_ABLATION = {str(file)!r}; bench.cli.main()"
+    result = subprocess.run([sys.executable, "-c", code, "demo"], capture_output=True, text=True)
+
+    assert result.returncode == 0, result.stderr
     [folder] = Path("reports").iterdir()
     summary = strict_json((folder / "summary.json").read_text())
-    found = {(c["variant"], c["metric"]): c["verdict"] for c in summary["comparisons"]}
-    assert result.returncode == 0
-    assert {v["name"]: v["runs"] for v in summary["variants"]} == dict.fromkeys(
-        ["current", "no-floor", "no-style", "ungoverned"], 20
-    )
-    assert (found["no-style", "words_per_turn"], found["no-floor", "judge.object_contact"]) == ("higher", "lower")
-    assert found["no-floor", "words_per_turn"] not in ("higher", "lower")
-    assert summary["simulated"]
-    assert all(
-        "Simulated" in text
-        for text in (result.stdout, *((folder / f).read_text() for f in ("index.html", "summary.md")))
-    )
+    runs = {variant["name"]: variant["runs"] for variant in summary["variants"]}
+    assert runs == {"current": 1, "no-floor": 1, "no-style": 1, "ungoverned": 1}
+    assert (summary["simulated"], summary["judge"]["scored"]) == (True, 4)
+    texts = [result.stdout, (folder / "index.html").read_text(), (folder / "summary.md").read_text()]
+    assert all("Simulated" in text for text in texts)
     assert (api.requests, contents(home)) == ([], {".claude/CLAUDE.md": b"PRIVATE"})
+
+
+def test_the_demos_experiment_shows_what_each_section_does(api):
+    batch = bench.run(demo_copy(prompts=10, kind="messages"), rehearse=True, options=bench.Options(judge=True))
+    comparisons = bench.report(batch).summary.comparisons
+
+    verdicts = {(comparison.variant, comparison.metric): comparison.verdict for comparison in comparisons}
+    assert verdicts["no-style", "words_per_turn"] == "higher"
+    assert verdicts["no-floor", "judge.object_contact"] == "lower"
+    assert verdicts["no-floor", "words_per_turn"] not in ("higher", "lower")
+
+
+def test_the_installed_command_starts():
+    assert re.fullmatch(r"bench \d\S+\n", installed("--version").stdout)
 
 
 def test_run_status_judge_report(api):
@@ -68,15 +93,18 @@ def test_bad_input_exits_2_with_one_line(arguments):
     assert re.fullmatch(r"bench: [^\n\x1b]+\n", result.stderr)
 
 
-@pytest.mark.parametrize(("typed", "flags", "runs"), [(b"n\n", [], 0), (b"y\n", [], 201), (b"", ["--yes"], 201)])
-def test_on_a_terminal_it_asks_before_more_than_200_runs(api, typed, flags, runs):
+@pytest.mark.parametrize(
+    ("typed", "flags", "starts"), [(b"n\n", [], False), (b"y\n", [], True), (b"", ["--yes"], True)]
+)
+def test_on_a_terminal_it_asks_before_more_than_200_runs(api, typed, flags, starts):
+    api.script = lambda request: error(401)  # which ends the batch at once
     keyboard, terminal = pty.openpty()
-    process = start("run", experiment(agent=MESSAGES, prompts=201), *flags, stdin=terminal)
+    process = start("run", experiment(agent=MESSAGES, prompts=201), "-j1", *flags, stdin=terminal)
     os.write(keyboard, typed)
+    said = process.communicate()[1]
 
-    assert ("Start 201 runs?" in process.communicate()[1]) == bool(typed)
-    assert len(api.requests) == runs
-    assert Path("results").exists() == bool(runs)
+    assert ("Start 201 runs?" in said) == bool(typed)
+    assert ("201 runs to do" in said, bool(api.requests), Path("results").exists()) == (starts, starts, starts)
 
 
 def test_progress_is_a_live_bar_on_a_terminal(api):

@@ -60,11 +60,12 @@ def test_the_two_judge_files_share_step_ids_and_hold_text_as_text(api):
         bench.export(format="judge", output="out/run")
 
 
-@pytest.mark.parametrize("format", ["csv", "jsonl", "summary", "judge"])
-def test_a_rehearsal_stays_marked(format):
+def test_a_rehearsal_stays_marked():
     bench.run(experiment(agent=MESSAGES), rehearse=True)
+    formats = ("csv", "jsonl", "summary", "judge")
+    files = [file for format in formats for file in bench.export(format=format, output=f"out-{format}")]
 
-    assert all("simulated" in Path(file).read_text() for file in bench.export(format=format, output="out"))
+    assert ["simulated" in file.read_text() for file in files] == [True] * 5
 
 
 def test_an_output_that_is_a_link_or_a_pipe_is_never_replaced():

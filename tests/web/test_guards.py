@@ -4,10 +4,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import KEY, MESSAGES, cli, contents, experiment, write
+from support import KEY, MESSAGES, TWO, cli, contents, experiment, write
 
 import bench
 from bench.web.app import PAGES
+from bench.web.state import background
 
 PROSE = '"Is key: user_12345 in sk-learn-pipeline-basics, or postgres://user:password@db?"'
 SECRET = "made-up-4f9a77c2d1"
@@ -123,3 +124,20 @@ def test_only_what_was_planned_starts_and_a_refusal_says_why(api, serve):
     assert ("the experiment has changed" in again, status, "agent.model changed" in page) == (True, 400, True)
     assert server.fetch("start?file=experiment.yaml", form_of(again, new="on", max_runs="2x"))[0] == 400
     assert ("Judge</button>" in server.fetch(f"batches/{batch.id}")[1], len(api.requests)) == (True, 1)
+
+
+def test_starting_a_finished_sequential_batch_leads_to_it(api):
+    """That command has nothing to do, and its messages don't name the batch."""
+    file = experiment(
+        agent=MESSAGES,
+        variants=TWO,
+        prompts=10,
+        primary="words_per_turn",
+        stopping="sequential",
+        margins={"words_per_turn": 5},
+        judge={"axes": []},
+    )
+    batch = bench.run(file)
+
+    assert background.start(["run", str(file)]).id == batch.id
+    assert list(Path("results").glob(".*.txt")) == []

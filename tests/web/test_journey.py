@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
-from support import KEY, MESSAGES, TWO, WITH_TOOLS, cut_off, experiment, start, text, tool, wait_for, write
+from support import KEY, MESSAGES, TWO, WITH_TOOLS, cut_off, experiment, start, text, tool, wait_for
 
 import bench
 from bench.store.results import find_batch
@@ -38,6 +38,9 @@ def test_create_rehearse_watch_judge_rank_and_read_the_report(api, serve, page):
     page.get_by_label("Name", exact=True).fill("with-quux-rule")
     page.get_by_label("Starting from").select_option("")
     page.get_by_label("With this rule").fill("Be brief, says the quux rule.")
+    agent = page.get_by_label("Agent and limits")
+    agent.fill(agent.input_value().replace("agent:\n", "agent:\n  kind: messages\n"))
+    page.get_by_label("Rubric and judge").fill("judge: {axes: [prose_quality, proportionality]}\n")
     page.get_by_label("Model").fill("claude-opus-5")
     press(page, "Save")
     expect(page.locator("#differences .added")).to_have_text("+Be brief, says the quux rule.")
@@ -108,14 +111,9 @@ def test_a_run_shows_all_that_happened_and_every_page_fits_a_phone(api, serve, p
     api.uses_tools([thinking, tool("Write", file_path="a.txt", content=HOSTILE)], then="long" * 200)
     variants = {"plain": {}, HOSTILE: {"user_claude_md": text("A-RULE")}}
     prompts = [{"id": HOSTILE, "input": "x", "checks": {"contains": "absent"}}]
-    write(
-        {
-            "experiment.yaml": experiment(
-                agent=WITH_TOOLS | {"tools": ["Write"]}, variants=variants, prompts=prompts
-            ).read_text()
-        }
-    )
-    batch, url = bench.judge(bench.run("experiment.yaml")), serve().url
+    file = experiment(agent=WITH_TOOLS | {"tools": ["Write"]}, variants=variants, prompts=prompts)
+    batch = bench.judge(bench.run(file))
+    url = serve().url
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(f"{url}batches/{batch.id}/runs?outcome=failed&search=a-thought")
     page.get_by_role("link", name=HOSTILE, exact=True).first.click()

@@ -46,20 +46,19 @@ def test_growing_or_rescoring_repeats_nothing(api, change, added):
     assert len(api.requests) == 6 + added
 
 
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        ({"agent": MESSAGES | {"model": "other"}}, "agent.model changed in the variant 'live'"),
-        ({"prompts": [{"id": f"p{n}", "input": "new"} for n in range(3)]}, "input changed in the prompt 'p0'"),
-        ({"limits": {"minutes": 1}}, "limits changed in the prompt"),
-        ({"variants": {"none": {}}}, "the variant 'live' is gone"),
-        ({"prompts": 2}, "the prompt 'p2' is gone"),
-    ],
-)
-def test_a_change_to_finished_runs_is_named_and_refused(api, change, named):
+def test_a_change_to_finished_runs_is_named_and_refused(api):
+    changes = {
+        "agent.model changed in the variant 'live'": {"agent": MESSAGES | {"model": "other"}},
+        "input changed in the prompt 'p0'": {"prompts": [{"id": f"p{n}", "input": "new"} for n in range(3)]},
+        "limits changed in the prompt": {"limits": {"minutes": 1}},
+        "the variant 'live' is gone": {"variants": {"none": {}}},
+        "the prompt 'p2' is gone": {"prompts": 2},
+    }
     bench.run(experiment(**BASE))
-    with pytest.raises(bench.InputError, match=f"{named}.*bench resume.*--new"):
-        bench.run(experiment(**BASE | change))
+    for named, change in changes.items():
+        with pytest.raises(bench.InputError, match=f"{named}.*bench resume.*--new"):
+            bench.run(experiment(**BASE | change))
+
     assert len(api.requests) == 6
 
 
@@ -103,17 +102,19 @@ def test_a_moved_project_continues_but_a_namesake_is_another_experiment(api, mon
     assert bench.run("copy.yaml").id != batch.id
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"format": 1, "id"', b"\0" * 100, b"[]"])
-def test_a_damaged_run_is_set_aside_reported_and_run_again(api, damage):
+def test_damaged_runs_are_set_aside_reported_and_run_again(api):
+    damages = [b"", b'{"format": 1, "id"', b"\0" * 100, b"[]"]
     batch = bench.judge(bench.run(experiment(**BASE)))
-    batch.run_path(batch.plan[0].key).write_bytes(damage)
+    for planned, damage in zip(batch.plan, damages, strict=False):
+        batch.run_path(planned.key).write_bytes(damage)
     assert "can't be read" in bench.report().summary.notes[0]
 
     heard = Heard()
     bench.run("experiment.yaml", observer=heard)
-    assert "Set aside 1 damaged run file" in heard
-    assert list(contents(batch.folder / "damaged").values()) == [damage]
-    assert (bench.report().summary.judge.scored, bench.report().summary.judge.unjudged) == (5, 1)
+    assert "Set aside 4 damaged run files" in heard
+    assert sorted(contents(batch.folder / "damaged").values()) == sorted(damages)
+    judge = bench.report().summary.judge
+    assert (judge.scored, judge.unjudged) == (2, 4)
 
 
 def test_a_newer_format_is_refused_not_taken_for_damage(api):
@@ -133,7 +134,7 @@ def test_a_line_cut_short_by_a_crash_costs_only_itself(api):
     assert len(list(bench.judge(batch).judgements)) == 30
 
 
-def test_a_sitting_can_be_bounded_by_metadata_and_time(api):
+def test_an_invocation_can_be_bounded_by_metadata_and_time(api):
     prompts = [{"input": name, "metadata": {"category": name[:2]}} for name in ("ui one", "ui two", "db one")]
     path = experiment(agent=MESSAGES, variants=TWO, prompts=prompts)
     with pytest.raises(bench.InputError, match="Did you mean 'category'"):
