@@ -1,4 +1,4 @@
-"""What a command tells whoever is watching, and asks them."""
+"""How a command shows its progress, and asks the user to confirm."""
 
 from dataclasses import dataclass, field
 
@@ -19,13 +19,13 @@ class Progress:
 
 
 class Observer:
-    """Silent, and agrees to everything. The command line has its own."""
+    """Receives a command's messages. This default shows nothing and confirms everything."""
 
     def say(self, message: str) -> None:
         pass
 
     def update(self, progress: Progress | None) -> None:
-        """None ends the display."""
+        """Show the progress so far. None ends the display."""
 
     def confirm(self, question: str) -> bool:
         return True

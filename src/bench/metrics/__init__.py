@@ -1,1 +1,1 @@
-"""From a transcript to numbers. Nothing here reads or writes a file."""
+"""From a transcript to numbers: the built-in metrics, the user's own, and checks on the text."""

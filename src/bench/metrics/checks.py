@@ -9,14 +9,22 @@ from bench.store.records import Transcript
 
 
 def passes(check: Check, transcript: Transcript, patterns: Patterns) -> bool | None:
-    """None if a regular expression takes too long."""
-    if text := check.contains or check.not_contains:
-        return (text.casefold() in transcript.text.casefold()) == bool(check.contains)
-    if pattern := check.regex or check.not_regex:
+    """Return whether the transcript passes the check, or None if a regular expression takes too long."""
+    text = check.contains or check.not_contains
+    if text:
+        is_contained = text.casefold() in transcript.text.casefold()
+        return is_contained if check.contains else not is_contained
+    pattern = check.regex or check.not_regex
+    if pattern:
         occurs = patterns.occurs(pattern, transcript.text)
-        return None if occurs is None else occurs == bool(check.regex)
-    # A denied call counts: the agent chose to make it, and bench's bounds aren't what is being tested.
-    wanted = check.tool_used or check.tool_not_used or ""
-    names = SUBAGENT_TOOLS if wanted in SUBAGENT_TOOLS else (wanted, f"{wanted}__*")  # mcp__server covers its tools
-    used = any(fnmatchcase(step.tool or "", name) for step in transcript.tool_calls for name in names)
-    return used == bool(check.tool_used)
+        if occurs is None:
+            return None
+        return occurs if check.regex else not occurs
+    is_used = _uses_tool(transcript, check.tool_used or check.tool_not_used or "")
+    return is_used if check.tool_used else not is_used
+
+
+def _uses_tool(transcript: Transcript, tool: str) -> bool:
+    """Whether the agent called the tool. A denied call counts, since the agent chose to make it."""
+    names = SUBAGENT_TOOLS if tool in SUBAGENT_TOOLS else (tool, f"{tool}__*")  # mcp__server covers its tools
+    return any(fnmatchcase(step.tool or "", name) for step in transcript.tool_calls for name in names)

@@ -27,11 +27,10 @@ class MetricComputer:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of all that decides what a turn counts."""
+        """A fingerprint of the code and the definitions that decide a turn's counts."""
         code = [Path(__file__).with_name(name).read_text("utf-8") for name in ("measure.py", "patterns.py", "prose.py")]
-        return fingerprint(
-            code, markdown_it.__version__, {name: [one.phrases, one.regex] for name, one in self.own.items()}
-        )
+        definitions = {name: [metric.phrases, metric.regex] for name, metric in self.own.items()}
+        return fingerprint(code, markdown_it.__version__, definitions)
 
     def turn(self, turn: Turn) -> dict[str, float]:
         """Count a turn's metrics. One whose regular expression takes too long is left out."""
@@ -53,32 +52,41 @@ class MetricComputer:
         """Count each turn. A metric that one of them lacks is left out of all."""
         turns = [self.turn(turn) for turn in run.turns if run.is_recorded and not turn.is_command]
         lacking = {name for name in self.regexes for turn in turns if name not in turn}
-        return [{name: turn[name] for name in turn if name not in lacking} for turn in turns] if lacking else turns
+        for turn in turns:
+            for name in lacking:
+                turn.pop(name, None)
+        return turns
 
     def run(self, run: Run, turns: list[dict[str, float]]) -> dict[str, float]:
-        """A value that can't be known is left out, never 0."""
-        tools = [step.tool for step in run.tool_calls]
-        values: dict[str, float | None] = (
-            {name: fmean(turn[name] for turn in turns) for name in turns[0]} if turns else {}
-        )
-        tokens = run.tokens
-        calls = {
-            "tool_calls": len(tools),
-            "denied_tools": sum(step.denied for step in run.tool_calls),
-            "skill_calls": tools.count("Skill"),
-            "subagent_calls": sum(tool in SUBAGENT_TOOLS for tool in tools),
-        }
-        values |= calls if run.is_recorded else {}
-        values |= {
-            **{
-                REWARD if name == REWARD or len(run.rewards) == 1 else f"{REWARD}.{name}": value
-                for name, value in run.rewards.items()
-            },
-            "files_changed": run.diff.files if run.diff else None,
-            "lines_changed": run.diff.added + run.diff.removed if run.diff else None,
-            "input_tokens": tokens.sent or None,
-            "output_tokens": tokens.output if tokens.input or tokens.output else None,
-            "cost_usd": run.cost_usd,
-            "seconds": sum(turn.seconds for turn in run.turns),
-        }
-        return {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
+        """Compute a run's metrics from it and its turns' counts. A value that can't be known is left out, never 0."""
+        values: dict[str, float] = {}
+        if turns:
+            for name in turns[0]:
+                values[name] = fmean(turn[name] for turn in turns)
+        if run.is_recorded:
+            values |= _tool_metrics(run)
+        for name, reward in run.rewards.items():
+            is_main = name == REWARD or len(run.rewards) == 1
+            values[REWARD if is_main else f"{REWARD}.{name}"] = reward
+        if run.diff:
+            values["files_changed"] = run.diff.files
+            values["lines_changed"] = run.diff.added + run.diff.removed
+        if run.tokens.sent:
+            values["input_tokens"] = run.tokens.sent
+        if run.tokens.input or run.tokens.output:
+            values["output_tokens"] = run.tokens.output
+        if run.cost_usd is not None:
+            values["cost_usd"] = run.cost_usd
+        values["seconds"] = sum(turn.seconds for turn in run.turns)
+        return {name: value for name, value in values.items() if math.isfinite(value)}
+
+
+def _tool_metrics(run: Run) -> dict[str, float]:
+    calls = run.tool_calls
+    tools = [call.tool for call in calls]
+    return {
+        "tool_calls": len(calls),
+        "denied_tools": sum(1 for call in calls if call.denied),
+        "skill_calls": tools.count("Skill"),
+        "subagent_calls": sum(1 for tool in tools if tool in SUBAGENT_TOOLS),
+    }

@@ -20,7 +20,7 @@ LITERAL_BRACE = re.compile(r"(\\N\{|\\.|\{(?:\d+|\d*,\d*)\})|\{", re.DOTALL)
 
 
 class Patterns:
-    """Each method returns None if the answer can't be had in time."""
+    """Runs regular expressions. Each method returns None if that takes too long."""
 
     def __init__(self) -> None:
         self.too_slow: dict[str, set[int]] = defaultdict(set)  # by pattern, the hashes of those texts
@@ -50,6 +50,6 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
     import regex  # Python's own `re` can't be stopped
 
     try:
-        return regex.compile(LITERAL_BRACE.sub(lambda found: found[1] or r"\{", pattern), re.MULTILINE | regex.VERSION0)
+        return regex.compile(LITERAL_BRACE.sub(lambda match: match[1] or r"\{", pattern), re.MULTILINE | regex.VERSION0)
     except regex.error as error:
         raise InputError(f"{pattern!r} isn't a valid regular expression ({error}). Escape its symbols.") from None

@@ -16,27 +16,24 @@ WORD = re.compile(
     rf"[{UNSPACED}]|[{SOUTHEAST_ASIAN}]{{1,4}}"
     rf"|[^\W_][^\s{UNSPACED}{SOUTHEAST_ASIAN}\u2014\u3000-\u303f\uff01-\uff0f\uff1a\uff1b\uff1f]*"
 )
-# What the writer meant, where CommonMark reads it otherwise: bold that touches Chinese text, and Python's names.
+# CommonMark misses bold that touches Chinese text, and takes Python's __names__ for bold.
 BOLD = re.compile(r"(?<!\*)\*\*[^\s*](?:[^*\n]*[^\s*])?\*\*(?!\*)")
 HAS_UNSPACED = re.compile(f"[{UNSPACED}]")
 DUNDER = re.compile(r"__(\w+__(?=\.\w|\()|(?:init|main|name|all|file|dict|str|repr|call|slots)__)")
 
 
 def phrase_pattern(phrases: Iterable[str]) -> re.Pattern[str]:
-    """Whole phrases in any case and with any spacing. Of two that overlap, the longer counts."""
-
+    """Compile a pattern for whole phrases, in any case and with any spacing. Of two that overlap, the longer counts."""
     letter = rf"(?-i:[^\W{UNSPACED}])"  # folding the case of so large a class is slow to compile
-    groups: dict[tuple[bool, bool], list[str]] = {}
-    for phrase in sorted((phrase.replace("’", "'").strip() for phrase in phrases), key=len, reverse=True):
-        edges = bool(re.match(letter, phrase[0])), bool(re.match(letter, phrase[-1]))  # "C++" needs no edge after it
-        groups.setdefault(edges, []).append(r"\s+".join(map(re.escape, phrase.split())))
-    return re.compile(
-        "|".join(
-            f"(?<!{letter})" * start + f"(?:{'|'.join(spelled)})" + f"(?!{letter})" * end
-            for (start, end), spelled in groups.items()
-        ),
-        re.IGNORECASE,
-    )
+    cleaned = [phrase.replace("’", "'").strip() for phrase in phrases]
+    groups: dict[tuple[str, str], list[str]] = {}  # by the word boundaries that they need; "C++" needs none after it
+    for phrase in sorted(cleaned, key=len, reverse=True):
+        before = f"(?<!{letter})" if re.match(letter, phrase[0]) else ""
+        after = f"(?!{letter})" if re.match(letter, phrase[-1]) else ""
+        words = map(re.escape, phrase.split())
+        groups.setdefault((before, after), []).append(r"\s+".join(words))
+    alternatives = [f"{before}(?:{'|'.join(group)}){after}" for (before, after), group in groups.items()]
+    return re.compile("|".join(alternatives), re.IGNORECASE)
 
 
 HEDGES = (
@@ -50,6 +47,7 @@ HEDGE = phrase_pattern(HEDGES)
 
 
 def _as_meant(text: str) -> str:
+    """Rewrite the Markdown that CommonMark would read otherwise than its writer meant."""
     text = BOLD.sub(lambda bold: f" {bold[0]} " if HAS_UNSPACED.search(bold[0]) else bold[0], text)
     return DUNDER.sub(r"\\_\\_\1", text)
 
@@ -63,17 +61,23 @@ class Prose:
 
     @classmethod
     def of(cls, messages: Iterable[str]) -> "Prose":
-        prose, pieces = cls(), []
-        for token in (token for message in messages for token in PARSER.parse(_as_meant(message))):
-            prose.headings += token.type == "heading_open"
-            prose.bullets += token.type == "list_item_open"
-            for part in token.children or ():
-                prose.bold += part.type == "strong_open"
-                if part.type == "text":
-                    pieces.append(part.content)
-                elif part.type in ("code_inline", "softbreak", "hardbreak"):
-                    pieces.append(" ")
-            pieces.append("\n" if token.type == "inline" else "")
+        prose = cls()
+        pieces = []
+        for message in messages:
+            for token in PARSER.parse(_as_meant(message)):
+                if token.type == "heading_open":
+                    prose.headings += 1
+                elif token.type == "list_item_open":
+                    prose.bullets += 1
+                elif token.type == "inline":
+                    for part in token.children or ():
+                        if part.type == "text":
+                            pieces.append(part.content)
+                        elif part.type == "strong_open":
+                            prose.bold += 1
+                        elif part.type in ("code_inline", "softbreak", "hardbreak"):
+                            pieces.append(" ")
+                    pieces.append("\n")
         prose.text = "".join(pieces).replace("’", "'")
         return prose
 

@@ -21,7 +21,7 @@ class PythonMetrics:
             if python.fingerprint in batch.loaded_functions
         }
         stored = batch.python_values if self._wanted else ()
-        self._stored = {(one.run, one.function): one.value for one in stored}
+        self._stored = {(record.run, record.function): record.value for record in stored}
         self.lacking: set[str] = set()  # the metrics that some run has no stored value for
 
     def of(self, run: Run) -> dict[str, float]:
@@ -33,7 +33,9 @@ class PythonMetrics:
                 self._store(key, self._call(name, python, run))
             if key not in self._stored:
                 self.lacking.add(name)
-            elif (value := self._stored[key]) is not None:
+                continue
+            value = self._stored[key]
+            if value is not None:
                 values[name] = value
         return values
 
@@ -51,5 +53,6 @@ class PythonMetrics:
         if key in self._stored and self._stored[key] == value:
             return
         self._stored[key] = value
+        run, function = key
         with suppress(OSError):  # the batch may be read-only
-            self._batch.python_values.append(PythonValue(run=key[0], function=key[1], value=value), sync=False)
+            self._batch.python_values.append(PythonValue(run=run, function=function, value=value), sync=False)

@@ -1,1 +1,1 @@
-"""Making calls: the pool, one run, workspaces, and swapping the user's files."""
+"""Running a batch's jobs: the pool that schedules them, the executors that do them, and their workspaces."""

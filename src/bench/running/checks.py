@@ -21,17 +21,17 @@ def job_for_new_run(session: RunSession, run: Run) -> Job:
     async def attempt(attempt_id: str) -> JobResult:
         assert run.folder
         outcomes = await session.executor.check_left(run.variant, run.prompt, run.folder, checks)
-        return _result(session, run, checks, outcomes)
+        return _job_result(session, run, checks, outcomes)
 
     return Job("check", run.key, attempt, run.variant, run.prompt)
 
 
 def make_checks(session: RunSession) -> None:
-    """Make the checks that have no result yet, on rebuilt workspaces."""
-    jobs = [
-        Job("check", run.key, partial(_on_a_rebuild, session, run.key, checks), run.variant, run.prompt)
-        for run, checks in unmade_checks(session.batch)
-    ]
+    """Run the checks that have no result yet, on rebuilt workspaces."""
+    jobs = []
+    for run, checks in unmade_checks(session.batch):
+        attempt = partial(_check_rebuilt_workspace, session, run.key, checks)
+        jobs.append(Job("check", run.key, attempt, run.variant, run.prompt))
     session.run_local_jobs(jobs, "checks")
 
 
@@ -48,32 +48,42 @@ def unmade_checks(batch: Batch) -> Iterator[tuple[Run, list[Check]]]:
 
 
 def _checks_of(batch: Batch, prompt: str) -> list[Check]:
+    """List the prompt's distinct checks that need a workspace."""
     checks = batch.scoring.checks.get(prompt, ())
-    return list({check.fingerprint: check for check in checks if check.needs_workspace}.values())
+    by_fingerprint = {check.fingerprint: check for check in checks if check.needs_workspace}
+    return list(by_fingerprint.values())
 
 
-async def _on_a_rebuild(session: RunSession, key: str, checks: list[Check], attempt_id: str) -> JobResult:
-    run, read = session.batch.read_run(key), session.experiment.contents.read
+async def _check_rebuilt_workspace(session: RunSession, key: str, checks: list[Check], attempt_id: str) -> JobResult:
+    run = session.batch.read_run(key)
     assert run and run.changes is not None
+    digests = [file.digest for file in run.changes.values() if file and file.digest]
     try:
-        blobs = {file.digest: read(file.digest) for file in run.changes.values() if file and file.digest}
+        blobs = {digest: session.experiment.contents.read(digest) for digest in digests}
         work = WorkspaceChanges(run.changes, blobs, run.folder, run.rebuild, run.start)
         outcomes = await session.executor.check(run.variant, run.prompt, work, checks)
     except InputError as damage:
         outcomes = [CommandResult.unknown(str(damage).rstrip("."))] * len(checks)
-    return _result(session, run, checks, outcomes)
+    return _job_result(session, run, checks, outcomes)
 
 
-def _result(session: RunSession, run: Run, checks: list[Check], outcomes: list[CommandResult]) -> JobResult:
-    results, missing = [], []
+def _job_result(session: RunSession, run: Run, checks: list[Check], outcomes: list[CommandResult]) -> JobResult:
+    results = []
+    missing = []
     for check, outcome in zip(checks, outcomes, strict=True):
         if outcome.missing:
             missing.append(MissingCheck(run=run.id, check=check.fingerprint, reason=outcome.missing))
             continue
         if outcome.withheld:
             session.say_once(run.variant, withheld_note("a check that failed", outcome.withheld))
-        said = {"passed": outcome.succeeded, "output": outcome.output, "withheld": list(outcome.withheld)}
-        results.append(CheckResult(run=run.id, check=check.fingerprint, **said))
+        result = CheckResult(
+            run=run.id,
+            check=check.fingerprint,
+            passed=outcome.succeeded,
+            output=outcome.output,
+            withheld=list(outcome.withheld),
+        )
+        results.append(result)
 
     def save() -> None:
         if results:

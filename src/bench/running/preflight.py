@@ -1,4 +1,4 @@
-"""Free trials before anything is spent: of each agent, and of each task's checks on the untouched workspace."""
+"""Free trials before any paid run: of each agent, and of each task's checks on the untouched workspace."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -16,91 +16,88 @@ from bench.running.workspace.stored_changes import WorkspaceChanges
 from bench.store.records import Transcript
 from bench.text import excerpt, listing
 
-LONGEST_TRIAL = 1  # minutes for one check; a task may well be about a hang
+MAX_TRIAL_MINUTES = 1  # for one check, since the task may be to fix a hang
 
 
 class Preflight:
     def __init__(self, session: RunSession) -> None:
-        self.session, self.experiment = session, session.experiment
+        self.session = session
+        self.experiment = session.experiment
         self.problems: list[str] = []
-        self.passing: set[str] = set()  # prompts
+        self.passing_prompts: set[str] = set()  # those whose checks pass before any change
 
-    def run(self, slots: Sequence[PlannedRun]) -> None:
-        """Raise InputError if the runs couldn't give what the experiment asks for."""
-        finished = self.session.batch.finished_keys()
-        tried = {
-            self._trial_of(planned_run)
-            for planned_run in self.session.batch.plan
-            if planned_run.key in finished and self._has_checks(planned_run)
-        }
-        trials = {
-            self._trial_of(planned_run): planned_run for planned_run in reversed(slots) if self._has_checks(planned_run)
-        }
-        jobs = [self._job(self._try_checks, planned_run) for trial, planned_run in trials.items() if trial not in tried]
-        self.session.run_local_jobs([*self._probes(slots), *jobs], "trials" if jobs else "")
+    def run(self, plan: Sequence[PlannedRun]) -> None:
+        """Raise InputError if these runs couldn't give what the experiment asks for."""
+        check_jobs = self._check_jobs(plan)
+        self.session.run_local_jobs([*self._probe_jobs(plan), *check_jobs], "trials" if check_jobs else "")
         if self.problems:
             raise InputError(f"{min(self.problems)} No run was spent.")
-        if self.passing:
+        if self.passing_prompts:
             self.session.observer.say(
-                f"The checks of {listing(sorted(self.passing), 5)} all pass before any change, "
+                f"The checks of {listing(sorted(self.passing_prompts), 5)} all pass before any change, "
                 "so an agent that does nothing passes too."
             )
 
-    def _variant(self, planned_run: PlannedRun) -> Variant:
-        """An ablation's rows differ from the whole only in their instructions."""
-        return self.experiment.variants[WHOLE if self.experiment.ablation else planned_run.variant]
+    def _check_jobs(self, plan: Sequence[PlannedRun]) -> list[Job]:
+        """Make one job for each trial of checks, unless a finished run shows that it was made before."""
+        batch = self.session.batch
+        finished = batch.finished_keys()
+        tried = {self._trial_key(run) for run in batch.plan if run.key in finished and self._has_checks(run)}
+        trials = {self._trial_key(run): run for run in reversed(plan) if self._has_checks(run)}
+        return [self._job(self._try_checks, run) for key, run in trials.items() if key not in tried]
 
-    def _has_checks(self, planned_run: PlannedRun) -> bool:
-        return any(check.needs_workspace for check in self.experiment.scoring.checks.get(planned_run.prompt, ()))
+    def _probe_jobs(self, plan: Sequence[PlannedRun]) -> list[Job]:
+        """Make one job for each distinct configuration of Claude Code."""
+        by_variant = {self._variant(run).name: run for run in reversed(plan)}
+        by_configuration = {}
+        for run in by_variant.values():
+            variant = self._variant(run)
+            if variant.agent.kind == "claude-code":
+                by_configuration[reduced(variant).fingerprint] = run
+        return [self._job(self._probe, run) for run in by_configuration.values()]
 
-    def _trial_of(self, planned_run: PlannedRun) -> str:
+    def _variant(self, run: PlannedRun) -> Variant:
+        """Return the variant to try. An ablation's rows differ from the whole only in their instructions."""
+        return self.experiment.variants[WHOLE if self.experiment.ablation else run.variant]
+
+    def _has_checks(self, run: PlannedRun) -> bool:
+        return any(check.needs_workspace for check in self.experiment.scoring.checks.get(run.prompt, ()))
+
+    def _trial_key(self, run: PlannedRun) -> str:
         """Fingerprint what decides which programs a check finds. Variants that agree on that need one trial."""
-        variant = self._variant(planned_run)
-        return fingerprint(planned_run.prompt, variant.setup, variant.env, repr(variant.agent.sandbox))
+        variant = self._variant(run)
+        return fingerprint(run.prompt, variant.setup, variant.env, repr(variant.agent.sandbox))
 
-    def _probes(self, slots: Sequence[PlannedRun]) -> list[Job]:
-        by_variant = {self._variant(planned_run).name: planned_run for planned_run in reversed(slots)}
-        of_claude_code = [
-            planned_run for planned_run in by_variant.values() if self._variant(planned_run).agent.kind == "claude-code"
-        ]
-        distinct = {reduced(self._variant(planned_run)).fingerprint: planned_run for planned_run in of_claude_code}
-        return [self._job(self._probe, planned_run) for planned_run in distinct.values()]
+    def _job(self, trial: Callable[[PlannedRun, str], Awaitable[JobResult]], run: PlannedRun) -> Job:
+        return Job("check", f"trial of {run.variant} {run.prompt}", partial(trial, run), run.variant, run.prompt)
 
-    def _job(self, trial: Callable[[PlannedRun, str], Awaitable[JobResult]], planned_run: PlannedRun) -> Job:
-        return Job(
-            "check",
-            f"trial of {planned_run.variant} {planned_run.prompt}",
-            partial(trial, planned_run),
-            planned_run.variant,
-            planned_run.prompt,
-        )
-
-    async def _probe(self, planned_run: PlannedRun, attempt_id: str) -> JobResult:
-        lost = await self.session.executor.probe(planned_run.variant)
-        problems = [
-            f"in the variant {planned_run.variant!r}, {one}. Remove that, or choose another model." for one in lost
-        ]
+    async def _probe(self, run: PlannedRun, attempt_id: str) -> JobResult:
+        lost_settings = await self.session.executor.probe(run.variant)
+        fix = "Remove that, or choose another model."
+        problems = [f"in the variant {run.variant!r}, {setting}. {fix}" for setting in lost_settings]
         return JobResult(partial(self.problems.extend, problems))
 
-    async def _try_checks(self, planned_run: PlannedRun, attempt_id: str) -> JobResult:
-        every = self.experiment.scoring.checks[planned_run.prompt]
-        checks = [
-            check.model_copy(update={"minutes": min(check.minutes, LONGEST_TRIAL)})
-            for check in every
-            if check.needs_workspace
-        ]
-        outcomes = await self.session.executor.check(
-            planned_run.variant, planned_run.prompt, WorkspaceChanges(), checks
-        )
-        others = [passes(check, Transcript(), Patterns()) for check in every if not check.needs_workspace]
-        if all(outcome.succeeded for outcome in outcomes) and all(others):
-            self.passing.add(planned_run.prompt)
-        problems = [
-            f"the check `{excerpt(check.command or '', 80)}` of the prompt {planned_run.prompt!r} "
-            f"needs {outcome.program}, "
-            "which isn't on its PATH or can't be run there. Install it in `setup`, open its folder with "
-            "`sandbox: {read: [...]}`, or give a `solution` that supplies it."
-            for check, outcome in zip(checks, outcomes, strict=True)
-            if outcome.program
-        ]
+    async def _try_checks(self, run: PlannedRun, attempt_id: str) -> JobResult:
+        workspace_checks = []
+        transcript_results = []
+        for check in self.experiment.scoring.checks[run.prompt]:
+            if check.needs_workspace:
+                workspace_checks.append(check.model_copy(update={"minutes": min(check.minutes, MAX_TRIAL_MINUTES)}))
+            else:
+                transcript_results.append(passes(check, Transcript(), Patterns()))
+        outcomes = await self.session.executor.check(run.variant, run.prompt, WorkspaceChanges(), workspace_checks)
+        if all(outcome.succeeded for outcome in outcomes) and all(transcript_results):
+            self.passing_prompts.add(run.prompt)
+        problems = []
+        for check, outcome in zip(workspace_checks, outcomes, strict=True):
+            if outcome.program:
+                problems.append(_missing_program_message(check.command or "", run.prompt, outcome.program))
         return JobResult(partial(self.problems.extend, problems))
+
+
+def _missing_program_message(command: str, prompt: str, program: str) -> str:
+    return (
+        f"the check `{excerpt(command, 80)}` of the prompt {prompt!r} needs {program}, "
+        "which isn't on its PATH or can't be run there. Install it in `setup`, open its folder with "
+        "`sandbox: {read: [...]}`, or give a `solution` that supplies it."
+    )

@@ -1,20 +1,21 @@
 """Free trials of the workspaces, before anything is spent: does each variant change them, and can each task be done?"""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from bench.agents.protocol import AgentError
 from bench.content.files import fingerprint
 from bench.experiment.model import Experiment, Variant
 from bench.running.job import Job, JobResult
 from bench.running.session import RunSession
-from bench.running.workspace.prepare import WorkspaceHash
+from bench.running.workspace.prepared import WorkspaceHash
 from bench.running.workspace.stored_changes import WorkspaceChanges
 from bench.text import count, excerpt, listing
 
 Verdict = Literal["sound", "passes already", "still fails", "doesn't apply"]
+Hashes = dict[str, dict[str, WorkspaceHash]]  # by a variant's workspace fingerprint, then by prompt
 
 
 @dataclass(frozen=True)
@@ -36,106 +37,132 @@ class SolutionCheck:
 
 
 def idle_variants(session: RunSession, names: Collection[str], prompts: Collection[str]) -> list[NoOpVariant]:
-    """Set each of `names` against the baseline and those before it, on these prompts. No other is prepared."""
+    """Find those of `names` that leave the workspace as the baseline or an earlier variant has it."""
     experiment = session.experiment
     variants = [experiment.variants[name] for name in dict.fromkeys([experiment.scoring.baseline, *names])]
     if experiment.ablation or len({variant.workspace_fingerprint for variant in variants}) < 2:
         return []
-    starts = {name: fingerprint(one.start, one.setup) for name, one in experiment.prompts.items()}
-    if any(one.setup or one.patches for one in experiment.variants.values()):  # otherwise nothing has to be prepared
-        surveyed = {starts[name] for name in prompts}
-        starts = {name: start for name, start in starts.items() if start in surveyed}
-    layouts: dict[tuple[str, str], WorkspaceHash] = {}
-
-    async def survey(variant: Variant, prompt: str, attempt_id: str) -> JobResult:
-        layout = await session.executor.layout(variant.name, prompt)
-        return JobResult(partial(layouts.__setitem__, (variant.workspace_fingerprint, starts[prompt]), layout))
-
-    cases = {
-        (variant.workspace_fingerprint, start): (variant, prompt)
-        for variant in reversed(variants)
-        for prompt, start in starts.items()
-    }
-    jobs = [
-        Job("check", f"{v.name} {prompt}", partial(survey, v, prompt), v.name, prompt) for v, prompt in cases.values()
-    ]
-    session.run_local_jobs(jobs, "workspaces" if any(one.setup or one.patches for one in variants) else "")
-
-    def layout(variant: Variant, prompt: str) -> WorkspaceHash:
-        return layouts[variant.workspace_fingerprint, starts[prompt]]
-
-    found = (next(_idle(one, variants[:place], experiment, starts, layout), None) for place, one in enumerate(variants))
-    return list(filter(None, found))
+    hashes = _hash_workspaces(session, variants, prompts)
+    no_ops = []
+    for index, variant in enumerate(variants):
+        no_op = _find_no_op(experiment, variant, variants[:index], hashes)
+        if no_op:
+            no_ops.append(no_op)
+    return no_ops
 
 
-def _idle(
-    variant: Variant,
-    earlier: list[Variant],
-    experiment: Experiment,
-    prompts: Collection[str],
-    layout: Callable[[Variant, str], WorkspaceHash],
-) -> Iterator[NoOpVariant]:
-    """The gravest finding comes first."""
-    others = [other for other in earlier if other.workspace_fingerprint != variant.workspace_fingerprint]
-    same = {other.name: [p for p in prompts if layout(variant, p).whole == layout(other, p).whole] for other in others}
-    untouched: dict[str, Any] = {"workspace": {}, "patches": [], "setup": None, "project_config": True}
-    bare = {one.name: one.changed(**untouched).fingerprint for one in (variant, *others)}
-    for other in (name for name, some in same.items() if len(some) == len(experiment.prompts)):
-        if bare[other] == bare[variant.name]:
-            yield NoOpVariant(
-                f"{variant.name} changes nothing: once prepared, it is the same as {other}.", is_total=True
-            )
-    if (baseline := experiment.scoring.baseline) not in same:
-        return
-    if unchanged := same[baseline]:
-        which = f"{len(unchanged):,} of {count(len(prompts), 'prompt')} ({listing(unchanged, 3)})"
-        yield NoOpVariant(f"{variant.name} leaves the workspace as {baseline} has it on {which}.", is_total=False)
-    if all(layout(variant, prompt).project == layout(earlier[0], prompt).project for prompt in prompts):
-        yield NoOpVariant(
-            f"{variant.name} changes only installed or git-ignored files against {baseline}.", is_total=False
-        )
+def _hash_workspaces(session: RunSession, variants: list[Variant], prompts: Collection[str]) -> Hashes:
+    """Fingerprint the variants' workspaces. If they must be prepared for that, only those of `prompts` are."""
+    experiment = session.experiment
+    starts = {name: fingerprint(prompt.start, prompt.setup) for name, prompt in experiment.prompts.items()}
+    if _need_preparing(experiment.variants.values()):
+        wanted = {starts[name] for name in prompts}
+        starts = {name: start for name, start in starts.items() if start in wanted}
+    by_start: Hashes = {variant.workspace_fingerprint: {} for variant in variants}
+
+    async def attempt(variant: Variant, prompt: str, attempt_id: str) -> JobResult:
+        workspace_hash = await session.executor.hash_workspace(variant.name, prompt)
+        return JobResult(partial(by_start[variant.workspace_fingerprint].update, {starts[prompt]: workspace_hash}))
+
+    jobs = {}  # one for each distinct workspace
+    for variant in reversed(variants):
+        for prompt, start in starts.items():
+            job = Job("check", f"{variant.name} {prompt}", partial(attempt, variant, prompt), variant.name, prompt)
+            jobs[variant.workspace_fingerprint, start] = job
+    session.run_local_jobs(list(jobs.values()), "workspaces" if _need_preparing(variants) else "")
+
+    by_prompt = {}
+    for workspace, hashes in by_start.items():
+        by_prompt[workspace] = {prompt: hashes[start] for prompt, start in starts.items()}
+    return by_prompt
+
+
+def _need_preparing(variants: Collection[Variant]) -> bool:
+    return any(variant.setup or variant.patches for variant in variants)
+
+
+def _find_no_op(experiment: Experiment, variant: Variant, earlier: list[Variant], hashes: Hashes) -> NoOpVariant | None:
+    """Compare a variant's workspaces with those of earlier variants, and return the most serious finding."""
+    own = hashes[variant.workspace_fingerprint]
+    unchanged: dict[str, list[str]] = {}  # by earlier variant, the prompts on which the two have the same workspace
+    for other in earlier:
+        if other.workspace_fingerprint == variant.workspace_fingerprint:
+            continue
+        theirs = hashes[other.workspace_fingerprint]
+        unchanged[other.name] = [prompt for prompt in own if own[prompt].whole == theirs[prompt].whole]
+        is_same_everywhere = len(unchanged[other.name]) == len(experiment.prompts)
+        if is_same_everywhere and _fingerprint_without_workspace(other) == _fingerprint_without_workspace(variant):
+            text = f"{variant.name} changes nothing: once prepared, it is the same as {other.name}."
+            return NoOpVariant(text, is_total=True)
+
+    baseline = experiment.scoring.baseline
+    if baseline not in unchanged:
+        return None
+    prompts = unchanged[baseline]
+    if prompts:
+        which = f"{len(prompts):,} of {count(len(own), 'prompt')} ({listing(prompts, 3)})"
+        return NoOpVariant(f"{variant.name} leaves the workspace as {baseline} has it on {which}.", is_total=False)
+    baseline_hashes = hashes[experiment.variants[baseline].workspace_fingerprint]
+    if all(own[prompt].project == baseline_hashes[prompt].project for prompt in own):
+        text = f"{variant.name} changes only installed or git-ignored files against {baseline}."
+        return NoOpVariant(text, is_total=False)
+    return None
+
+
+def _fingerprint_without_workspace(variant: Variant) -> str:
+    return variant.changed(workspace={}, patches=[], setup=None, project_config=True).fingerprint
 
 
 def try_solutions(session: RunSession) -> list[SolutionCheck]:
-    """Under every variant, since one that breaks the tests would look like one that confuses the agent."""
-    experiment, alike = session.experiment, dict[str, list[str]]()
-    for name, variant in experiment.variants.items():  # instruction files can't change what a test finds
-        files = {
-            path: file for path, file in variant.workspace.items() if f"workspace/{path}" not in variant.instructions
-        }
-        workspace_fingerprint = variant.changed(workspace=files, project_drops=[]).workspace_fingerprint
-        alike.setdefault(fingerprint(workspace_fingerprint, repr(variant.agent.sandbox), variant.env), []).append(name)
+    """Run each task's checks before and after its solution, under every variant.
+
+    Otherwise a variant that breaks the tests would look like one that confuses the agent.
+    """
     trials: list[SolutionCheck] = []
 
     async def attempt(names: list[str], prompt: str, attempt_id: str) -> JobResult:
-        verdict, detail = await _try(session, names[0], prompt)
+        verdict, detail = await _try_solution(session, names[0], prompt)
         return JobResult(partial(trials.extend, [SolutionCheck(prompt, name, verdict, detail) for name in names]))
 
-    jobs = [
-        Job("check", f"{names[0]} {name}", partial(attempt, names, name), names[0], name)
-        for name, prompt in experiment.prompts.items()
-        if prompt.solution
-        for names in alike.values()
-    ]
+    groups = _group_by_test_environment(session.experiment)
+    tasks = [name for name, prompt in session.experiment.prompts.items() if prompt.solution]
+    jobs = []
+    for task in tasks:
+        for names in groups:
+            jobs.append(Job("check", f"{names[0]} {task}", partial(attempt, names, task), names[0], task))
     session.run_local_jobs(jobs, "solutions")
     return sorted(trials, key=lambda trial: (trial.prompt, trial.variant))
 
 
-async def _try(session: RunSession, variant: str, prompt: str) -> tuple[Verdict, str]:
+def _group_by_test_environment(experiment: Experiment) -> list[list[str]]:
+    """Group the variants that a test can't tell apart. Instruction files make no difference to it."""
+    groups: dict[str, list[str]] = {}
+    for name, variant in experiment.variants.items():
+        instructions = variant.instructions
+        files = {path: file for path, file in variant.workspace.items() if f"workspace/{path}" not in instructions}
+        workspace = variant.changed(workspace=files, project_drops=[]).workspace_fingerprint
+        key = fingerprint(workspace, repr(variant.agent.sandbox), variant.env)
+        groups.setdefault(key, []).append(name)
+    return list(groups.values())
+
+
+async def _try_solution(session: RunSession, variant: str, prompt: str) -> tuple[Verdict, str]:
     executor = session.executor
     checks = [check for check in session.experiment.scoring.checks.get(prompt, ()) if check.needs_workspace]
-    if all(outcome.succeeded for outcome in await executor.check(variant, prompt, WorkspaceChanges(), checks)):
+    before = await executor.check(variant, prompt, WorkspaceChanges(), checks)
+    if all(outcome.succeeded for outcome in before):
         return "passes already", ""
     try:
         solved = await executor.solve(variant, prompt)
-    except AgentError as fault:
-        if fault.kind != "set_up":
+    except AgentError as error:
+        if error.kind != "set_up":
             raise
-        return "doesn't apply", str(fault)
-    for check, outcome in zip(checks, await executor.check(variant, prompt, solved, checks), strict=True):
+        return "doesn't apply", str(error)
+    after = await executor.check(variant, prompt, solved, checks)
+    for check, outcome in zip(checks, after, strict=True):
         if outcome.missing and not outcome.program:
             return "doesn't apply", outcome.missing
         if not outcome.succeeded:
-            said = outcome.missing or " ".join(outcome.output.split())[-200:]
-            return "still fails", f"{excerpt(check.description, 80)}: {said}"
+            reason = outcome.missing or " ".join(outcome.output.split())[-200:]
+            return "still fails", f"{excerpt(check.description, 80)}: {reason}"
     return "sound", ""

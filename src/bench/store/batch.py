@@ -64,7 +64,8 @@ class Settings(Stored):
 
 class Batch:
     def __init__(self, folder: Path, *, is_asked_for_by_file: bool = False) -> None:
-        self.folder, self.id = folder, folder.name
+        self.folder = folder
+        self.id = folder.name
         self.is_asked_for_by_file = is_asked_for_by_file  # the user has named its experiment, and so trusts that
         self.loaded_functions: dict[str, LoadedFunction] = {}  # by fingerprint
         self.wanted_in: Path | None = None  # the `results` in which it was looked for, if it lies in another
@@ -88,9 +89,7 @@ class Batch:
 
     @classmethod
     def create(cls, results: Path, experiment: Experiment, plan: list[PlannedRun], *, simulated: bool) -> "Batch":
-        stem = f"{slug(experiment.name)}{'-simulated' if simulated else ''}-{time.strftime('%Y%m%d-%H%M%S')}"
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        batch = cls(next(results / name for name in names if not (results / name).exists()))
+        batch = cls(_unused_folder(results, experiment.name, simulated=simulated))
         batch.folder.mkdir(mode=0o700)
         try:
             (batch.folder / ".gitignore").write_text("*\n")  # it holds private text
@@ -115,7 +114,7 @@ class Batch:
 
     @property
     def header(self) -> Header:
-        """With the `source` where it is now."""
+        """The stored header, with `source` following the project if that has moved."""
         header = self._stored_header
         return header.model_copy(update={"source": str(self._move.new_file)}) if self._move else header
 
@@ -128,7 +127,7 @@ class Batch:
         return is_at_home(self.folder, self._stored_header)
 
     def names_at(self, file: Path) -> set[str]:
-        """List the names that its experiment may have in `file`. One that has no `name` goes by its place."""
+        """List the names that its experiment may have in `file`. One that has no `name` is named by its place."""
         header = self._stored_header
         for suffix in ("", SCREENING):
             if header.name == default_name(Path(header.source)) + suffix:
@@ -142,7 +141,9 @@ class Batch:
             raise Damaged(
                 f"{short_path(self.folder)} has a path that leads out of its folder. Restore it, or use --new."
             )
-        return Inputs(experiment=self._move.experiment(inputs.experiment), plan=inputs.plan) if self._move else inputs
+        if self._move:
+            return Inputs(experiment=self._move.experiment(inputs.experiment), plan=inputs.plan)
+        return inputs
 
     @cached_property
     def _settings(self) -> Settings:
@@ -153,11 +154,18 @@ class Batch:
 
     @property
     def experiment(self) -> Experiment:
-        frozen, settings = self._inputs.experiment, self._settings
+        """The frozen experiment, with the settings that are now in force."""
+        frozen = self._inputs.experiment
+        settings = self._settings
         replaced = frozen.scoring.placeholders if frozen.secrets else set()
-        secrets = {name: source for name, source in frozen.secrets.items() if name not in replaced} | settings.secrets
-        update = {"scoring": settings.scoring, "pacing": settings.pacing, "secrets": secrets}
-        return frozen.model_copy(update=update | {"contents": BlobStore(self.folder / "blobs")})
+        secrets = {name: source for name, source in frozen.secrets.items() if name not in replaced}
+        update = {
+            "scoring": settings.scoring,
+            "pacing": settings.pacing,
+            "secrets": secrets | settings.secrets,
+            "contents": BlobStore(self.folder / "blobs"),
+        }
+        return frozen.model_copy(update=update)
 
     @property
     def scoring(self) -> Scoring:
@@ -170,41 +178,30 @@ class Batch:
     @property
     def plan(self) -> list[PlannedRun]:
         """The full plan, less the runs that stopping early has saved."""
-        if not (decisions := list(self.decisions)):
-            return self.full_plan
-        ends = {name: one.prompts for one in decisions for name, outcome in one.outcomes.items() if outcome != "open"}
-        ranks = {
-            prompt: rank
-            for rank, prompt in enumerate(dict.fromkeys(planned_run.prompt for planned_run in self.full_plan))
-        }
-        last = len(ranks) if "open" in decisions[-1].outcomes.values() else decisions[-1].prompts
-        given_up = {key for decision in decisions for key in decision.given_up}
-        kept = (
-            planned_run
-            for planned_run in self.full_plan
-            if ranks[planned_run.prompt] < ends.get(planned_run.variant, last)
-        )
-        return [planned_run for planned_run in kept if planned_run.key not in given_up]
+        decisions = list(self.decisions)
+        return _after_decisions(self.full_plan, decisions) if decisions else self.full_plan
 
     def decide(self, decision: InterimDecision) -> None:
         self.decisions.append(decision)
         self.recount()
 
     def recount(self) -> None:
+        """Store the number of planned runs in the header."""
         self._stored_header = self._stored_header.model_copy(update={"planned": len(self.plan)})
         self._write("batch.json", self._stored_header)
 
     def freeze(self, experiment: Experiment, plan: list[PlannedRun]) -> None:
+        """Store the experiment and its plan as this batch's inputs."""
         source = Path(experiment.source)
         self.rescore(experiment)
         self._inputs = Inputs(experiment=experiment, plan=plan)
-        place = {
+        origin = {
             "name": experiment.name,
             "source": experiment.source,
             "source_digest": digest_of(source.read_bytes()) if source.is_file() else None,
             "home": home_of(self.folder, source),
         }
-        self._stored_header = self._stored_header.model_copy(update=place)
+        self._stored_header = self._stored_header.model_copy(update=origin)
         self._move = None
         self.is_asked_for_by_file = True
         if self.wanted_in:
@@ -219,12 +216,13 @@ class Batch:
         """Store the experiment's scoring and pacing, and whatever of its content is absent or damaged."""
 
         def read(digest: str) -> tuple[str, bytes]:
-            if digest_of(data := experiment.contents.read(digest)) != digest:
+            data = experiment.contents.read(digest)
+            if digest_of(data) != digest:
                 raise InputError(f"{experiment.contents.sources[digest]!s} changed while it was read. Try again.")
             return digest, data
 
-        at_hand = experiment.digests() & experiment.contents.sources.keys()
-        self._save_blobs(read(digest) for digest in at_hand if not self._has_blob(digest))
+        available = experiment.digests() & experiment.contents.sources.keys()
+        self._save_blobs(read(digest) for digest in available if not self._has_blob(digest))
         self.allow(experiment.scoring.metrics.values())
         in_checks = experiment.scoring.placeholders
         secrets = {name: source for name, source in experiment.secrets.items() if name in in_checks}
@@ -238,11 +236,12 @@ class Batch:
                 self.loaded_functions[metric.python.fingerprint] = metric.python
 
     def _save_blobs(self, blobs: Iterator[tuple[str, bytes]]) -> None:
-        """Several at a time, since the disk then syncs them together."""
-        while some := list(itertools.islice(blobs, BLOBS_AT_ONCE)):
+        """Write pairs of a digest and its data, several at a time, since the disk then syncs them together."""
+        while chunk := dict(itertools.islice(blobs, BLOBS_AT_ONCE)):
             (self.folder / "blobs").mkdir(exist_ok=True)  # git drops an empty folder
-            with ThreadPoolExecutor(len(some)) as threads:
-                list(threads.map(lambda blob: write_atomically(self.folder / "blobs" / blob[0], blob[1]), some))
+            paths = [self.folder / "blobs" / digest for digest in chunk]
+            with ThreadPoolExecutor(len(chunk)) as threads:
+                list(threads.map(write_atomically, paths, chunk.values()))
 
     def _has_blob(self, digest: str) -> bool:
         if not (self.folder / "blobs" / digest).exists():
@@ -254,7 +253,8 @@ class Batch:
         return True
 
     def _write(self, name: str, record: Stored) -> None:
-        path, data = self.folder / name, record.model_dump_json().encode()
+        path = self.folder / name
+        data = record.model_dump_json().encode()
         if not path.exists() or path.read_bytes() != data:
             write_atomically(path, data)
 
@@ -299,13 +299,13 @@ class Batch:
             names = os.listdir(self.folder / "runs")  # noqa: PTH208  (ten times as fast)
         except FileNotFoundError:
             return set()
-        return {name[:-5] for name in names if name.endswith(".json")}
+        return {name.removesuffix(".json") for name in names if name.endswith(".json")}
 
     def run_path(self, key: str) -> Path:
         return self.folder / "runs" / f"{key}.json"
 
     def read_run(self, key: str) -> Run | None:
-        """None if the run is absent or damaged."""
+        """Read a run. Return None if it is absent or damaged."""
         try:
             run = _parse(self.run_path(key), Run)
         except (FileNotFoundError, IsADirectoryError, ValueError):
@@ -313,19 +313,19 @@ class Batch:
         return run if run.key == key and not run_leads_out(run) else None
 
     def runs(self) -> Iterator[Run]:
+        """Read the finished runs one by one, in the plan's order. Damaged ones are left out."""
         finished = self.finished_keys()
-        return (
-            run for planned_run in self.plan if planned_run.key in finished and (run := self.read_run(planned_run.key))
-        )
+        keys = [run.key for run in self.plan if run.key in finished]
+        return filter(None, map(self.read_run, keys))
 
     def keep(self, records: Mapping[str, bytes]) -> None:
-        """An agent's own files, by their path in the batch's folder."""
+        """Store an agent's own log files, given by their paths in the batch's folder."""
         for name, data in records.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(data)
 
     def save_run(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes] | None = None) -> None:
-        """Store a run with its files. If the disk can't take them even with the reserve spent, its transcript alone."""
+        """Store a run with its files. If they don't fit on the disk even without the reserve, store only the run."""
         with self._saving_files:
             new = {digest: data for digest, data in blobs.items() if not self._has_blob(digest)}
             if new or records:
@@ -343,7 +343,7 @@ class Batch:
         self._write_run(run)
 
     def _save_with_files(self, run: Run, blobs: Mapping[str, bytes], records: Mapping[str, bytes]) -> None:
-        """All or nothing, so that the space is left for the transcript."""
+        """Store a run with all its files or with none, so that a failure leaves the space for its transcript."""
         try:
             self.keep(records)
             self._save_blobs(iter(blobs.items()))
@@ -358,14 +358,14 @@ class Batch:
 
     def set_aside_damaged_runs(self) -> list[Path]:
         moved = []
-        for key in self.finished_keys() & {planned_run.key for planned_run in self.plan}:
+        for key in self.finished_keys() & {run.key for run in self.plan}:
             if self.read_run(key) is None:
                 (self.folder / "damaged").mkdir(exist_ok=True)
                 moved.append(self.run_path(key).rename(self.folder / "damaged" / f"{key}.{time.time():.0f}.json"))
         return moved
 
     def attempts(self) -> list[Attempt]:
-        """Each attempt's last known state."""
+        """List every attempt in its last known state."""
         attempts = {attempt.id: attempt for attempt in self.attempt_log}
         attempts |= {attempt.id: attempt for attempt in self.lost_attempts(attempts.values())}
         return list(attempts.values())
@@ -383,6 +383,33 @@ class Batch:
             if call.id not in done:
                 lost.append(Attempt(kind="judge", state="done", **call.model_dump(exclude={"kind", "cuts"})))
         return lost
+
+
+def _unused_folder(results: Path, experiment_name: str, *, simulated: bool) -> Path:
+    label = "-simulated" if simulated else ""
+    stem = f"{slug(experiment_name)}{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folder = results / stem
+    number = 1
+    while folder.exists():
+        number += 1
+        folder = results / f"{stem}-{number}"
+    return folder
+
+
+def _after_decisions(plan: list[PlannedRun], decisions: list[InterimDecision]) -> list[PlannedRun]:
+    """Cut each variant's runs off at the look that decided it, and drop the runs that were given up."""
+    prompts = dict.fromkeys(run.prompt for run in plan)
+    ranks = {prompt: rank for rank, prompt in enumerate(prompts)}
+    decided_at = {}  # by variant, the number of prompts
+    given_up: set[str] = set()
+    for decision in decisions:
+        given_up.update(decision.given_up)
+        for variant, outcome in decision.outcomes.items():
+            if outcome != "open":
+                decided_at[variant] = decision.prompts
+    latest = decisions[-1]
+    end = len(ranks) if "open" in latest.outcomes.values() else latest.prompts  # for the baseline and open variants
+    return [run for run in plan if ranks[run.prompt] < decided_at.get(run.variant, end) and run.key not in given_up]
 
 
 def _without_files(run: Run) -> Run:

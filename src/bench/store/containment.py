@@ -24,8 +24,8 @@ def refuse_links(folder: Path) -> None:
 
 def inputs_lead_out(experiment: Experiment, plan: list[PlannedRun]) -> bool:
     swapped = [variant.elsewhere for variant in experiment.variants.values()]  # these are absolute by design
-    trees = (tree for tree in experiment.trees() if not any(tree is one for one in swapped))
-    return any("/" in planned_run.key for planned_run in plan) or any(map(_leads_out, trees))
+    trees = (tree for tree in experiment.trees() if not any(tree is other for other in swapped))
+    return any("/" in run.key for run in plan) or any(map(_leads_out, trees))
 
 
 def run_leads_out(run: Run) -> bool:

@@ -16,19 +16,23 @@ class ReadableRuns(Record):
 
 def damaged_runs(batch: Batch) -> list[str]:
     """List the keys of the run files that are cut short, or hold something else."""
-    memo, known = batch.folder / ".sound.json", {}
+    cache = batch.folder / ".sound.json"
+    known = {}
     with suppress(OSError, ValueError):
-        known = ReadableRuns.model_validate_json(memo.read_bytes()).states
-    sound, damaged = {}, []
+        known = ReadableRuns.model_validate_json(cache.read_bytes()).states
+    sound = {}
+    damaged = []
     for key, state in run_states(batch).items():
         if known.get(key) == state or batch.read_run(key):
             sound[key] = state
         else:
             damaged.append(key)
     if sound != known:
-        with suppress(OSError), replacing(memo) as partial:  # the batch may be read-only
+        with suppress(OSError), replacing(cache) as partial:  # the batch may be read-only
             partial.write_text(ReadableRuns(states=sound).model_dump_json())
-    planned = {planned_run.key for planned_run in batch.plan} if damaged else set()
+    if not damaged:
+        return []
+    planned = {run.key for run in batch.plan}
     return sorted(planned.intersection(damaged))
 
 

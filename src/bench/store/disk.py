@@ -25,7 +25,8 @@ class Log(Generic[R]):
     """Records that are appended, one per line, and never rewritten."""
 
     def __init__(self, path: Path, record: type[R]) -> None:
-        self.path, self.record = path, record
+        self.path = path
+        self.record = record
 
     def __iter__(self) -> Iterator[R]:
         return (record for _, record in self.with_offsets())
@@ -47,15 +48,18 @@ class Log(Generic[R]):
     def append(self, *records: R, sync: bool = True) -> None:
         lines = "".join(record.model_dump_json(exclude_none=False) + "\n" for record in records).encode()
         with opened(self.path, os.O_RDWR | os.O_APPEND) as file:
-            is_cut = (size := os.fstat(file).st_size) and os.pread(file, 1, size - 1) != b"\n"
-            write_all(file, b"\n" + lines if is_cut else lines, sync=sync)
+            size = os.fstat(file).st_size
+            if size and os.pread(file, 1, size - 1) != b"\n":  # a crash cut the last line short
+                lines = b"\n" + lines
+            write_all(file, lines, sync=sync)
 
 
 class Reserve:
     """Space held back, so that calls under way when the disk fills up can still be stored."""
 
     def __init__(self, folder: Path) -> None:
-        self.path, self.is_spent = folder / ".reserve", False
+        self.path = folder / ".reserve"
+        self.is_spent = False
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -68,6 +72,7 @@ class Reserve:
             self.path.unlink(missing_ok=True)
 
     def write(self, write: Callable[[], object]) -> None:
+        """Call `write`. If the disk is full, free the reserve and call it again."""
         try:
             write()
         except OSError as error:

@@ -1,4 +1,4 @@
-"""How a watcher and the bench that holds a batch signal each other, through files in its folder."""
+"""How `bench serve` and the bench that runs a batch signal each other, through files in its folder."""
 
 import time
 from contextlib import suppress
@@ -24,17 +24,19 @@ class LiveRuns(Record):
 
 class Live:
     def __init__(self, folder: Path) -> None:
-        self._stop, self._watched, self._glimpses = (folder / name for name in (".stop", ".watched", ".live.json"))
+        self._stop = folder / ".stop"
+        self._watched = folder / ".watched"
+        self._runs = folder / ".live.json"
         self._began = folder / ".began"
 
     def begin(self) -> None:
-        """Called by whoever takes the batch's lock."""
+        """Clear old signals and note the time. Whoever takes the batch's lock calls this."""
         self.end()
         with suppress(OSError):  # on a full disk
             self._began.touch()
 
     def end(self) -> None:
-        for path in (self._stop, self._glimpses, self._began):
+        for path in (self._stop, self._runs, self._began):
             path.unlink(missing_ok=True)
 
     @property
@@ -51,10 +53,10 @@ class Live:
         return self._stop.exists()
 
     def watch(self) -> list[LiveRun]:
-        """Runs are shown only while someone keeps calling this."""
+        """Return the runs under way. They are published only while someone keeps calling this."""
         with suppress(OSError, ValueError):
             self._watched.touch()
-            return LiveRuns.model_validate_json(self._glimpses.read_bytes()).runs
+            return LiveRuns.model_validate_json(self._runs.read_bytes()).runs
         return []
 
     @property
@@ -64,5 +66,5 @@ class Live:
         return False
 
     def show(self, runs: list[LiveRun]) -> None:
-        with suppress(OSError), replacing(self._glimpses) as partial:
+        with suppress(OSError), replacing(self._runs) as partial:
             partial.write_text(LiveRuns(runs=runs).model_dump_json(), encoding="utf-8")

@@ -18,12 +18,12 @@ class LogFile(RotatingFileHandler):
         self.handle(logging.makeLogRecord({"msg": line}))
 
     def shouldRollover(self, record: logging.LogRecord) -> bool:
-        """Without the four system calls that the library makes for every line."""
+        """Check the size only every 100 lines, since each check costs four system calls."""
         self._unchecked = (self._unchecked + 1) % 100
         return self._unchecked == 1 and bool(super().shouldRollover(record))
 
     def release_file(self) -> None:
-        """In append mode, the next line opens it again."""
+        """Close the file. The next line opens it again."""
         with suppress(OSError):
             self.close()
 

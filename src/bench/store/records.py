@@ -42,7 +42,7 @@ class Turn(Record):
 
     @property
     def texts(self) -> list[str]:
-        """What the user would have seen."""
+        """The messages that the user would have seen."""
         return [step.text for step in self.steps if step.kind == "text" and not step.in_subagent]
 
 
@@ -54,7 +54,7 @@ class Tokens(Record):
 
     @property
     def sent(self) -> int:
-        """To the model, cached or not."""
+        """All tokens sent to the model, cached or not."""
         return self.input + self.cache_read + self.cache_write
 
 

@@ -20,12 +20,13 @@ def results_folder() -> Path:
 def all_batches(results: Path | None = None) -> list[Batch]:
     """List the batches in `results`. By default that is this folder's, with any others that were run from here."""
     folders = [path.parent for path in (results or results_folder()).glob("*/batch.json")]
-    folders += [] if results else remembered(results_folder())
+    if results is None:
+        folders += remembered(results_folder())
     return list(map(Batch, dict.fromkeys(folders)))
 
 
 def by_age(batches: list[Batch]) -> list[Batch]:
-    """Oldest first. One that can't be opened sorts by its file's date, so that it doesn't hide the others."""
+    """Sort batches, oldest first. One that can't be opened goes by its file's date, so that it hides no others."""
 
     def created(batch: Batch) -> float:
         with suppress(InputError):
@@ -37,17 +38,18 @@ def by_age(batches: list[Batch]) -> list[Batch]:
 
 def batches_of(file: Path) -> list[Batch]:
     """List the batches of an experiment's file, oldest first, from whichever folder it was run."""
-    found = []
+    batches = []
     for batch in _within_reach(file, results_folder()):
         with suppress(InputError):
             if is_same_file(batch.header.source, file) or _has_gone_to(batch, file):
-                found.append(batch)
-    return found
+                batches.append(batch)
+    return batches
 
 
 def latest_of(name: str, source: str, *, simulated: bool, results: Path | None = None) -> Batch | None:
-    """An experiment's newest batch. Its file may have moved, but a second file of that name is another experiment."""
-    results, renamed = results or results_folder(), None
+    """Find an experiment's newest batch. Its file may have moved, but a second file is another experiment."""
+    results = results or results_folder()
+    renamed = None
     for batch in reversed(_within_reach(Path(source), results)):
         try:
             header = batch.header
@@ -69,11 +71,12 @@ def latest_of(name: str, source: str, *, simulated: bool, results: Path | None =
 
 
 def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
-    """A batch by folder or id, an experiment's latest, or else the latest of all."""
+    """Find a batch by its folder or id, or the latest of an experiment's file. With None, find the latest of all."""
     if isinstance(wanted, Batch):
         return Batch(wanted.folder, is_asked_for_by_file=wanted.is_asked_for_by_file)
     if wanted is None:
-        if not (batches := all_batches()):
+        batches = all_batches()
+        if not batches:
             raise NoBatch("there are no batches under ./results. Start one with `bench run experiment.yaml`.")
         return by_age(batches)[-1]
     for folder in (Path(wanted), folder_of(os.fspath(wanted))):
@@ -81,9 +84,11 @@ def find_batch(wanted: Batch | PathLike[str] | str | None) -> Batch:
             return Batch(_as_in_this_project(folder.resolve()))
     file = experiment_file(wanted)
     if file.is_file():
-        if own := batches_of(file):
-            return Batch(own[-1].folder, is_asked_for_by_file=is_same_file(own[-1].header.source, file))
-        raise NoBatch(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
+        batches = batches_of(file)
+        if not batches:
+            raise NoBatch(f"{wanted} has no batch under ./results. Start one with `bench run {wanted}`.")
+        latest = batches[-1]
+        return Batch(latest.folder, is_asked_for_by_file=is_same_file(latest.header.source, file))
     fix = suggestion(Path(wanted).name, (batch.id for batch in all_batches()))
     raise InputError(f"{wanted} isn't a batch. {fix}")
 
@@ -97,7 +102,7 @@ def folder_of(batch_id: str) -> Path:
 
 
 def _as_in_this_project(folder: Path) -> Path:
-    """`results` may be a link to another disk."""
+    """Spell a resolved folder as this project does, since its `results` may be a link to another disk."""
     own = results_folder() / folder.name
     return own if own.resolve() == folder else folder
 
@@ -106,10 +111,12 @@ def _within_reach(file: Path, results: Path) -> list[Batch]:
     """List the batches in `results`. If that is the usual one, add those of the user's folders above `file`."""
     folders = {results.resolve(): results}
     if results == results_folder():
-        for parent in (*file.parent.resolve().joinpath(file.name).parents, *file.parents):
+        resolved = file.parent.resolve() / file.name
+        for parent in (*resolved.parents, *file.parents):
+            candidate = parent / "results"
             with suppress(OSError):
-                if (parent / "results").stat().st_uid == os.getuid():
-                    folders.setdefault((parent / "results").resolve(), parent / "results")
+                if candidate.stat().st_uid == os.getuid():
+                    folders.setdefault(candidate.resolve(), candidate)
     batches = [batch for folder in folders.values() for batch in all_batches(folder)]
     for batch in batches:
         batch.wanted_in = None if batch.folder.parent == results else results

@@ -11,9 +11,9 @@ def project_of(folder: Path) -> Path:
     return folder.absolute().parent.parent
 
 
-def is_same_file(one: Path | str, other: Path | str) -> bool:
+def is_same_file(first: Path | str, second: Path | str) -> bool:
     """Compare two experiment files, through links to their folders. A link to the file itself is another experiment."""
-    return _through_links(Path(one)) == _through_links(Path(other))
+    return _through_links(Path(first)) == _through_links(Path(second))
 
 
 def home_of(folder: Path, source: Path) -> Home:
@@ -33,7 +33,8 @@ def is_at_home(folder: Path, header: Header) -> bool:
 
 def move_of(folder: Path, header: Header) -> Move | None:
     """Find how the project has moved since the batch was last run, if it has."""
-    source, project = Path(header.source), project_of(folder)
+    source = Path(header.source)
+    project = project_of(folder)
     if header.home is None:
         old_project = _guess_project(folder, source)
         if old_project is None:
@@ -49,7 +50,7 @@ def move_of(folder: Path, header: Header) -> Move | None:
 
 
 def _guess_project(folder: Path, source: Path) -> Path | None:
-    """Find the project that an earlier bench, which didn't record it, made a batch in. None if that is this one."""
+    """Guess the project of a batch whose header has no `home`. Return None if it is this project."""
     project = project_of(folder)
     for parent in source.parents:
         original = parent / "results" / folder.name
@@ -57,7 +58,10 @@ def _guess_project(folder: Path, source: Path) -> Path | None:
             return None if original.samefile(folder) else parent
     if source.exists() or source.is_relative_to(project):
         return None
-    return next((one for one in reversed(source.parents) if (project / source.relative_to(one)).is_file()), None)
+    for parent in reversed(source.parents):
+        if (project / source.relative_to(parent)).is_file():
+            return parent
+    return None
 
 
 def _holds(project: Path, folder: Path) -> bool:

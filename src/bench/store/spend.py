@@ -14,9 +14,11 @@ class Spend:
     unpriced: int = 0  # cut off before their cost was reported, or on a model with no known price
 
     def add(self, cost_usd: float | None) -> None:
-        self.usd += cost_usd or 0
-        self.priced += cost_usd is not None
-        self.unpriced += cost_usd is None
+        if cost_usd is None:
+            self.unpriced += 1
+        else:
+            self.priced += 1
+            self.usd += cost_usd
 
     @classmethod
     def of(cls, attempts: Iterable[Attempt]) -> "Spend":
@@ -32,4 +34,6 @@ class Spend:
     def __str__(self) -> str:
         if self.is_unknown:
             return "unknown"
-        return dollars(self.usd) + (f" + {count(self.unpriced, 'call')} of unknown cost" if self.unpriced else "")
+        if self.unpriced:
+            return f"{dollars(self.usd)} + {count(self.unpriced, 'call')} of unknown cost"
+        return dollars(self.usd)

@@ -1,26 +1,35 @@
-"""Where a command's calls are made: on this machine, or on a cluster's workers."""
+"""Where a command's calls are made: on this machine, or on the workers of a Dask cluster."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from bench.running.executor.local import ExecutorCallbacks, ExecutorConfig, LocalExecutor, open_executor
+from bench.running.executor.local import open_executor
+from bench.running.executor.protocol import Executor, ExecutorCallbacks, ExecutorConfig
 
 T = TypeVar("T")
 
 
-class Backend:
-    """This machine. A cluster has the same methods."""
+class Backend(Protocol):
+    @property
+    def slots(self) -> int | None:
+        """How many calls a Dask cluster can take at once. None on this machine."""
 
-    slots: int | None = None  # calls that it can take at once, if it knows
+    def on_each_machine(self, function: Callable[[], T]) -> list[T]:
+        """Call the function on each machine that will make calls, and list the results."""
+
+    def executor(self, config: ExecutorConfig, callbacks: ExecutorCallbacks) -> AbstractContextManager[Executor]:
+        """Open an executor for one invocation."""
+
+
+class LocalBackend:
+    slots = None
 
     def on_each_machine(self, function: Callable[[], T]) -> list[T]:
         return [function()]
 
-    def executor(
-        self, executor_config: ExecutorConfig, callbacks: ExecutorCallbacks
-    ) -> AbstractContextManager[LocalExecutor]:
-        return open_executor(executor_config, callbacks)
+    def executor(self, config: ExecutorConfig, callbacks: ExecutorCallbacks) -> AbstractContextManager[Executor]:
+        return open_executor(config, callbacks)
 
 
-LOCAL = Backend()
+LOCAL: Backend = LocalBackend()

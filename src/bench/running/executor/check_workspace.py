@@ -13,33 +13,39 @@ from bench.agents.protocol import AgentContext, AgentError
 from bench.experiment.model import Check, Prompt, Variant
 from bench.running.executor.checker import Checker, programs_blamed
 from bench.running.workspace import scratch
-from bench.running.workspace.prepare import PreparedWorkspace, PreparedWorkspaces, apply_patches
+from bench.running.workspace.prepare import PreparedWorkspaces, apply_patches
+from bench.running.workspace.prepared import PreparedWorkspace
 from bench.running.workspace.shell import CommandResult, shell_step
 from bench.running.workspace.stored_changes import StartingState, WorkspaceChanges, capture, redo, why_not_rebuilt
 
 
 class CheckWorkspaces:
-    def __init__(self, context: AgentContext, templates: PreparedWorkspaces) -> None:
-        self.context, self.templates = context, templates
-        self.experiment, self.secrets = context.experiment, context.secrets
-        self._left: dict[Path, tuple[PreparedWorkspace, AsyncExitStack]] = {}
+    def __init__(self, context: AgentContext, workspaces: PreparedWorkspaces) -> None:
+        self.context = context
+        self.workspaces = workspaces
+        self.experiment = context.experiment
+        self.secrets = context.secrets
+        self._left: dict[Path, tuple[PreparedWorkspace, AsyncExitStack]] = {}  # by a finished run's folder
         self._solution_changes: dict[tuple[str, str], Collection[str]] = {}
-        self._turns: dict[bool, asyncio.Semaphore] = {}
+        self._semaphores: dict[bool, asyncio.Semaphore] = {}  # by whether the checks have private ports
 
-    def keep(self, folder: Path, template: PreparedWorkspace, release: AsyncExitStack) -> None:
-        self._left[folder] = template, release
+    def keep(self, folder: Path, prepared: PreparedWorkspace, cleanup: AsyncExitStack) -> None:
+        """Keep a finished run's folder for its checks. Closing `cleanup` removes it."""
+        self._left[folder] = prepared, cleanup
 
-    async def rest(self) -> None:
-        self._turns.clear()
+    async def release(self) -> None:
+        """Remove the folders that still wait for checks, and forget what belongs to this event loop."""
+        self._semaphores.clear()
         while self._left:
-            await self._left.popitem()[1][1].aclose()
+            _, (_, cleanup) = self._left.popitem()
+            await cleanup.aclose()
 
     async def on_left(self, variant: Variant, prompt: Prompt, folder: Path, checks: list[Check]) -> list[CommandResult]:
         if folder not in self._left:
             return [CommandResult.unknown("its workspace was gone")] * len(checks)
-        template, release = self._left.pop(folder)
-        async with release:
-            return await self._make(Checker(self.context, variant, prompt, folder, template.workspace), checks)
+        prepared, cleanup = self._left.pop(folder)
+        async with cleanup:
+            return await self._run_checks(Checker(self.context, variant, prompt, folder, prepared.workspace), checks)
 
     async def on_rebuilt(
         self, variant: Variant, prompt: Prompt, work: WorkspaceChanges, checks: list[Check]
@@ -47,20 +53,20 @@ class CheckWorkspaces:
         files = self.experiment.workspace_files(variant, prompt)
         reasons = [why_not_rebuilt(work, check, files, self.experiment.contents) for check in checks]
         possible = [check for check, reason in zip(checks, reasons, strict=True) if not reason]
-        made = iter(await self._rebuild_for(variant, prompt, work, possible) if possible else ())
-        return [CommandResult.unknown(reason) if reason else next(made) for reason in reasons]
+        outcomes = await self._rebuild_and_check(variant, prompt, work, possible) if possible else []
+        return [CommandResult.unknown(reason) if reason else outcomes.pop(0) for reason in reasons]
 
-    async def _rebuild_for(
+    async def _rebuild_and_check(
         self, variant: Variant, prompt: Prompt, work: WorkspaceChanges, checks: list[Check]
     ) -> list[CommandResult]:
-        async with self._fresh(variant, prompt) as (checker, template):
-            if (prompt.setup or variant.setup) and not _starts_alike(work, template):
+        async with self._fresh_workspace(variant, prompt) as (checker, prepared):
+            if (prompt.setup or variant.setup) and not _starts_alike(work, prepared):
                 return [CommandResult.unknown("`setup` now gives other files than the agent had")] * len(checks)
             await asyncio.to_thread(redo, work, checker.folder, self.secrets)
-            return await self._make(checker, checks)
+            return await self._run_checks(checker, checks)
 
     async def solve(self, variant: Variant, prompt: Prompt) -> WorkspaceChanges:
-        async with self._fresh(variant, prompt) as (checker, _):
+        async with self._fresh_workspace(variant, prompt) as (checker, _):
             start = await asyncio.to_thread(StartingState.of, checker.folder, checker.original)
             await self._apply_solution(checker)
             frozen = self.experiment.workspace_files(variant, prompt)
@@ -71,7 +77,8 @@ class CheckWorkspaces:
         return work
 
     async def _apply_solution(self, checker: Checker) -> None:
-        solution, folder = checker.prompt.solution, checker.folder
+        solution = checker.prompt.solution
+        folder = checker.folder
         assert solution
         write_tree(solution.files, folder / "workspace", self.experiment.contents, self.secrets)
         await apply_patches(solution.patches, "its patch", folder, self.secrets)
@@ -80,28 +87,30 @@ class CheckWorkspaces:
             await shell_step("its command", solution.command, folder, self.secrets, shell.applied_to(os.environ))
 
     @asynccontextmanager
-    async def _fresh(self, variant: Variant, prompt: Prompt) -> AsyncIterator[tuple[Checker, PreparedWorkspace]]:
-        async with scratch.run_folder(self.templates.root) as folder:  # noqa: SIM117
-            async with self.templates.copy(variant, prompt, folder) as template:
-                yield Checker(self.context, variant, prompt, folder, template.workspace), template
+    async def _fresh_workspace(
+        self, variant: Variant, prompt: Prompt
+    ) -> AsyncIterator[tuple[Checker, PreparedWorkspace]]:
+        async with scratch.run_folder(self.workspaces.root) as folder:  # noqa: SIM117
+            async with self.workspaces.copy(variant, prompt, folder) as prepared:
+                yield Checker(self.context, variant, prompt, folder, prepared.workspace), prepared
 
-    async def _make(self, checker: Checker, checks: list[Check]) -> list[CommandResult]:
+    async def _run_checks(self, checker: Checker, checks: list[Check]) -> list[CommandResult]:
         if checker.prompt.solution and any(check.files for check in checks):
             checker.solution_changes = await self._changed_by_solution(checker)
-        async with self._turn(checker.variant):
-            outcomes = await checker.make(checks)
+        async with self._semaphore(checker.variant):
+            outcomes = await checker.run_checks(checks)
         for index, check in enumerate(checks):
             for program in programs_blamed(check, outcomes[index]):
                 if await self._is_absent(program, checker.variant, checker.prompt):
-                    outcomes[index] = CommandResult(
-                        False, "", missing=f"there is no program {program!r}", program=program
-                    )
+                    reason = f"there is no program {program!r}"
+                    outcomes[index] = CommandResult(False, "", missing=reason, program=program)
         return outcomes
 
-    def _turn(self, variant: Variant) -> asyncio.Semaphore:
-        """More checks than processors would run into their time limits, and two that share ports might want one."""
-        is_apart = has_private_ports(variant.agent.sandbox)
-        return self._turns.setdefault(is_apart, asyncio.Semaphore((os.cpu_count() or 1) if is_apart else 1))
+    def _semaphore(self, variant: Variant) -> asyncio.Semaphore:
+        """Limit checks to one per processor, or they would time out. Those that share ports run one at a time."""
+        is_private = has_private_ports(variant.agent.sandbox)
+        limit = (os.cpu_count() or 1) if is_private else 1
+        return self._semaphores.setdefault(is_private, asyncio.Semaphore(limit))
 
     async def _changed_by_solution(self, checker: Checker) -> Collection[str]:
         """Apply the solution to see which tests it changes, but only if the agent has changed some."""
@@ -113,7 +122,7 @@ class CheckWorkspaces:
 
     async def _is_absent(self, program: str, variant: Variant, prompt: Prompt) -> bool:
         """Tell a program that nothing provides from one that the agent removed, or was meant to install."""
-        async with self._fresh(variant, prompt) as (checker, _):
+        async with self._fresh_workspace(variant, prompt) as (checker, _):
             if not await checker.lacks(program):
                 return False
             if prompt.solution:
@@ -123,7 +132,7 @@ class CheckWorkspaces:
         return True
 
 
-def _starts_alike(work: WorkspaceChanges, template: PreparedWorkspace) -> bool:
+def _starts_alike(work: WorkspaceChanges, prepared: PreparedWorkspace) -> bool:
     if work.rebuild and work.rebuild.start:
-        return work.rebuild.start == template.start
-    return work.start in (None, template.layout.whole)
+        return work.rebuild.start == prepared.start
+    return work.start in (None, prepared.hashes.whole)

@@ -1,4 +1,4 @@
-"""Making a run's checks in its folder, and telling the agent's failure from the machine's or the check's own."""
+"""Running a run's checks in its folder, and telling the agent's failure from the machine's or the check's own."""
 
 import asyncio
 import os
@@ -30,6 +30,7 @@ KILLED = (-9, -15, 128 + 9, 128 + 15)
 SAYS_KILLED = re.compile(r"(?m)(?:: +\d+|\]) Killed\b|^Killed$|\] Error 137$|signal: (?:killed|9, SIGKILL)")
 KILLS_ITS_OWN = re.compile(r"\btimeout\b")
 SAYS_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|ENOSPC", re.IGNORECASE)
+SAYS_NO_COMMAND = re.compile(r": (\S+): command not found")
 SAYS_NOT_FOUND = re.compile(r": (\S+): (?:(?:command )?not found|No such file or directory|Permission denied)")
 
 
@@ -44,26 +45,33 @@ class Checker:
     original: Path
     solution_changes: Collection[str] = ()
 
-    async def make(self, checks: Sequence[Check]) -> list[CommandResult]:
-        """Give each check the same files at the same path, whatever an earlier one wrote."""
-        outcomes = {index: self._look(check) for index, check in enumerate(checks) if not check.command}
-        commands = [(index, check) for index, check in enumerate(checks) if check.command]
-        for index, check in commands[:-1]:
-            if problem := await asyncio.to_thread(self._save):
-                outcomes[index] = CommandResult.unknown(f"copying its workspace failed: {problem}")
-                continue
-            outcomes[index] = await self._command(check)
-            await asyncio.to_thread(self._put_back)
-        for index, check in commands[-1:]:
-            outcomes[index] = await self._command(check)
+    async def run_checks(self, checks: Sequence[Check]) -> list[CommandResult]:
+        """Run the checks. Each gets the same files at the same path, whatever an earlier one wrote."""
+        outcomes = {index: self._check_file(check) for index, check in enumerate(checks) if not check.command}
+        commands = [index for index, check in enumerate(checks) if check.command]
+        for index in commands:
+            if index == commands[-1]:  # no later check needs the files
+                outcomes[index] = await self._check_command(checks[index])
+            else:
+                outcomes[index] = await self._check_command_and_restore(checks[index])
         return [outcomes[index] for index in range(len(checks))]
+
+    async def _check_command_and_restore(self, check: Check) -> CommandResult:
+        problem = await asyncio.to_thread(self._save)
+        if problem:
+            return CommandResult.unknown(f"copying its workspace failed: {problem}")
+        outcome = await self._check_command(check)
+        await asyncio.to_thread(self._put_back)
+        return outcome
 
     @property
     def _parts(self) -> list[Path]:
         return [self.folder / "workspace", self.folder / "home", temporary_folder(self.folder)]
 
     def _save(self) -> str | None:
-        remove(saved := self.folder / "saved")
+        """Copy the run's files aside. Return the error, if that fails."""
+        saved = self.folder / "saved"
+        remove(saved)
         saved.mkdir()
         done = subprocess.run(["cp", "-a", *self._parts, saved], capture_output=True, text=True, errors="replace")
         return done.stderr.strip()[-200:] if done.returncode else None
@@ -73,17 +81,18 @@ class Checker:
             remove(part)
             shutil.move(self.folder / "saved" / part.name, part)
 
-    async def _command(self, check: Check) -> CommandResult:
+    async def _check_command(self, check: Check) -> CommandResult:
         assert check.command
         agent = self.variant.agent
         if agent.sandbox and agent.tools != [] and why_no_sandbox():
             return CommandResult.unknown(f"it would have run unconfined: {why_no_sandbox()}")
-        root, secrets = self.folder / "workspace", self.context.secrets
+        root = self.folder / "workspace"
+        secrets = self.context.secrets
         if check.files:
             await asyncio.to_thread(existing_tests.restore, root, self.original, self.solution_changes, secrets)
             await asyncio.to_thread(write_tree, check.files, root, self.context.experiment.contents, secrets)
         outcome = await self.run(check.command, check.minutes)
-        if outcome.succeeded or outcome.status is None:  # running past its time is the agent's code's doing
+        if outcome.succeeded or outcome.status is None:  # a timeout counts against the agent's code
             return outcome
         if outcome.output.startswith(("bwrap: ", "sandbox-exec: ")):
             return CommandResult.unknown(f"its sandbox failed: {outcome.output[:200]}")
@@ -96,8 +105,10 @@ class Checker:
 
     async def run(self, command: str, minutes: float) -> CommandResult:
         """Run a command with the rights and variables of the agent's shell."""
-        experiment, secrets = self.context.experiment, self.context.secrets
-        sandbox, prefix = self.variant.agent.sandbox, []
+        experiment = self.context.experiment
+        secrets = self.context.secrets
+        sandbox = self.variant.agent.sandbox
+        prefix = []
         shell = for_checks(experiment, self.variant, self.prompt, self.folder, secrets)
         async with open_proxy(self.folder, Sandbox.of(sandbox).network):
             if is_confining(sandbox):
@@ -110,16 +121,16 @@ class Checker:
 
     async def lacks(self, program: str) -> bool:
         name = shlex.quote(program)
-        found = await self.run(f"test -x {name}" if "/" in program else f"command -v -- {name}", minutes=1)
-        return found.status == 1
+        command = f"test -x {name}" if "/" in program else f"command -v -- {name}"
+        outcome = await self.run(command, minutes=1)
+        return outcome.status == 1
 
     def has_touched_tests(self) -> bool:
         return bool(existing_tests.originals(self.folder / "workspace", self.original, BlobStore()))
 
-    def _look(self, check: Check) -> CommandResult:
-        path = (
-            self.folder / "workspace" / (check.file_contains.path if check.file_contains else check.file_exists or "")
-        )
+    def _check_file(self, check: Check) -> CommandResult:
+        name = check.file_contains.path if check.file_contains else check.file_exists
+        path = self.folder / "workspace" / (name or "")
         if not os.access(path, os.F_OK):
             return CommandResult(False, "no such file")
         if check.file_contains is None:  # it may be a link to a program, as in a virtual environment
@@ -127,9 +138,11 @@ class Checker:
         if not (is_within(path.resolve(), self._parts) and path.is_file() and os.access(path, os.R_OK)):
             return CommandResult(False, "it isn't a readable file in the workspace")
         wanted = check.file_contains.text
-        with path.open(encoding="utf-8", errors="replace", newline="" if "\r" in wanted else None) as file:
-            found = wanted in file.read()
-        return CommandResult(found, "" if found else "the text isn't in the file")
+        newline = "" if "\r" in wanted else None  # line ends matter only if the text spells them out
+        with path.open(encoding="utf-8", errors="replace", newline=newline) as file:
+            if wanted in file.read():
+                return CommandResult(True, "")
+        return CommandResult(False, "the text isn't in the file")
 
 
 def programs_blamed(check: Check, outcome: CommandResult) -> list[str]:
@@ -137,13 +150,13 @@ def programs_blamed(check: Check, outcome: CommandResult) -> list[str]:
     if not check.command or outcome.succeeded or outcome.missing:
         return []
     words = re.findall(r"[^\s;&|()'\"`]+", check.command)
-    said = SAYS_NOT_FOUND.findall(outcome.output)
     if outcome.status in CANT_START:
+        suspects = SAYS_NOT_FOUND.findall(outcome.output)
         with suppress(ValueError, StopIteration):
-            said.append(next(word for word in shlex.split(check.command) if "=" not in word))
-    elif "||" in check.command:  # it has another way
+            suspects.append(next(word for word in shlex.split(check.command) if "=" not in word))
+    elif "||" in check.command:  # it has a fallback
         return []
     else:  # as in a pipeline, whose status is that of its last program
-        said = re.findall(r"(?m): (\S+): command not found", outcome.output)
-    named = [name for name in dict.fromkeys(said) if name in words and not re.search(r"[$~*]", name)]
+        suspects = SAYS_NO_COMMAND.findall(outcome.output)
+    named = [name for name in dict.fromkeys(suspects) if name in words and not re.search(r"[$~*]", name)]
     return [name for name in named if name.startswith("/") or "/" not in name]

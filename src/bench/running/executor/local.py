@@ -1,9 +1,8 @@
-"""Where calls are really made: the folders, workspaces and agents of one machine. It stores nothing."""
+"""The executor for this machine: it owns the folders, workspaces and agents. Each Dask worker has one too."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.agents.claude_code.probe import probe
@@ -16,161 +15,137 @@ from bench.agents.protocol import (
     RunRequest,
     StructuredRequest,
     StructuredResponse,
-    SubscriptionUsage,
 )
 from bench.agents.registry import make_agent
 from bench.agents.simulated.server import SimulatedServer
 from bench.content.files import BlobStore, user_config_folder
-from bench.experiment.model import Check, Experiment, Prompt, Variant
+from bench.experiment.model import Check, Prompt, Variant
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets.placeholders import Secrets
 from bench.running.executor.check_workspace import CheckWorkspaces
+from bench.running.executor.protocol import ExecutorCallbacks, ExecutorConfig, RunOutput
 from bench.running.workspace import existing_tests, scratch
 from bench.running.workspace.changes import diff_of
-from bench.running.workspace.prepare import PreparedWorkspaces, WorkspaceHash
+from bench.running.workspace.prepare import PreparedWorkspaces
+from bench.running.workspace.prepared import WorkspaceHash
 from bench.running.workspace.shell import CommandResult
 from bench.running.workspace.stored_changes import StartingState, WorkspaceChanges, capture
 from bench.running.workspace.worktrees import take_in_worktree
 from bench.store.live import LiveRun
-from bench.store.records import Diff, Transcript
-
-
-@dataclass(frozen=True)
-class ExecutorConfig:
-    """All that a workshop needs to know of a batch."""
-
-    experiment: Experiment
-    results: Path
-    is_simulated: bool
-
-
-@dataclass(frozen=True)
-class ExecutorCallbacks:
-    on_usage: Callable[[SubscriptionUsage], None]
-    on_throttle: Callable[[], None]
-    on_slots: Callable[[int], None]  # how many calls a cluster can now take
-
-
-@dataclass
-class RunOutput:
-    transcript: Transcript
-    work: WorkspaceChanges | None = None  # None if the changes couldn't be kept
-    blobs: dict[str, bytes] = field(default_factory=dict)
-    folder: str | None = None
-    start: str | None = None
-    diff: Diff | None = None
-    touched_tests: list[str] = field(default_factory=list)
-    records: dict[str, bytes] = field(default_factory=dict)
-    awaits_checks: bool = False  # its folder is kept for them
+from bench.store.records import Transcript
 
 
 class LocalExecutor:
+    """An `Executor`. That protocol says what each method does."""
+
     def __init__(self, context: AgentContext, folder: Path) -> None:
-        self.context, self.experiment, self.secrets = context, context.experiment, context.secrets
-        self.folder, self._templates = folder, PreparedWorkspaces(folder, self.experiment, self.secrets)
+        self.context = context
+        self.experiment = context.experiment
+        self.secrets = context.secrets
+        self.folder = folder
+        self._workspaces = PreparedWorkspaces(folder, self.experiment, self.secrets)
+        self._check_workspaces = CheckWorkspaces(context, self._workspaces)
         self._agents: dict[str, Agent] = {}
         self._under_way: list[RunRequest] = []
-        self._checking = CheckWorkspaces(context, self._templates)
 
     async def run(self, variant_name: str, prompt_name: str) -> RunOutput:
-        variant, prompt = self.experiment.variant(variant_name), self.experiment.prompts[prompt_name]
+        variant, prompt = self._look_up(variant_name, prompt_name)
         agent = self._agent(variant.agent.kind)
         if not agent.needs_folder:
-            task = RunRequest(variant, prompt, None)
-            return RunOutput(await self._converse(agent, task), WorkspaceChanges(), task.blobs)
+            request = RunRequest(variant, prompt, None)
+            return RunOutput(await self._run_agent(agent, request), WorkspaceChanges(), request.blobs)
         async with AsyncExitStack() as stack:
             folder = await stack.enter_async_context(scratch.run_folder(self.folder))
-            template = await stack.enter_async_context(self._templates.copy(variant, prompt, folder))
-            task = RunRequest(variant, prompt, folder)
-            start = await asyncio.to_thread(StartingState.of, folder, template.workspace, template.start)
+            prepared = await stack.enter_async_context(self._workspaces.copy(variant, prompt, folder))
+            request = RunRequest(variant, prompt, folder)
+            start = await asyncio.to_thread(StartingState.of, folder, prepared.workspace, prepared.start)
             async with open_proxy(folder, Sandbox.of(variant.agent.sandbox).network):  # for hooks
-                transcript = await self._converse(agent, task)
+                transcript = await self._run_agent(agent, request)
             if transcript.tool_calls:  # a command may still be running in the background
                 end_processes(folder)
             if variant.agent.kind == "harbor":  # it worked in a container, on the task's own files
-                return RunOutput(transcript, records=task.records)
-            made = RunOutput(transcript, blobs=task.blobs, folder=str(folder), start=template.layout.whole)
+                return RunOutput(transcript, records=request.records)
+            output = RunOutput(transcript, blobs=request.blobs, folder=str(folder), start=prepared.hashes.whole)
             try:
-                await asyncio.to_thread(self._take_stock, made, task, start)
+                await asyncio.to_thread(self._record_changes, output, request, start)
             except OSError as error:  # as on a full disk, which mustn't cost the run
                 transcript.notes.append(f"the agent's changes couldn't be compared with the original ({error})")
             if any(check.needs_workspace for check in self.experiment.scoring.checks.get(prompt.id, ())):
-                self._checking.keep(folder, template, stack.pop_all())
-                made.awaits_checks = True
-        return made
+                self._check_workspaces.keep(folder, prepared, stack.pop_all())
+                output.awaits_checks = True
+        return output
 
-    def _take_stock(self, made: RunOutput, task: RunRequest, start: StartingState) -> None:
+    def _record_changes(self, output: RunOutput, request: RunRequest, start: StartingState) -> None:
         """Fill in what the agent did to its workspace."""
-        root, original = start.folder / "workspace", start.original
+        root = start.folder / "workspace"
+        original = start.original
         if take_in_worktree(root, start.files, original, self.secrets):
-            made.transcript.notes.append("the agent worked in a git worktree, so that is what was scored")
-        frozen = self.experiment.workspace_files(task.variant, task.prompt)
-        work = made.work = capture(start, frozen, self.experiment.contents, self.secrets)
+            output.transcript.notes.append("the agent worked in a git worktree, so that is what was scored")
+        frozen = self.experiment.workspace_files(request.variant, request.prompt)
+        work = capture(start, frozen, self.experiment.contents, self.secrets)
         if work is None:
             return
-        made.blobs |= work.blobs
-        made.diff = diff_of(work.changes, work.blobs, original, start.files, start.folder / "sides", self.secrets)
-        if made.diff.files and any(check.command for check in self.experiment.scoring.checks.get(task.prompt.id, ())):
-            made.touched_tests = list(existing_tests.originals(root, original, BlobStore()))
+        output.work = work
+        output.blobs |= work.blobs
+        output.diff = diff_of(work.changes, work.blobs, original, start.files, start.folder / "sides", self.secrets)
+        checks = self.experiment.scoring.checks.get(request.prompt.id, ())
+        if output.diff.files and any(check.command for check in checks):
+            output.touched_tests = list(existing_tests.originals(root, original, BlobStore()))
 
-    async def ask(self, question: StructuredRequest) -> StructuredResponse:
-        if not (agent := self._agent(question.settings.kind)).needs_folder:
-            answer = await agent.ask(question, None)
-        else:
+    async def ask(self, request: StructuredRequest) -> StructuredResponse:
+        agent = self._agent(request.settings.kind)
+        if agent.needs_folder:
             async with scratch.run_folder(self.folder) as folder:
-                answer = await agent.ask(question, folder)
-        return StructuredResponse(self.secrets.scrub(answer.value), answer.cost_usd)
+                response = await agent.ask(request, folder)
+        else:
+            response = await agent.ask(request, None)
+        return StructuredResponse(self.secrets.scrub(response.value), response.cost_usd)
 
     async def check_left(self, variant: str, prompt: str, folder: str, checks: list[Check]) -> list[CommandResult]:
-        """Make checks on the workspace that a run has just left in `folder`."""
-        return await self._checking.on_left(*self._named(variant, prompt), Path(folder), checks)
+        return await self._check_workspaces.on_left(*self._look_up(variant, prompt), Path(folder), checks)
 
     async def check(
         self, variant: str, prompt: str, work: WorkspaceChanges, checks: list[Check]
     ) -> list[CommandResult]:
-        """Make checks on a workspace that is rebuilt from what was done."""
-        return await self._checking.on_rebuilt(*self._named(variant, prompt), work, checks)
+        return await self._check_workspaces.on_rebuilt(*self._look_up(variant, prompt), work, checks)
 
     async def probe(self, variant: str) -> list[str]:
-        """Try Claude Code for free, and list the variant's settings that don't reach the API."""
         async with scratch.run_folder(self.folder) as folder:
             return await probe(self.experiment.variant(variant), folder, self.context)
 
-    async def layout(self, variant: str, prompt: str) -> WorkspaceHash:
-        return await self._templates.layout(*self._named(variant, prompt))
+    async def hash_workspace(self, variant: str, prompt: str) -> WorkspaceHash:
+        return await self._workspaces.hash_workspace(*self._look_up(variant, prompt))
 
     async def solve(self, variant: str, prompt: str) -> WorkspaceChanges:
-        """What the prompt's reference solution does. Raises Fault if it doesn't apply."""
-        return await self._checking.solve(*self._named(variant, prompt))
+        return await self._check_workspaces.solve(*self._look_up(variant, prompt))
 
-    def _named(self, variant: str, prompt: str) -> tuple[Variant, Prompt]:
+    def _look_up(self, variant: str, prompt: str) -> tuple[Variant, Prompt]:
         return self.experiment.variant(variant), self.experiment.prompts[prompt]
 
-    async def rest(self) -> None:
-        """Let go of all that belongs to this event loop."""
-        await self._checking.rest()
-        self._templates.locks.clear()
+    async def close_agents(self) -> None:
+        await self._check_workspaces.release()
+        self._workspaces.locks.clear()
         while self._agents:
-            await self._agents.popitem()[1].close()
+            _, agent = self._agents.popitem()
+            await agent.close()
 
     def live_runs(self) -> list[LiveRun]:
-        """The run that has been going longest, of those that have begun a turn."""
-        tasks = [task for task in self._under_way if task.so_far and task.so_far.turns][:1]
-        return [
-            LiveRun(variant=task.variant.name, prompt=task.prompt.id, turns=self._scrubbed(task.so_far).turns)
-            for task in tasks
-            if task.so_far
-        ]
+        """Return only the oldest run under way that has begun a turn."""
+        for request in self._under_way:
+            if request.so_far and request.so_far.turns:
+                turns = self._scrubbed(request.so_far).turns
+                return [LiveRun(variant=request.variant.name, prompt=request.prompt.id, turns=turns)]
+        return []
 
-    async def _converse(self, agent: Agent, task: RunRequest) -> Transcript:
-        self._under_way.append(task)
+    async def _run_agent(self, agent: Agent, request: RunRequest) -> Transcript:
+        self._under_way.append(request)
         try:
-            return self._scrubbed(await agent.run(task))
+            return self._scrubbed(await agent.run(request))
         finally:
-            self._under_way.remove(task)
+            self._under_way.remove(request)
 
     def _scrubbed(self, transcript: Transcript) -> Transcript:
-        with suppress(ValueError):  # half of an emoji
+        with suppress(ValueError):  # half of an emoji can't be written as JSON
             if not self.secrets.occur_in_json(transcript.model_dump_json()):
                 return transcript
         return Transcript(**self.secrets.scrub(transcript.model_dump()))
@@ -182,19 +157,19 @@ class LocalExecutor:
 
 
 @contextmanager
-def open_executor(executor_config: ExecutorConfig, callbacks: ExecutorCallbacks) -> Iterator[LocalExecutor]:
-    experiment, rehearsal_url = executor_config.experiment, None
+def open_executor(config: ExecutorConfig, callbacks: ExecutorCallbacks) -> Iterator[LocalExecutor]:
+    experiment = config.experiment
+    config_in_use = user_config_folder() if experiment.isolation == "swap" else None
     with ExitStack() as stack:
-        folder = stack.enter_context(
-            scratch.guarded_folder(user_config_folder() if experiment.isolation == "swap" else None)
-        )
-        if executor_config.is_simulated:
-            rehearsal_url = stack.enter_context(SimulatedServer()).url
+        folder = stack.enter_context(scratch.guarded_folder(config_in_use))
+        simulated_url = None
+        if config.is_simulated:
+            simulated_url = stack.enter_context(SimulatedServer()).url
         context = AgentContext(
             experiment=experiment,
             secrets=Secrets(experiment),
-            unreadable=hidden_paths(experiment, executor_config.results, folder.parent),
-            rehearsal_url=rehearsal_url,
+            unreadable=hidden_paths(experiment, config.results, folder.parent),
+            rehearsal_url=simulated_url,
             on_usage=callbacks.on_usage,
             on_throttle=callbacks.on_throttle,
         )

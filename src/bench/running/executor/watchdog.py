@@ -1,4 +1,4 @@
-"""A process that outlives bench. If its pipe closes without a word, bench was killed, and it clears up."""
+"""A process that cleans up after bench. If its pipe closes with nothing written, bench was killed."""
 
 import signal
 import sys

@@ -1,4 +1,4 @@
-"""How hard to press the API: less when it has been failing, and more while the machine has room."""
+"""Concurrency and retry delays: fewer calls while the API fails, and more while the machine has room."""
 
 import random
 import time
@@ -7,84 +7,119 @@ from collections import deque
 from bench.running.job import Concurrency, Job
 from bench.running.pool import resources
 
-FIRST_DELAY, LONGEST_DELAY = 0.5, 300
-ROUNDS_BEFORE_A_FIRST_ANSWER = 6
+FIRST_DELAY = 0.5  # seconds
+LONGEST_DELAY = 300
+MAX_ROUNDS_UNANSWERED = 6
 
 
 class Backoff:
     """Tells an outage, which is worth waiting out, from a prompt or variant that always fails, which isn't."""
 
     def __init__(self) -> None:
-        self.most = self.concurrency = 1
-        self._ceiling: int | None = None
-        self._processors = resources.Processors()
+        self.concurrency = 1  # jobs that may run now
+        self.target = 1  # what it returns to after failures
         self.until = 0.0  # by the wall clock, which goes on while a laptop sleeps
         self.failing_since: float | None = None
-        self.has_answered = self._follows_slots = False
-        self._lowered_at = self._succeeded_at = 0.0
+        self.has_answered = False
+        self._ceiling: int | None = None  # how high the target may rise
+        self._follows_slots = False
+        self._processors = resources.Processors()
+        self._lowered_at = 0.0
+        self._succeeded_at = 0.0
         self._outage_rounds = 0
         self._working_variants: set[str] = set()
-        self._witnesses: list[Job] = []  # jobs that were first tried after the last success, and failed
+        self._recent_failures: list[Job] = []  # jobs that were first tried after the last success, and failed
 
-    def begin(self, pace: Concurrency, jobs: deque[Job]) -> None:
-        # On a subscription, the first reply says how much quota is left.
-        self.most, self.concurrency = pace.concurrency, 1 if pace.is_subscription else pace.concurrency
-        self._follows_slots, self._ceiling = pace.follows_slots, pace.most
-        if len(variants := {job.variant for job in jobs}) == 1:  # nothing could clear it of suspicion
+    def begin(self, settings: Concurrency, jobs: deque[Job]) -> None:
+        self.target = settings.concurrency
+        # On a subscription the first run goes alone, since its reply says how much quota is left.
+        self.concurrency = 1 if settings.is_subscription else settings.concurrency
+        self._follows_slots = settings.follows_slots
+        self._ceiling = settings.most
+        variants = {job.variant for job in jobs}
+        if len(variants) == 1:  # with no other variant to compare, failures can't be blamed on this one
             self._working_variants |= variants
 
     def resize(self, slots: int) -> None:
+        """Follow the number of slots that a Dask cluster has now."""
         if self._follows_slots:
-            self.most = max(slots, 1)
-            self.concurrency = min(self.concurrency, self.most)
+            self.target = max(slots, 1)
+            self.concurrency = min(self.concurrency, self.target)
 
     def succeeded(self, job: Job) -> None:
-        self.has_answered, self._succeeded_at, self.failing_since = True, time.time(), None
-        self._outage_rounds, self._witnesses = 0, []
+        self.record_answer()
+        self._succeeded_at = time.time()
+        self._outage_rounds = 0
+        self._recent_failures = []
         self._working_variants.add(job.variant)
-        if self._ceiling and self.concurrency == self.most < self._ceiling and self._processors.are_idle:
-            self.most += 1
-        self.concurrency = min(self.most, self.concurrency + 1) if self._lowered_at else self.most
+        may_rise = self._ceiling is not None and self.target < self._ceiling
+        if may_rise and self.concurrency == self.target and self._processors.are_idle:
+            self.target += 1
+        if self._lowered_at:
+            self.concurrency = min(self.target, self.concurrency + 1)
+        else:
+            self.concurrency = self.target
+
+    def record_answer(self) -> None:
+        """Note that the API is up, even if it only said that a limit was reached."""
+        self.has_answered = True
+        self.failing_since = None
 
     def has_room(self, running: int) -> bool:
-        is_short_of_memory = running and self._ceiling and resources.free_memory() < 2 * resources.MEMORY_PER_AGENT
-        return running < self.concurrency and not is_short_of_memory
+        if running >= self.concurrency:
+            return False
+        if running and self._ceiling:
+            return resources.free_memory() >= 2 * resources.MEMORY_PER_AGENT
+        return True
 
     def throttle(self) -> None:
-        self.concurrency, self._lowered_at = max(1, self.concurrency // 2), time.time()
+        self.concurrency = max(1, self.concurrency // 2)
+        self._lowered_at = time.time()
 
     def record_failure(self, job: Job, started: float) -> None:
         self.failing_since = self.failing_since or time.time()
         if not job.failures and started >= self._succeeded_at:
-            self._witnesses.append(job)
+            self._recent_failures.append(job)
 
     @property
     def is_outage(self) -> bool:
-        return len({job.prompt for job in self._witnesses}) > 1 and self._suspect_variant is None
+        failed_prompts = {job.prompt for job in self._recent_failures}
+        return len(failed_prompts) > 1 and self._suspect_variant is None
 
     @property
     def _suspect_variant(self) -> str | None:
-        variants = {job.variant for job in self._witnesses}
-        return min(variants) if len(variants) == 1 and not variants & self._working_variants else None
+        """The variant that all recent failures belong to, if it has never worked."""
+        variants = {job.variant for job in self._recent_failures}
+        if len(variants) == 1 and variants.isdisjoint(self._working_variants):
+            return variants.pop()
+        return None
 
     def wait(self, job: Job, started: float, retry_after: float | None) -> None:
+        """Lower the concurrency after a failure, and set the time before which no call starts."""
         delay = 0.0
         if started >= self._lowered_at:  # calls that were already under way say nothing new
             self.throttle()
-            self._outage_rounds += self.is_outage
-            doublings = min(self._outage_rounds if self.is_outage else job.failures, 20) - 1
+            if self.is_outage:
+                self._outage_rounds += 1
+                rounds = self._outage_rounds
+            else:
+                rounds = job.failures
+            doublings = min(rounds, 20) - 1
             delay = min(FIRST_DELAY * 2**doublings * random.uniform(1, 1.25), LONGEST_DELAY)
         self.until = max(self.until, time.time() + max(delay, retry_after or 0))
 
     @property
     def never_connected(self) -> bool:
-        """An API that never answered is more likely misnamed than down, and the user is probably still there."""
-        return not self.has_answered and self._outage_rounds >= ROUNDS_BEFORE_A_FIRST_ANSWER
+        """Whether to give up on an API that has never answered. It is more likely misnamed than down."""
+        return not self.has_answered and self._outage_rounds >= MAX_ROUNDS_UNANSWERED
 
     def choose(self, queue: deque[Job]) -> Job:
-        """After a failure, the job that best shows whether the fault is general."""
+        """Choose the next job. After a failure, that is the one that best shows whether it is an outage."""
         if self.failing_since is None:
             return queue[0]
-        prompts, variant = {job.prompt for job in self._witnesses}, self._suspect_variant
-        fresh = (job for job in queue if not job.failures and job.prompt not in prompts and job.variant != variant)
-        return next(fresh, None) or (random.choice(queue) if self.is_outage else queue[0])
+        failed_prompts = {job.prompt for job in self._recent_failures}
+        suspect = self._suspect_variant
+        for job in queue:
+            if not job.failures and job.prompt not in failed_prompts and job.variant != suspect:
+                return job
+        return random.choice(queue) if self.is_outage else queue[0]

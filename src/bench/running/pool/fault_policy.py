@@ -1,4 +1,4 @@
-"""What follows each way in which a call can end. docs/weekend.md shows this table."""
+"""What bench does after each way in which a call can end. docs/weekend.md shows this table."""
 
 from typing import Literal, NamedTuple
 
@@ -11,10 +11,10 @@ class FaultPolicy(NamedTuple):
     meaning: str
     fix: str = ""
     cancels_running: bool = False  # so calls under way aren't waited for
-    attempts: int = 1  # in one sitting; after them the result is missing
+    attempts: int = 1  # in one invocation; after them the result is missing
 
 
-NO_JUDGEMENT = ("unusable_reply", "judge_cut_off", "judge_refused")  # a later sitting would only pay for the same
+NO_JUDGEMENT = ("unusable_reply", "judge_cut_off", "judge_refused")  # final: asking again would only cost more
 
 POLICIES: dict[Ending | FaultKind, FaultPolicy] = {
     "completed": FaultPolicy("score", "the agent finished"),
@@ -32,19 +32,24 @@ POLICIES: dict[Ending | FaultKind, FaultPolicy] = {
     "judge_refused": FaultPolicy("skip", "the judge refused"),
     "rejected": FaultPolicy("skip", "the request was rejected"),
     "usage_limit": FaultPolicy("pause", "the subscription's limit was reached"),
-    "credential": FaultPolicy("stop", "the credential was refused", "Check the key, or log in again.", True),
+    "credential": FaultPolicy(
+        "stop", "the credential was refused", "Check the key, or log in again.", cancels_running=True
+    ),
     "billing": FaultPolicy(
-        "stop", "the account has no credit", "Add credit, or unset the API key to use a subscription.", True
+        "stop",
+        "the account has no credit",
+        "Add credit, or unset the API key to use a subscription.",
+        cancels_running=True,
     ),
     "spend_limit": FaultPolicy(
         "stop",
         "the account's spend limit was reached",
         "Raise that limit with your provider, or wait until it resets.",
-        True,
+        cancels_running=True,
     ),
     "over_budget": FaultPolicy("stop", "the budget stopped a run"),
     "unknown_model": FaultPolicy(
-        "stop", "the model is unknown", "Check `model` and `base_url` in the experiment.", True
+        "stop", "the model is unknown", "Check `model` and `base_url` in the experiment.", cancels_running=True
     ),
     "wrong_load": FaultPolicy("stop", "the wrong configuration loaded"),
     "set_up": FaultPolicy("stop", "a run couldn't be set up"),

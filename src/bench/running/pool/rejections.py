@@ -11,11 +11,11 @@ ENOUGH_RUNS = 3
 class Rejections:
     def __init__(self, batch: Batch) -> None:
         finished = batch.finished_keys()
-        slots = [planned_run for planned_run in batch.full_plan if planned_run.key in finished]
-        self._working_variants = {planned_run.variant for planned_run in slots}
-        self._working_prompts = {planned_run.prompt for planned_run in slots}
-        self._prompts: dict[str, list[str]] = defaultdict(list)  # by variant, of each rejected run
-        self._errors: dict[str, str] = {}  # by variant, the last
+        runs = [run for run in batch.full_plan if run.key in finished]
+        self._working_variants = {run.variant for run in runs}
+        self._working_prompts = {run.prompt for run in runs}
+        self._rejected_prompts: dict[str, list[str]] = defaultdict(list)  # by variant
+        self._last_errors: dict[str, str] = {}  # by variant
 
     def succeeded(self, job: Job) -> None:
         if job.kind == "run":
@@ -24,14 +24,15 @@ class Rejections:
 
     def rejected(self, job: Job, error: str) -> None:
         if job.kind == "run":
-            self._prompts[job.variant].append(job.prompt)
-            self._errors[job.variant] = error
+            self._rejected_prompts[job.variant].append(job.prompt)
+            self._last_errors[job.variant] = error
 
     @property
     def reason_to_stop(self) -> str | None:
-        """A rejection counts only on a prompt that another variant has run, since the prompt may be to blame."""
-        for variant in sorted(self._prompts.keys() - self._working_variants):
-            if sum(prompt in self._working_prompts for prompt in self._prompts[variant]) >= ENOUGH_RUNS:
-                error = self._errors[variant]
+        """Name a variant that only fails. A prompt may be to blame, so only those that have worked elsewhere count."""
+        for variant in sorted(self._rejected_prompts.keys() - self._working_variants):
+            rejected = [prompt for prompt in self._rejected_prompts[variant] if prompt in self._working_prompts]
+            if len(rejected) >= ENOUGH_RUNS:
+                error = self._last_errors[variant]
                 return f"every run of the variant {variant!r} fails. The last: {error}. Correct it, or remove it."
         return None

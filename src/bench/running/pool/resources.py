@@ -14,25 +14,30 @@ CGROUP = Path("/sys/fs/cgroup")
 
 
 def free_memory() -> int:
-    """psutil sees the host's, so in a container its own limit counts too."""
+    """Return the bytes of memory that are free. psutil sees only the host's, so a container's limit is read too."""
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError, KeyError):  # there is no limit
-        limit, used = (int((CGROUP / f"memory.{name}").read_text()) for name in ("max", "current"))
+        limit = int((CGROUP / "memory.max").read_text())
+        used = int((CGROUP / "memory.current").read_text())
         counts = dict(line.split() for line in (CGROUP / "memory.stat").read_text().splitlines())
         free = min(free, limit - used + int(counts["inactive_file"]))
     return free
 
 
 class Processors:
-    """More agents on busy processors would only slow each other, and run into their time caps."""
+    """Measures processor load. More agents on busy processors would only slow each other into their time caps."""
 
     def __init__(self) -> None:
-        self._then, self._are_idle = psutil.cpu_times(), False
+        self._last_times = psutil.cpu_times()
+        self._are_idle = False
 
     @property
     def are_idle(self) -> bool:
-        """Over the last second or more."""
-        now = psutil.cpu_times()
-        if (passed := sum(now) - sum(self._then)) >= (os.cpu_count() or 1):
-            self._are_idle, self._then = 100 * (now.idle - self._then.idle) / passed > 100 - BUSY_PERCENT, now
+        """Whether the processors had time to spare, over the last second or more."""
+        times = psutil.cpu_times()
+        cpu_seconds = sum(times) - sum(self._last_times)
+        if cpu_seconds >= (os.cpu_count() or 1):
+            idle_percent = 100 * (times.idle - self._last_times.idle) / cpu_seconds
+            self._are_idle = idle_percent > 100 - BUSY_PERCENT
+            self._last_times = times
         return self._are_idle

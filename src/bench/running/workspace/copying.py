@@ -12,9 +12,9 @@ PARTS = ("workspace", "home")
 
 
 def copy_prepared(source: Path, path_dependent: Snapshot, target: Path) -> None:
-    """`anchored` has the files that hold the path of `source`, by their own path in it.
+    """Copy the workspace and the home. In the `path_dependent` files, replace the old folder's path with the new.
 
-    The two folders' names are equally long, so one can replace the other even inside a binary file.
+    The two paths are equally long, so one can replace the other even inside a binary file.
     """
     parts = [source / name for name in PARTS if any((source / name).glob("*"))]
     if parts:  # in one command, which keeps the hard links between a package cache and the workspace
@@ -24,7 +24,8 @@ def copy_prepared(source: Path, path_dependent: Snapshot, target: Path) -> None:
     (target / "workspace").mkdir(exist_ok=True)
     for name, (mode, _, _) in path_dependent.items():
         path = target / name
-        data = read_entry(path, mode)[0].replace(bytes(source), bytes(target))
+        data, _ = read_entry(path, mode)
+        data = data.replace(bytes(source), bytes(target))
         status = path.lstat()
         path.unlink()
         if stat.S_ISLNK(mode):

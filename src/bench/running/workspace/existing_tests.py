@@ -4,16 +4,15 @@ import configparser
 import io
 import json
 import re
-import stat
 from collections.abc import Callable, Collection, MutableMapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bench.agents.host.write_files import write_tree
-from bench.content.files import BlobRef, BlobStore, Overlay, digest_of
+from bench.content.files import BlobRef, BlobStore, Overlay
 from bench.experiment.secrets.placeholders import Secrets
-from bench.running.workspace.changes import CACHES, Snapshot, of_the_project, read_entry, snapshot
+from bench.running.workspace.changes import CACHES, Snapshot, add_blob, project_files, read_entry, snapshot
 
 TEST = re.compile(
     r"(?:^|/)(?:(?:tests?|__tests__|__snapshots__|spec|testdata)/"
@@ -29,35 +28,45 @@ TEST_SCRIPT = re.compile(r"(?:pre|post)?test(?::.*)?")
 SKIPPED = {*CACHES, "venv", "site-packages", "vendor", "target"}  # dependencies are the agent's to change
 
 
-def _pyproject(old: str, new: str) -> str:
+def _restore_pyproject(old: str, new: str) -> str:
     import tomlkit
 
+    old_tools = tomlkit.parse(old).get("tool", {})
     document = tomlkit.parse(new)
-    is_changed = _take_over(tomlkit.parse(old).get("tool", {}), document.setdefault("tool", {}), ["pytest"])
+    is_changed = _restore_keys(old_tools, document.setdefault("tool", {}), ["pytest"])
     return tomlkit.dumps(document) if is_changed else new
 
 
-def _package(old: str, new: str) -> str:
-    before, after = json.loads(old or "{}"), json.loads(new)
-    scripts, new_scripts = before.get("scripts", {}), after.setdefault("scripts", {})
-    names = filter(TEST_SCRIPT.fullmatch, [*scripts, *new_scripts]) if "test" in scripts else ()
-    changed = [_take_over(scripts, new_scripts, list(names)), _take_over(before, after, ["jest", "mocha", "ava"])]
-    return json.dumps(after, indent=2) + "\n" if any(changed) else new
+def _restore_package_json(old: str, new: str) -> str:
+    before = json.loads(old or "{}")
+    after = json.loads(new)
+    old_scripts = before.get("scripts", {})
+    new_scripts = after.setdefault("scripts", {})
+    test_scripts = []
+    if "test" in old_scripts:
+        test_scripts = [name for name in (*old_scripts, *new_scripts) if TEST_SCRIPT.fullmatch(name)]
+    scripts_changed = _restore_keys(old_scripts, new_scripts, test_scripts)
+    settings_changed = _restore_keys(before, after, ["jest", "mocha", "ava"])
+    if scripts_changed or settings_changed:
+        return json.dumps(after, indent=2) + "\n"
+    return new
 
 
-def _setup_cfg(old: str, new: str) -> str:
-    before, after = configparser.RawConfigParser(), configparser.RawConfigParser()
+def _restore_setup_cfg(old: str, new: str) -> str:
+    before = configparser.RawConfigParser()
     before.read_string(old)
+    after = configparser.RawConfigParser()
     after.read_string(new)
-    if not _take_over(before, after, ["tool:pytest"]):
+    if not _restore_keys(before, after, ["tool:pytest"]):
         return new
-    after.write(text := io.StringIO())
+    text = io.StringIO()
+    after.write(text)
     return text.getvalue()
 
 
-def _take_over(old: MutableMapping[str, Any], new: MutableMapping[str, Any], keys: list[str]) -> bool:
+def _restore_keys(old: MutableMapping[str, Any], new: MutableMapping[str, Any], keys: list[str]) -> bool:
     """Make these keys of `new` what they are in `old`. Returns whether any differed."""
-    differing = [key for key in keys if (old[key] if key in old else None) != (new[key] if key in new else None)]  # noqa: SIM401
+    differing = [key for key in keys if dict(old).get(key) != dict(new).get(key)]  # a ConfigParser's own get differs
     for key in differing:
         if key in old:
             new[key] = old[key]
@@ -68,23 +77,26 @@ def _take_over(old: MutableMapping[str, Any], new: MutableMapping[str, Any], key
 
 # These files also list dependencies, so only the runner's part of each goes back.
 SHARED: dict[str, Callable[[str, str], str]] = {
-    "pyproject.toml": _pyproject,
-    "package.json": _package,
-    "setup.cfg": _setup_cfg,
+    "pyproject.toml": _restore_pyproject,
+    "package.json": _restore_package_json,
+    "setup.cfg": _restore_setup_cfg,
 }
 
 
 def originals(root: Path, original: Path, contents: BlobStore) -> Overlay:
     """Find the tests and settings that differ from `original`, and what puts each back. A new test may stay."""
-    before, after = snapshot(original, SKIPPED), snapshot(root, SKIPPED)
+    before = snapshot(original, SKIPPED)
+    after = snapshot(root, SKIPPED)
+    candidates = sorted(filter(_may_matter, before.keys() | after.keys()))
     restored: Overlay = {}
-    for name in of_the_project(sorted(filter(_may_matter, before.keys() | after.keys())), original):
-        old, new = _read(original, name, before), _read(root, name, after)
+    for name in project_files(candidates, original):
+        old = _read(original, name, before)
+        new = _read(root, name, after)
         restore_part = SHARED.get(name.rpartition("/")[2])
         if old == new:
             continue
         if RUNNER_FILE.search(name) or (old and TEST.search(name)):
-            restored[name] = old and _added(*old, contents)
+            restored[name] = add_blob(*old, contents) if old else None
         elif restore_part and new:
             with suppress(ValueError, AttributeError, TypeError, configparser.Error):  # the runner can't read it either
                 text = new[0].decode()
@@ -95,6 +107,7 @@ def originals(root: Path, original: Path, contents: BlobStore) -> Overlay:
 
 
 def restore(root: Path, original: Path, solution_changes: Collection[str], secrets: Secrets) -> None:
+    """Put the original tests and settings back, except those that the reference solution changes too."""
     contents = BlobStore()
     files = {name: file for name, file in originals(root, original, contents).items() if name not in solution_changes}
     write_tree(files, root, contents, secrets)
@@ -105,13 +118,8 @@ def _may_matter(name: str) -> bool:
 
 
 def _read(root: Path, name: str, files: Snapshot) -> tuple[bytes, BlobRef] | None:
-    if name not in files or stat.S_ISDIR(files[name][0]):
+    if name not in files or files[name].is_folder:
         return None
     with suppress(PermissionError):
-        return read_entry(root / name, files[name][0])
+        return read_entry(root / name, files[name].mode)
     return None
-
-
-def _added(data: bytes, file: BlobRef, contents: BlobStore) -> BlobRef:
-    contents.sources[digest_of(data)] = data
-    return file._replace(digest=digest_of(data))

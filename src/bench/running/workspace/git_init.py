@@ -35,20 +35,24 @@ async def begin_history(folder: Path, tracked: Iterable[str], hidden: Iterable[s
 
 
 async def restart_history(folder: Path, tracked: Iterable[str], secrets: Secrets) -> None:
-    """The hooks and settings stay."""
+    """Replace the history with one commit of the files as they are. The hooks and settings stay."""
     forget = "rm -rf .git/objects .git/refs .git/logs .git/index .git/packed-refs .git/*HEAD .git/COMMIT_EDITMSG"
     await _commit(f"{forget} && {INIT}", folder, tracked, secrets)
 
 
 async def _commit(first: str, folder: Path, tracked: Iterable[str], secrets: Secrets) -> None:
-    """What was `tracked` stays so, even if .gitignore names it."""
+    """Run the shell command `first`, then commit everything. `tracked` files go in even if .gitignore names them."""
     root = os.path.realpath(folder / "workspace")
-    paths = ((name, f"{root}/{name}") for name in tracked)
-    kept = [name for name, path in paths if os.path.isfile(path) and os.path.realpath(path) == path]  # noqa: PTH113
-    (listing := folder / "tracked").write_bytes(b"".join(os.fsencode(name) + b"\0" for name in kept))
+    kept = [name for name in tracked if _is_plain_file(f"{root}/{name}")]
+    listing = folder / "tracked"
+    listing.write_bytes(b"".join(os.fsencode(name) + b"\0" for name in kept))
     add = f"{PACKED} add -A && {PACKED} update-index --add -z --stdin < {shlex.quote(str(listing))}"
     commit = "git -c core.hooksPath=/dev/null commit -q --allow-empty -m 'Initial commit'"
     await shell_step("committing the workspace", f"{GIT}{first} && {add} && {commit}", folder, secrets)
+
+
+def _is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and os.path.realpath(path) == path  # noqa: PTH113
 
 
 def exclude(workspace: Path, paths: Iterable[str]) -> None:
@@ -58,6 +62,6 @@ def exclude(workspace: Path, paths: Iterable[str]) -> None:
 
 
 def hide_the_sandbox(workspace: Path) -> None:
-    """After the commit, so that it hides none of the project's own files."""
+    """Make git ignore the sandbox's devices. Call it after the commit, or it could hide the project's files."""
     if (workspace / ".git").is_dir() and not (workspace / ".git").is_symlink():
         exclude(workspace, (path for path in GUARDED if not (workspace / path).exists()))

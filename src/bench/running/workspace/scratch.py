@@ -1,4 +1,4 @@
-"""The temporary folders that runs work in, and the guard that clears up if bench dies."""
+"""The temporary folders that runs work in. A watchdog process removes them if bench dies."""
 
 import asyncio
 import secrets
@@ -27,10 +27,11 @@ def scratch_root() -> Path:
 
 
 def new_folder(parent: Path) -> Path:
-    """The model sees this name, so it says nothing. It is short because sockets below it have a limit on theirs."""
+    """Make a folder with a random name, since the model sees it. It is short because socket paths have a limit."""
     while True:
+        folder = parent / secrets.token_hex(3)
         with suppress(FileExistsError):
-            (folder := parent / secrets.token_hex(3)).mkdir()
+            folder.mkdir()
             return folder
 
 
@@ -54,10 +55,11 @@ def discard(folder: Path) -> None:
 
 
 def clear(folder: Path, since: float | None = None) -> None:
+    """End the processes of an invocation, and remove its folder and all that it left elsewhere."""
     end_processes(folder, since)
     with suppress(FileNotFoundError):
-        traces = project_folder(Path((folder / "config-in-use").read_text()), folder)
-        for path in traces.parent.glob(f"{traces.name}-*"):
+        leftovers = project_folder(Path((folder / "config-in-use").read_text()), folder)
+        for path in leftovers.parent.glob(f"{leftovers.name}-*"):
             remove(path)
     remove_short_folders(f"{folder.name}-*")
     remove(folder)
@@ -65,6 +67,7 @@ def clear(folder: Path, since: float | None = None) -> None:
 
 
 def clear_abandoned(root: Path) -> None:
+    """Clear the folders of invocations that were killed along with their watchdog."""
     for lock in root.glob("*.lock"):
         with suppress(Timeout, OSError, ValueError):
             started = float((lock.with_suffix("") / "started").read_text())
@@ -74,8 +77,9 @@ def clear_abandoned(root: Path) -> None:
 
 @contextmanager
 def guarded_folder(config_in_use: Path | None) -> Iterator[Path]:
-    """A sitting's folder. However bench ends, what was started for it is killed, and what it left is removed."""
-    clear_abandoned(root := scratch_root())
+    """Make an invocation's folder. However bench ends, its processes are killed and its files removed."""
+    root = scratch_root()
+    clear_abandoned(root)
     folder = new_folder(root)
     with FileLock(folder.with_suffix(".lock")):
         (folder / "started").write_text(str(folder.stat().st_mtime))
@@ -85,9 +89,9 @@ def guarded_folder(config_in_use: Path | None) -> Iterator[Path]:
         quiet = subprocess.DEVNULL
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-        ) as watcher:
+        ) as watchdog:
             try:
                 yield folder
             finally:
                 clear(folder)
-                watcher.communicate(b"done")
+                watchdog.communicate(b"done")

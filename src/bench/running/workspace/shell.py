@@ -20,11 +20,11 @@ STEP_MINUTES = 30
 @dataclass(frozen=True)
 class CommandResult:
     succeeded: bool
-    output: str  # its end
-    status: int | None = None  # unless it ran past its time
+    output: str  # only its end
+    status: int | None = None  # None if it timed out
     withheld: Sequence[str] = ()  # variables that it may have needed
     missing: str | None = None  # why it says nothing of the agent's work
-    program: str | None = None  # if that is because this one doesn't exist
+    program: str | None = None  # the program that doesn't exist, if that is why
 
     @classmethod
     def unknown(cls, reason: str) -> "CommandResult":

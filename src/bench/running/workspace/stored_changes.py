@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from bench.agents.host.write_files import write_tree
 from bench.content.files import MB, BlobRef, BlobStore, Overlay, Tree, digest_of, is_under
 from bench.experiment.model import Check
 from bench.experiment.secrets.placeholders import Secrets
-from bench.running.workspace.changes import NOT_CHANGES, Snapshot, of_the_project, read_entry, snapshot
+from bench.running.workspace.changes import NOT_CHANGES, Snapshot, project_files, read_entry, snapshot
 from bench.store.records import FileStatus, Rebuild
 
 MAX_CHANGED_BYTES = 256 * MB
@@ -47,43 +46,49 @@ class StartingState:
     @classmethod
     def of(cls, folder: Path, original: Path, fingerprint: str | None = None) -> "StartingState":
         files = snapshot(folder / "workspace")
-        (mark := folder / "began").touch()  # by the file system's own clock, which is coarser than the system's
+        mark = folder / "began"
+        mark.touch()  # to read the file system's own clock, which is coarser than the system's
         return cls(folder, original, files, mark.stat().st_mtime_ns, fingerprint)
 
 
 def capture(start: StartingState, frozen: Tree, contents: BlobStore, secrets: Secrets) -> WorkspaceChanges | None:
-    """Collect what changed since `start`. None if even the project's own files are too much to keep.
+    """Collect what changed since `start`. Return None if even the project's own files are too much to keep.
 
     `frozen` has the workspace's files that the batch holds already.
     """
-    root, rebuild = start.folder / "workspace", Rebuild(began_ns=start.began_ns, start=start.fingerprint)
+    root = start.folder / "workspace"
+    rebuild = Rebuild(began_ns=start.began_ns, start=start.fingerprint)
     after = snapshot(root)
     changed = {name: state for name, state in after.items() if start.files.get(name) != state}
     if _is_too_much(changed):
         rebuild.obstacle = "the agent left more in ignored or installed files than a run can store"
-        changed = {name: changed[name] for name in of_the_project(changed, start.original)}
+        changed = {name: changed[name] for name in project_files(changed, start.original)}
         if _is_too_much(changed):
             return None
-    work = WorkspaceChanges(dict.fromkeys(start.files.keys() - after.keys()), folder=str(start.folder), rebuild=rebuild)
-    scrubber, first_names = Scrubber(frozen, contents, secrets), dict[int, str]()
-    for name, (mode, _, _) in changed.items():
+    deleted: Overlay = dict.fromkeys(start.files.keys() - after.keys())
+    work = WorkspaceChanges(deleted, folder=str(start.folder), rebuild=rebuild)
+    scrubber = Scrubber(frozen, contents, secrets)
+    first_names: dict[int, str] = {}  # by inode, to find hard links
+    for name, state in changed.items():
         try:
             status = (root / name).lstat()
-            name.encode()
-            if not stat.S_ISDIR(mode):
-                data, file = read_entry(root / name, mode)
-                kept = scrubber.scrub(data)
-                if kept != data:
+            name.encode()  # JSON can't hold a name that isn't valid UTF-8
+            if not state.is_folder:
+                data, file = read_entry(root / name, state.mode)
+                scrubbed = scrubber.scrub(data)
+                if scrubbed != data:
                     rebuild.obstacle = f"{name} holds one of your secrets, which a run doesn't store"
-                work.blobs[digest_of(kept)] = kept
-                work.changes[name] = file._replace(digest=digest_of(kept))
-            elif not stat.S_ISDIR(start.files.get(name, (0,))[0]):
+                digest = digest_of(scrubbed)
+                work.blobs[digest] = scrubbed
+                work.changes[name] = file._replace(digest=digest)
+            elif name not in start.files or not start.files[name].is_folder:
                 work.changes[name] = BlobRef("", "folder")
         except (OSError, UnicodeError):
             rebuild.obstacle = f"{name!a} couldn't be stored"
             continue
-        first = first_names.setdefault(status.st_ino, name)
-        rebuild.statuses[name] = FileStatus(status.st_mode, status.st_mtime_ns, None if first == name else first)
+        same_as = first_names.get(status.st_ino)
+        first_names.setdefault(status.st_ino, name)
+        rebuild.statuses[name] = FileStatus(status.st_mode, status.st_mtime_ns, same_as)
     if work.changes.get(".claude") == BlobRef("", "folder"):  # made for .cc-writes; any file in it brings it back
         del work.changes[".claude"]
     _note_what_is_outside(start, rebuild)
@@ -91,28 +96,36 @@ def capture(start: StartingState, frozen: Tree, contents: BlobStore, secrets: Se
 
 
 def _is_too_much(changed: Snapshot) -> bool:
-    return len(changed) > MAX_CHANGED_FILES or sum(size for _, size, _ in changed.values()) > MAX_CHANGED_BYTES
+    return len(changed) > MAX_CHANGED_FILES or sum(state.size for state in changed.values()) > MAX_CHANGED_BYTES
 
 
 class Scrubber:
-    """Takes secrets out of files, but not a value that stands in the project's source, and so in the batch, anyway."""
+    """Takes secrets out of files. A value that is in the project's source may stay, since the batch has it anyway."""
 
     def __init__(self, frozen: Tree, contents: BlobStore, secrets: Secrets) -> None:
-        self.frozen, self.contents, self.secrets = frozen, contents, secrets
-        self._is_in_source: dict[bytes, bool] = {}
+        self.frozen = frozen
+        self.contents = contents
+        self.secrets = secrets
+        self._in_source: dict[bytes, bool] = {}
 
     def scrub(self, data: bytes) -> bytes:
-        found = [value for value in map(os.fsencode, self.secrets.values) if value in data]
-        for value in set(found) - self._is_in_source.keys():
-            self._is_in_source[value] = any(value in self.contents.read(one.digest) for one in self.frozen.values())
-        return data if all(self._is_in_source[value] for value in found) else self.secrets.scrub_bytes(data)
+        for value in map(os.fsencode, self.secrets.values):
+            if value in data and not self._is_in_source(value):
+                return self.secrets.scrub_bytes(data)
+        return data
+
+    def _is_in_source(self, value: bytes) -> bool:
+        if value not in self._in_source:
+            self._in_source[value] = any(value in self.contents.read(file.digest) for file in self.frozen.values())
+        return self._in_source[value]
 
 
 def _note_what_is_outside(start: StartingState, rebuild: Rebuild) -> None:
+    """Record what the agent left in its home and in /tmp, since a rebuilt workspace won't have it."""
     places = {"~": start.folder / "home", "/tmp": private_tmp(start.folder)}
     for spelling, place in places.items():
-        for name, (mode, _, changed_ns) in snapshot(place, {*HOME_CACHES, *NOT_CHANGES}).items():
-            if changed_ns <= start.began_ns or stat.S_ISDIR(mode) or name == ".claude":
+        for name, state in snapshot(place, {*HOME_CACHES, *NOT_CHANGES}).items():
+            if state.changed_ns <= start.began_ns or state.is_folder or name == ".claude":
                 continue
             if spelling == "~" and any(is_under(name, folder) for folder in INSTALLED_AT_HOME):
                 rebuild.obstacle = "the agent installed something in its home, which a run doesn't store"
@@ -144,7 +157,7 @@ def redo(work: WorkspaceChanges, folder: Path, secrets: Secrets) -> None:
     if work.rebuild:
         _backdate(root, work.rebuild.began_ns)
     write_tree(work.changes, root, _moved_to(folder, work), secrets)
-    statuses = dict(_present(root, work.rebuild.statuses)) if work.rebuild else {}
+    statuses = _present(root, work.rebuild.statuses) if work.rebuild else {}
     for name, status in statuses.items():
         if status.same_as in statuses:
             (root / name).unlink()
@@ -155,12 +168,15 @@ def redo(work: WorkspaceChanges, folder: Path, secrets: Secrets) -> None:
             (root / name).chmod(stat.S_IMODE(status.mode))
 
 
-def _present(root: Path, statuses: dict[str, FileStatus]) -> Iterator[tuple[str, FileStatus]]:
+def _present(root: Path, statuses: dict[str, FileStatus]) -> dict[str, FileStatus]:
+    """Keep the statuses of the paths that exist with the recorded type, and that lead through no link."""
+    present = {}
     for name, status in statuses.items():
         path = root / name
         is_there = os.path.lexists(path) and path.parent.resolve() == path.parent
         if is_there and stat.S_IFMT(path.lstat().st_mode) == stat.S_IFMT(status.mode):
-            yield name, status
+            present[name] = status
+    return present
 
 
 def _backdate(root: Path, began_ns: int) -> None:
@@ -173,8 +189,11 @@ def _backdate(root: Path, began_ns: int) -> None:
 
 
 def _moved_to(folder: Path, work: WorkspaceChanges) -> BlobStore:
-    """An installer that the agent ran has written its folder's path into files."""
-    contents, old, new = BlobStore(), os.fsencode(work.folder or folder), bytes(folder)
+    """Return the changed files with the run's old folder replaced by `folder`. Installers write it into files."""
+    old = os.fsencode(work.folder or folder)
+    new = bytes(folder)
+    contents = BlobStore()
     for digest, data in work.blobs.items():
-        contents.sources[digest] = data.replace(old, new) if len(old) == len(new) or b"\0" not in data else data
+        would_corrupt = len(old) != len(new) and b"\0" in data  # a binary file must keep its length
+        contents.sources[digest] = data if would_corrupt else data.replace(old, new)
     return contents
