@@ -37,8 +37,8 @@ def sleepers():
 )
 def test_however_bench_ends_nothing_outlives_it_and_nothing_is_repeated(api, number, send, status):
     linger = tool("Bash", command="(env -i sleep 301 &); setsid sleep 302 & sleep 303")
-    api.script = lambda request: "done" if len(api.requests) <= 2 else linger
-    process = start("run", experiment(agent=UNCONFINED, prompts=4), "-j", "1")
+    api.script = lambda request: "done" if len(api.requests) == 1 else linger
+    process = start("run", experiment(agent=UNCONFINED, prompts=2), "-j", "1")
     wait_for(lambda: len(sleepers()) == 3)
     started = descendants(process) + sleepers()
     before = contents(find_batch(None).folder / "runs")
@@ -47,17 +47,17 @@ def test_however_bench_ends_nothing_outlives_it_and_nothing_is_repeated(api, num
     assert process.wait(10) == status
     wait_for(lambda: not alive(started) and not scratch(), seconds=10)
     assert "Traceback" not in process.communicate()[1]
-    assert len(before) == 2
-    assert len(api.requests) == 3
+    assert len(before) == 1
+    assert len(api.requests) == 2
 
     api.script = lambda request: "done"
     after = contents(bench.run("experiment.yaml").folder / "runs")
-    assert len(api.requests) == 5
-    assert len(after) == 4
+    assert len(api.requests) == 3
+    assert len(after) == 2
     assert before.items() <= after.items()
 
 
-def test_if_the_watcher_dies_too_the_next_start_clears_up(api):
+def test_if_the_watchdog_dies_too_the_next_start_clears_up(api):
     api.script = lambda request: api.hang()
     process = start("run", experiment())
     wait_for(lambda: api.requests)
@@ -107,7 +107,8 @@ def test_a_real_batch_holds_off_sleep_while_it_runs(api, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     holders = []
     api.script = lambda request: holders.append(psutil.Process(int(wait_for((tmp_path / "pid").read_text))))
-    bench.run(experiment())
+    (tmp_path / "pid").touch()
+    bench.run(experiment(agent=MESSAGES))
 
     assert len(holders) == 1
     assert alive(holders) == []

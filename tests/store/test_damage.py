@@ -26,12 +26,12 @@ def test_a_damaged_blob_is_never_read_and_the_next_run_restores_it(api, damage):
 
 def test_a_truncated_run_shows_in_the_status_and_stops_an_export(api):
     batch = bench.run(experiment(agent=MESSAGES, prompts=2))
-    assert [(one.state, one.done) for one in status()] == [("finished", 2)]
+    assert [(entry.state, entry.done) for entry in status()] == [("finished", 2)]
     file = next((batch.folder / "runs").iterdir())
     file.write_bytes(file.read_bytes()[:-1])
 
-    [one] = status()
-    assert (one.state, one.done, one.next_step.split()[1]) == ("unfinished, 1 run file damaged", 1, "resume")
+    [entry] = status()
+    assert (entry.state, entry.done, entry.next_step.split()[1]) == ("unfinished, 1 run file damaged", 1, "resume")
     with pytest.raises(Damaged, match=file.name):
         bench.export(output="scores.csv")
     assert not Path("scores.csv").exists()
@@ -42,7 +42,7 @@ def test_a_truncated_run_shows_in_the_status_and_stops_an_export(api):
 
 SAVE_ON_A_SMALL_DISK = """
 import json, os, pathlib
-from bench.experiment.files import File, digest_of
+from bench.content.files import BlobRef, digest_of
 from bench.store.batch import Batch
 from bench.store.disk import Reserve
 from bench.store.records import Run, Turn
@@ -54,7 +54,7 @@ with (reserve := Reserve(batch.folder)).held():
     for key, sizes in {"fits": [600_000], "too-large": [200_000, 900_000]}.items():
         blobs = {digest_of(data): data for data in map(os.urandom, sizes)}
         labels = dict(id=key, key=key, variant="v", prompt="p", sample=1, simulated=False, started=0)
-        run = Run(**labels, turns=[Turn(prompt="paid for")], changes={name: File(name) for name in blobs})
+        run = Run(**labels, turns=[Turn(prompt="paid for")], changes={name: BlobRef(name) for name in blobs})
         reserve.write(lambda: batch.save_run(run, blobs))
         saved = batch.read_run(key)
         kept[key] = saved.turns[0].prompt, saved.changes and len(saved.changes), saved.notes

@@ -30,6 +30,7 @@ from support import (
 )
 
 import bench
+from bench.running.executor.dask.worker import LEASE_SECONDS
 from bench.store.results import find_batch
 
 
@@ -47,8 +48,8 @@ class Cluster:
             self.processes.append(Forked(f"distributed.cli.dask_{program}", arguments, **options))
         return self.processes[-1]
 
-    def add_workers(self, number, **env):
-        options = ("--no-nanny", "--dashboard-address=127.0.0.1:0", "--no-dashboard", "--nthreads=2")
+    def add_workers(self, number, *options, **env):
+        options = ("--no-nanny", "--dashboard-address=127.0.0.1:0", "--no-dashboard", "--nthreads=2", *options)
         workers = [self._start("worker", *options, env=self.environment | env) for _ in range(number)]
         logs = [self.folder / f"{self.processes.index(worker)}.log" for worker in workers]
         wait_for(lambda: all("Registered to" in log.read_text() for log in logs))
@@ -117,7 +118,8 @@ def test_a_killed_worker_and_then_a_killed_coordinator_lose_nothing(api, cluster
 
 
 def test_a_worker_ends_its_agents_once_the_coordinator_is_gone(api, cluster):
-    [worker] = cluster.add_workers(1)
+    short_lease = "from bench.running.executor.dask import worker; worker.LEASE_SECONDS = 2.5"
+    [worker] = cluster.add_workers(1, f"--preload={short_lease}")
     api.script = lambda request: api.hang()
     with start("run", experiment(), "--cluster", cluster.address) as process:
         wait_for(lambda: api.requests)
@@ -125,7 +127,8 @@ def test_a_worker_ends_its_agents_once_the_coordinator_is_gone(api, cluster):
         process.kill()
 
     assert agents
-    wait_for(lambda: not alive(agents), 15)
+    wait_for(lambda: not alive(agents), 10)
+    assert LEASE_SECONDS < 10  # as docs/cluster.md promises
 
 
 def test_budgets_looks_and_quota_hold_and_swapping_is_refused(api, cluster):
@@ -172,7 +175,7 @@ def test_a_worker_that_joins_with_no_key_is_left_out(api, cluster):
 
 
 def test_a_lost_scheduler_stops_the_batch(api, cluster, monkeypatch):
-    monkeypatch.setattr("bench.running.executor.dask.coordinator.CONNECT_SECONDS", 3)
+    monkeypatch.setattr("bench.running.executor.dask.coordinator.CONNECT_SECONDS", 2)
     cluster.add_workers(1)
     api.script = lambda request: cluster.scheduler.kill() or time.sleep(1)
     with pytest.raises(bench.Stopped, match="scheduler is gone"):

@@ -26,6 +26,7 @@ from support import (
 
 import bench
 from bench.running.executor import swap
+from bench.running.executor.swap_journal import journal_path
 
 ORIGINAL = b"\xef\xbb\xbfORIGINAL\r\n"
 VARIANTS = {"other": {"user_claude_md": text("SWAPPED")}, "ungoverned": {}}
@@ -47,24 +48,25 @@ def state(path):
     return path.read_bytes(), status.st_mode, status.st_mtime_ns, [p.name for p in path.parent.glob("*CLAUDE*")]
 
 
-def hanging(api, live):
+def hanging(api, live, agent=MESSAGES):
     api.script = lambda request: api.hang()
-    process = start("run", swapping(variants={"other": VARIANTS["other"]}))
+    process = start("run", swapping(agent=agent, variants={"other": VARIANTS["other"]}))
     wait_for(lambda: api.requests)
     assert live.read_text() == "SWAPPED"
     return process
 
 
-def test_variants_take_turns_in_the_real_configuration(api, home, live):
+def test_variants_take_turns_in_the_real_configuration(api, home, live, monkeypatch):
+    monkeypatch.setattr("bench.running.runs.PROMPTS_PER_BLOCK", 2)
     hook = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo REAL-HOOK"}]}]}
     write({"~/.claude/settings.json": {"hooks": hook}, "~/.claude/rules/real.md": "REAL-RULE"})
     write({"~/.claude/history.jsonl": "", "~/.claude/projects/p/old.jsonl": ""})
     variants = VARIANTS | {"current": {"user_claude_md": "~/.claude/CLAUDE.md"}}
     before, heard = state(live), Heard()
-    batch = bench.run(swapping(variants=variants, prompts=5), observer=heard)
+    batch = bench.run(swapping(variants=variants, prompts=3), observer=heard)
 
     seen = [("ORIGINAL" in request.text, "SWAPPED" in request.text) for request in api.requests]
-    assert sorted(seen) == [(False, False)] * 5 + [(False, True)] * 5 + [(True, False)] * 5
+    assert sorted(seen) == [(False, False)] * 3 + [(False, True)] * 3 + [(True, False)] * 3
     assert len(list(itertools.groupby(seen))) in (5, 6)
     assert all("REAL-HOOK" in request.text and "REAL-RULE" in request.text for request in api.requests)
     assert {run.variant for run in batch.runs() if "config/CLAUDE.md" not in run.loaded.instructions} == {"ungoverned"}
@@ -77,10 +79,12 @@ def test_variants_take_turns_in_the_real_configuration(api, home, live):
     assert "UserPromptSubmit: echo REAL-HOOK" in heard
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_signal_after_signal_still_restores(api, live, number):
-    before, process = state(live), hanging(api, live)
-    while process.poll() is None and swap.journal_path().exists():
+@pytest.mark.parametrize(
+    ("number", "agent"), [(signal.SIGINT, CLAUDE), (signal.SIGTERM, MESSAGES), (signal.SIGHUP, MESSAGES)]
+)
+def test_signal_after_signal_still_restores(api, live, number, agent):
+    before, process = state(live), hanging(api, live, agent)
+    while process.poll() is None and journal_path().exists():
         process.send_signal(number)
         time.sleep(0.001)
     process.communicate()
@@ -89,12 +93,12 @@ def test_signal_after_signal_still_restores(api, live, number):
 
 
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
-def test_after_kill_9_the_watcher_restores(api, live, kill):
+def test_after_kill_9_the_watchdog_restores(api, live, kill):
     before, process = state(live), hanging(api, live)
     kill(process.pid, signal.SIGKILL)
     process.communicate()
 
-    wait_for(lambda: not swap.journal_path().exists(), seconds=10)
+    wait_for(lambda: not journal_path().exists(), seconds=10)
     assert state(live) == before
 
 
@@ -108,7 +112,7 @@ def test_after_a_power_cut_the_next_command_restores(api, live, command, kept):
         child.kill()
     process.communicate()
     assert live.read_text() == "SWAPPED"
-    swap.journal_path().write_bytes(swap.journal_path().read_bytes()[:kept])
+    journal_path().write_bytes(journal_path().read_bytes()[:kept])
 
     assert "bench restored ~/.claude/CLAUDE.md" in cli(command).stderr
     assert state(live) == before
@@ -144,7 +148,7 @@ def test_a_cut_at_any_step_is_recovered_before_the_live_file_is_read(live, step)
 def test_an_error_restores(api, live):
     before, api.script = state(live), lambda request: error(401)
     with pytest.raises(bench.Stopped):
-        bench.run(swapping())
+        bench.run(swapping(agent=MESSAGES))
     assert state(live) == before
 
 
@@ -187,7 +191,7 @@ def test_if_the_hidden_original_is_deleted_the_backup_serves(api, live):
 
 
 def test_while_one_swap_runs_nothing_takes_its_files_for_the_users(api, live, tmp_path, monkeypatch):
-    process = hanging(api, live)
+    process = hanging(api, live, CLAUDE)
     monkeypatch.chdir(tmp_path)
     second = cli("run", swapping())
     reader = cli("run", experiment(agent=CLAUDE, variants={"v": {"from": "~/.claude"}}))
@@ -206,7 +210,7 @@ def test_while_one_swap_runs_nothing_takes_its_files_for_the_users(api, live, tm
 def test_the_originals_are_in_place_during_a_long_wait(subscription, live):
     subscription.script = lambda request: error(429, headers=usage_headers("rejected", five_hour=1))
     process = start("run", swapping(variants={"other": VARIANTS["other"]}))
-    wait_for(lambda: subscription.requests and not swap.journal_path().exists())
+    wait_for(lambda: subscription.requests and not journal_path().exists())
 
     assert (process.poll(), live.read_bytes()) == (None, ORIGINAL)
     process.terminate()

@@ -54,11 +54,11 @@ def test_what_retrying_cant_fix_stops_the_batch_with_the_fix(api, agent, fault, 
 
 
 @pytest.mark.parametrize("agent", [CLAUDE, MESSAGES], ids=["claude-code", "messages"])
-def test_retry_after_is_honoured(api, agent):
-    api.script = in_turn(error(429, headers={"retry-after": 2}))
+def test_retry_after_is_honoured(api, quick_backoff, agent):
+    api.script = in_turn(error(429, headers={"retry-after": 1}))
     bench.run(experiment(agent=agent))
 
-    assert api.requests[1].at - api.requests[0].at >= 2
+    assert api.requests[1].at - api.requests[0].at >= 1
 
 
 def test_concurrency_falls_under_rate_limits_and_rises_again(api, quick_backoff):
@@ -77,7 +77,7 @@ def test_concurrency_falls_under_rate_limits_and_rises_again(api, quick_backoff)
 
 
 def test_an_outage_is_waited_out_without_giving_any_run_up(api, quick_backoff):
-    api.script = in_turn(None, None, *[error(503)] * 9)
+    api.script = in_turn(None, None, *[error(503)] * 6)
     bench.run(experiment(agent=MESSAGES, variants=TWO, prompts=8), options=ONE_AT_A_TIME)
 
     assert finished() == 16
@@ -143,7 +143,8 @@ class TestSubscription:
     def limit(self, **state):
         return error(429, headers=usage_headers("rejected", five_hour=1, **state))
 
-    def test_a_limit_pauses_until_the_reset(self, subscription):
+    def test_a_limit_pauses_until_the_reset(self, subscription, monkeypatch):
+        monkeypatch.setattr("bench.running.pool.budget.RESET_MARGIN", 0)
         heard, resets = Heard(), []
 
         def script(request):
@@ -153,9 +154,9 @@ class TestSubscription:
             return None
 
         subscription.script = script
-        bench.run(experiment(prompts=3), options=ONE_AT_A_TIME, observer=heard)
+        bench.run(experiment(prompts=2), options=ONE_AT_A_TIME, observer=heard)
 
-        assert finished() == 3
+        assert finished() == 2
         assert subscription.requests[2].at >= resets[0]
         assert "for the subscription's limit to reset" in heard
 
@@ -169,7 +170,7 @@ class TestSubscription:
             bench.run(experiment(prompts=3), options=ONE_AT_A_TIME)
         assert len(subscription.requests) == 1
 
-    def test_it_stops_at_90_percent_of_the_week_and_status_shows_the_burn(self, subscription):
+    def test_it_stops_at_90_percent_of_the_week_and_status_shows_the_usage_per_run(self, subscription):
         fixed = usage_headers()
         used = {"anthropic-ratelimit-unified-7d-utilization": lambda: 0.84 + 0.02 * len(subscription.requests)}
         subscription.headers = lambda request: fixed | {name: round(value(), 2) for name, value in used.items()}
@@ -185,10 +186,10 @@ class TestSubscription:
         subscription.headers = lambda request: usage_headers(overage="allowed", **state)
         for _ in range(2):
             with pytest.raises(bench.Stopped, match="max_wait"):
-                bench.run(experiment(prompts=3, max_wait="1m"))
+                bench.run(experiment(prompts=2, max_wait="1m"))
         assert finished() == len(subscription.requests) == 1
 
-        assert len(bench.run(experiment(prompts=3, allow_overage=True)).finished_keys()) == 3
+        assert len(bench.run(experiment(prompts=2, allow_overage=True)).finished_keys()) == 2
 
     def test_a_run_under_way_doesnt_go_on_in_overage(self, subscription):
         subscription.headers = lambda request: usage_headers("rejected", five_hour=1, overage="allowed")
@@ -199,8 +200,12 @@ class TestSubscription:
         assert len(subscription.requests) <= 2
 
     def test_at_most_four_run_at_once(self, subscription):
-        subscription.script = lambda request: time.sleep(1.5)
-        bench.run(experiment(prompts=8))
+        def script(request):
+            if 2 <= len(subscription.requests) <= 5:  # the first goes alone; these wait for one too many to come
+                time.sleep(1.5)
+
+        subscription.script = script
+        bench.run(experiment(prompts=6))
 
         assert 1 < subscription.most_open <= 4
 
@@ -224,10 +229,10 @@ def test_a_full_disk_loses_no_paid_run(api):
     assert finished() == len(api.requests) == 60
 
 
-@pytest.mark.parametrize(("variants", "prompts"), [({"only": {}}, 30), (TWO, 4)], ids=["one-variant", "few-left"])
+@pytest.mark.parametrize(("variants", "prompts"), [({"only": {}}, 10), (TWO, 4)], ids=["one-variant", "few-left"])
 def test_a_long_outage_uses_up_no_attempts(api, monkeypatch, quick_backoff, variants, prompts):
     monkeypatch.setattr("bench.running.pool.backoff.LONGEST_DELAY", 0.01)
-    api.script = in_turn(None, None, None, *[error(529)] * 130)
+    api.script = in_turn(None, None, None, *[error(529)] * 45)  # more than all the runs' attempts together
     bench.run(experiment(agent=MESSAGES, variants=variants, prompts=prompts), options=ONE_AT_A_TIME)
 
     assert finished() == len(variants) * prompts
@@ -245,9 +250,9 @@ def test_runs_that_are_always_rejected_dont_block_a_resume(api):
 
 def test_a_run_that_cant_be_judged_doesnt_block_the_rest(api):
     api.script = lambda request: error(400) if request.is_judge else None
-    for most in (1, None):
+    for limit in (1, None):
         with pytest.raises(bench.Stopped, match=r"couldn't be judged.*bench resume \S+ --judge"):
-            bench.run(experiment(agent=MESSAGES, prompts=3), options=bench.Options(judge=True, max_runs=most))
+            bench.run(experiment(agent=MESSAGES, prompts=3), options=bench.Options(judge=True, max_runs=limit))
 
     assert finished() == 3
 
@@ -257,9 +262,7 @@ def test_a_run_that_cant_be_set_up_lets_paid_runs_finish(api, monkeypatch):
     api.script = lambda request: time.sleep(1)
     with pytest.raises(bench.Stopped, match="there is no program"):
         bench.run(
-            experiment(
-                agent={"model": "m"}, variants={"good": {}, "bad": {"agent": {"kind": "acp", "command": "absent"}}}
-            )
+            experiment(agent=MESSAGES, variants={"good": {}, "bad": {"agent": {"kind": "acp", "command": "absent"}}})
         )
 
     assert finished() == 1

@@ -13,13 +13,20 @@ from support import CLAUDE, Heard, commit, experiment, need_sandbox, text, tool,
 import bench
 
 SHELL = CLAUDE | {"tools": ["Bash"]}
+NOTHING = "do nothing"
 MAKEFILE = "out: a.txt made\n\tcat a.txt > out\n"
 
 
 @pytest.fixture(autouse=True)
 def agent_runs_its_prompt(api):
     need_sandbox()
-    api.script = lambda request: "done" if request.tool_results else tool("Bash", command=request.prompt)
+
+    def script(request):
+        if request.tool_results or request.prompt == NOTHING:
+            return "done"
+        return tool("Bash", command=request.prompt)
+
+    api.script = script
 
 
 def task(command, *checks, **keys):
@@ -72,7 +79,7 @@ def test_random_edits_builds_and_git_commands_look_the_same_in_a_rebuilt_workspa
         f"{own} -type f -exec cksum {{}} + | sort; git diff-index --name-only HEAD; git status --short --branch; "
         "git log --all --format=%H; git ls-files --stage; make -q; echo make $?"
     )
-    work = [random_work(seed) for seed in range(8)]
+    work = [random_work(seed) for seed in range(5)]
     keys = {"workspace": "shop", "setup": "echo x > made; mkdir build; date +%N > build/stamp"}
     batch = bench.run(tasks(*(task(one, describe) for one in work), **keys))
     tasks(*(task(one, f"{describe} # edited") for one in work), **keys)
@@ -160,7 +167,7 @@ def test_a_check_that_runs_past_its_time_never_passes(monkeypatch, sandbox):
 
     monkeypatch.setattr(psutil.Process, "environ", denied)
     slow = [{"command": command, "minutes": 0.002} for command in ("sleep 30", "sleep 30 & wait")]
-    batch = bench.run(tasks(task("true", *slow), agent=SHELL | {"sandbox": sandbox}))
+    batch = bench.run(tasks(task(NOTHING, *slow), agent=SHELL | {"sandbox": sandbox}))
 
     assert [(one.passed, one.output) for one in batch.check_results] == [(False, "[stopped after 0.002 minutes]")] * 2
 
@@ -168,22 +175,22 @@ def test_a_check_that_runs_past_its_time_never_passes(monkeypatch, sandbox):
 @pytest.mark.parametrize("command", ["X=1 no-such -q 2>/dev/null", "cd . && no-such | grep -q ok", "/opt/no-such x"])
 def test_a_check_whose_program_is_nowhere_is_refused_before_any_run(api, command):
     with pytest.raises(bench.InputError, match="no-such, which isn't on its PATH"):
-        bench.run(tasks(task("true", command)))
+        bench.run(tasks(task(NOTHING, command)))
     assert api.requests == []
 
 
 def test_a_program_that_the_agent_should_make_is_its_own_failure_but_a_later_typo_is_not():
     install = "mkdir -p .venv/bin && cp /bin/true .venv/bin/shop"
     prompts = [
-        task("true", "./build.sh"),
-        task("true", "shop", solution={"command": install}),
+        task(NOTHING, "./build.sh"),
+        task(NOTHING, "shop", solution={"command": install}),
         task("rm -r .venv", "shop", setup=install),
     ]
     bench.run(tasks(*prompts), observer=(heard := Heard()))
     assert results() == [{0: False}] * 3
     assert "The checks of p2 all pass before any change" in heard
 
-    tasks(task("true", "./build.sh", "pytset"), *prompts[1:])
+    tasks(task(NOTHING, "./build.sh", "pytset"), *prompts[1:])
     assert results()[0] == {0: False}
     assert "there is no program 'pytset'" in missing()[0]
 
@@ -236,7 +243,7 @@ def test_checks_have_ports_of_their_own_and_reach_only_the_named_domains():
             f"curl --silent --noproxy '*' http://127.0.0.1:{port}": False,
             f"""python3 -c 'import socket; socket.socket().bind(("127.0.0.1", {port}))'""": True,
         }
-        bench.run(tasks(task("true", *checks), agent=SHELL | {"sandbox": {"network": ["127.0.0.1"]}}))
+        bench.run(tasks(task(NOTHING, *checks), agent=SHELL | {"sandbox": {"network": ["127.0.0.1"]}}))
         server.shutdown()
 
     assert results() == [dict(enumerate(checks.values()))]

@@ -84,7 +84,7 @@ def test_a_patch_that_only_mentions_a_change_is_refused():
         bench.load(experiment(variants={"v": {"patch": text(f"Only in b: README.md\n{PATCH}")}}))
 
 
-def test_a_template_that_had_to_make_room_is_prepared_again(api, monkeypatch, home):
+def test_a_prepared_workspace_that_had_to_make_room_is_prepared_again(api, monkeypatch, home):
     monkeypatch.setattr("bench.running.workspace.prepare.MAX_BYTES_KEPT", 0)
     variants = {name: {"setup": f"touch {name}; echo x >> {home}/setups"} for name in "ab"}
     bench.run(experiment(variants=variants), options=bench.Options(jobs=1))
@@ -144,15 +144,14 @@ def test_a_patch_that_doesnt_apply_costs_no_run(api):
     assert api.requests == []
 
 
-@pytest.mark.parametrize(
-    "saved", [PATCH, "\ufeff" + PATCH.replace("\n", "\r\n"), PATCH.rstrip()], ids=["clean", "windows", "cut"]
-)
-def test_a_patch_applies_however_it_was_saved(saved):
-    write({"shop/app.py": "OLD\n", "fix.patch": saved})
+def test_a_patch_applies_however_it_was_saved():
+    patches = {"clean": PATCH, "cut": PATCH.rstrip(), "windows": "\ufeff" + PATCH.replace("\n", "\r\n")}
+    write({"shop/app.py": "OLD\n"} | {f"{name}.patch": patch for name, patch in patches.items()})
     check = {"command": "printf 'NEW\\n' | cmp - app.py"}
-    [trial] = bench.plan(experiment(prompts=in_shop(checks=check, solution="fix.patch"))).solutions
+    prompts = [{"id": name, "input": name, "checks": check, "solution": f"{name}.patch"} for name in patches]
+    trials = bench.plan(experiment(workspace="shop", prompts=prompts)).solutions
 
-    assert trial.verdict == "sound"
+    assert {trial.prompt: trial.verdict for trial in trials} == dict.fromkeys(patches, "sound")
 
 
 def test_plan_proves_each_task_under_each_variant():

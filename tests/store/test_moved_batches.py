@@ -70,8 +70,8 @@ def unnamed(**keys):
 @pytest.mark.parametrize("is_old", [False, True])
 def test_the_batch_goes_on_wherever_its_project_is(api, journey, is_old):
     first = bench.run(unnamed(prompts=2), options=bench.Options(max_runs=1))
-    for batch in [first] * is_old:
-        forget_home(batch)
+    if is_old:
+        forget_home(first)
     file = journey()
 
     assert find_batch(file).id == first.id
@@ -106,8 +106,8 @@ def test_the_newest_batch_goes_on_whichever_way_it_was_reached(api):
 @pytest.mark.parametrize("is_old", [False, True])
 def test_a_copy_obeys_its_own_file_and_never_the_originals(api, is_old):
     first = bench.run(unnamed(budget_usd=1))
-    for batch in [first] * is_old:
-        forget_home(batch)
+    if is_old:
+        forget_home(first)
     shutil.copytree(".", "../copy")
     unnamed(budget_usd=100, metrics={"originals": {"regex": "a"}})
     os.chdir("../copy")

@@ -110,8 +110,8 @@ def kept_batch_that_lacks_its_checks():
 def test_checks_that_would_run_a_batchs_own_setup_are_not_made(marker, has_file):
     folder = kept_batch_that_lacks_its_checks()
     edit(folder / "inputs.json", lambda inputs: inputs["experiment"]["variants"]["plain"].update(setup=f">'{marker}'"))
-    for file in [Path("experiment.yaml")] * (not has_file):
-        file.unlink()
+    if not has_file:
+        Path("experiment.yaml").unlink()
     bench.export(output="scores.csv", observer=(heard := Heard()))
 
     assert f"make them with `bench resume results/{folder.name}`" in heard
