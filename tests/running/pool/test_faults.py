@@ -149,8 +149,8 @@ class TestSubscription:
 
         def script(request):
             if len(subscription.requests) == 2:
-                resets.append(int(time.time()) + 3)
-                return self.limit(resets_in=3)
+                resets.append(int(time.time()) + 2)
+                return self.limit(resets_in=2)
             return None
 
         subscription.script = script

@@ -229,8 +229,9 @@ def test_a_background_command_is_waited_for_and_the_model_hears_of_its_end(api):
     assert (run.turns[0].texts, run.ending, result.passed) == (["Started.", "It has ended."], "completed", True)
 
 
-def test_a_server_lasts_through_later_turns_and_then_until_the_time_cap(api):
+def test_a_server_lasts_through_later_turns_and_then_until_the_time_cap(api, monkeypatch):
     need_sandbox()
+    monkeypatch.setattr("bench.agents.claude_code.agent.WIND_DOWN_SECONDS", 0.3)
     api.uses_tools(shell("while :; do sleep 0.1; done", run_in_background=True))
     file = experiment(agent=WITH_TOOLS, limits={"minutes": 0.04}, prompts=[{"input": ["one", "two"]}])
     [run] = bench.run(file, observer=Heard()).runs()

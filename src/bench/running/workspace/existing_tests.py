@@ -66,13 +66,17 @@ def _restore_setup_cfg(old: str, new: str) -> str:
 
 def _restore_keys(old: MutableMapping[str, Any], new: MutableMapping[str, Any], keys: list[str]) -> bool:
     """Make these keys of `new` what they are in `old`. Returns whether any differed."""
-    differing = [key for key in keys if dict(old).get(key) != dict(new).get(key)]  # a ConfigParser's own get differs
+    differing = [key for key in keys if _value(old, key) != _value(new, key)]
     for key in differing:
         if key in old:
             new[key] = old[key]
         else:
             new.pop(key, None)
     return bool(differing)
+
+
+def _value(mapping: MutableMapping[str, Any], key: str) -> Any:
+    return mapping[key] if key in mapping else None  # noqa: SIM401  (a ConfigParser's `get` takes other arguments)
 
 
 # These files also list dependencies, so only the runner's part of each goes back.
