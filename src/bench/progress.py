@@ -1,8 +1,12 @@
 """How a command shows its progress, and asks the user to confirm."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from bench.store.spend import Spend
+
+# `bench serve` sets this to a file's path. The command writes its batch's folder there, as one line.
+BATCH_FILE_VARIABLE = "BENCH_BATCH_FILE"
 
 
 @dataclass
@@ -29,3 +33,6 @@ class Observer:
 
     def confirm(self, question: str) -> bool:
         return True
+
+    def working_on(self, folder: Path) -> None:
+        """Take note of the batch's folder. The batch is locked by now, and its runs are about to start."""

@@ -7,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench.progress import Progress
+from bench.progress import BATCH_FILE_VARIABLE, Observer, Progress
 from bench.text import clock_time, duration, printable
-from bench.workflows.support.observers import BATCH_FILE_VARIABLE, BatchObserver
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -18,7 +17,7 @@ SECONDS_BETWEEN_LINES = 2
 SECONDS_BETWEEN_IDLE_LINES = 300
 
 
-class Display(BatchObserver):
+class Display(Observer):
     """The command line's observer. It ignores write errors, so that a closed terminal or pipe never stops a batch."""
 
     def __init__(self, *, agrees: bool = False) -> None:

@@ -9,7 +9,7 @@ from statistics import fmean
 import markdown_it
 
 from bench.content.files import fingerprint
-from bench.experiment.metric_info import REWARD
+from bench.experiment.metric_info import reward_metrics
 from bench.experiment.model import Metric
 from bench.metrics.patterns import Patterns
 from bench.metrics.prose import HEDGE, WORD, Prose, phrase_pattern
@@ -65,9 +65,7 @@ class MetricComputer:
                 values[name] = fmean(turn[name] for turn in turns)
         if run.is_recorded:
             values |= _tool_metrics(run)
-        for name, reward in run.rewards.items():
-            is_main = name == REWARD or len(run.rewards) == 1
-            values[REWARD if is_main else f"{REWARD}.{name}"] = reward
+        values |= reward_metrics(run.rewards)
         if run.diff:
             values["files_changed"] = run.diff.files
             values["lines_changed"] = run.diff.added + run.diff.removed

@@ -30,7 +30,6 @@ from bench.text import count, listing, short_path
 from bench.workflows.judge import judge_pending, require_prices, require_questions, say_what_was_scored, unjudged
 from bench.workflows.support import consent
 from bench.workflows.support.inputs import BatchName, as_experiment, follow_file, recover, store_python_values
-from bench.workflows.support.observers import BatchObserver
 from bench.workflows.support.options import Options, choose
 
 
@@ -207,8 +206,7 @@ def _run_stage(
     judging = Judging(session) if _needs_judge(session.experiment, options) else None
     done = len(batch.plan) - runs_left(batch)
     progress = Progress("runs", total=done + len(chosen), done=done)
-    if isinstance(observer, BatchObserver):
-        observer.working_on(batch.folder)
+    observer.working_on(batch.folder)
     if chosen or not design_of(session.experiment).is_staged:
         observer.say(f"{short_path(batch.folder)}: {count(len(chosen), 'run')} to do, {done:,} already done.")
     _refuse_no_op_variants(session, chosen)

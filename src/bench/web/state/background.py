@@ -11,10 +11,9 @@ from pathlib import Path
 
 from bench.content.atomic import new_id
 from bench.errors import InputError
-from bench.progress import Observer
+from bench.progress import BATCH_FILE_VARIABLE, Observer
 from bench.store.batch import Batch
 from bench.store.results import results_folder
-from bench.workflows.support.observers import BATCH_FILE_VARIABLE
 
 OUTPUT = "output.txt"
 SHOWN_ELSEWHERE = re.compile(r"[\d,]+/[\d,]+ |Next: |\S*results/\S+: ")  # the page has its own progress and buttons

@@ -170,10 +170,7 @@ def _row(run: Run, scorer: Scorer) -> RunRow:
     texts += [
         f"{step.tool} {' '.join(map(str, (step.input or {}).values()))}" if step.tool else step.text for step in steps
     ]
-    results = [result and result.passed for _, result in scorer.checked(run)]
-    results += [reward >= 1 for name, reward in run.rewards.items() if name == "reward"]
-    passed = False if False in results else None if None in results or not results else True
-    return RunRow(RunRef.of(run), run.ending, "\n".join(texts).casefold(), passed)
+    return RunRow(RunRef.of(run), run.ending, "\n".join(texts).casefold(), scorer.passed(run))
 
 
 class BatchCache:
