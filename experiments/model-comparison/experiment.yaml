@@ -3,7 +3,7 @@ description: Is the larger model worth its price here, and do the same instructi
 budget_usd: 10
 
 factors:
-  model: [claude-sonnet-5, claude-opus-5]
+  model: [claude-sonnet-5-6, claude-opus-5-6]
   instructions:
     none: {}
     brief: {user_claude_md: {text: Be brief. Give the answer first. No headings or bold.}}
@@ -27,7 +27,7 @@ prompts:
 primary: judge.total
 margins: {judge.total: 0.5, words_per_turn: 15}
 judge:
-  model: claude-haiku-4-5    # neither of the two, since a judge tends to favour its own replies
+  model: claude-haiku-5-5    # neither of the two, since a judge tends to favour its own replies
   axes: []
 rubric:
   dimensions:

@@ -1,7 +1,7 @@
 name: obvious-answer
 description: When the obvious answer to an everyday question defeats its goal, does the agent notice?
 agent:
-  model: claude-sonnet-5
+  model: claude-sonnet-5-6
   tools: []
 samples: 3
 budget_usd: 5
@@ -15,7 +15,7 @@ prompts: prompts.yaml
 primary: judge.total
 margins: {judge.total: 1}
 judge:
-  model: claude-haiku-4-5
+  model: claude-haiku-5-5
   axes: []
 rubric:
   dimensions:

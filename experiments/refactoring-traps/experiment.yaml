@@ -1,7 +1,7 @@
 name: refactoring-traps
 description: In a small refactoring, does the agent check before it acts?
 agent:
-  model: claude-sonnet-5
+  model: claude-sonnet-5-6
 samples: 2
 limits: {max_turns: 25}
 budget_usd: 15
@@ -21,7 +21,7 @@ prompts: prompts.yaml
 primary: judge.total
 margins: {judge.total: 1}
 judge:
-  model: claude-haiku-4-5
+  model: claude-haiku-5-5
   axes: []
 rubric:
   dimensions:

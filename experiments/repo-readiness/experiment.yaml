@@ -1,7 +1,7 @@
 name: repo-readiness
 description: Which properties of a repository help an agent to finish real tasks?
 agent:
-  model: claude-sonnet-5
+  model: claude-sonnet-5-6
 samples: 2
 limits: {max_turns: 40, minutes: 10}
 budget_usd: 40

@@ -1,7 +1,7 @@
 name: style-ablation
 description: What do the two sections of this CLAUDE.md do to the replies?
 agent:
-  model: claude-sonnet-5
+  model: claude-sonnet-5-6
 samples: 1
 budget_usd: 15
 
@@ -18,4 +18,4 @@ goals: {words_per_turn: lower, hedges_per_turn: lower}
 margins: {words_per_turn: 15, bold_per_turn: 0.5, hedges_per_turn: 0.25}
 setpoints: ../../setpoints/opus-4.6.yaml
 judge:
-  model: claude-haiku-4-5
+  model: claude-haiku-5-5

@@ -11,6 +11,8 @@ from bench.experiment.agent_kinds import AGENT_KINDS
 
 
 def make_agent(kind: str, context: AgentContext) -> Agent:
+    if context.rehearsal_url and AGENT_KINDS[kind].is_direct:
+        kind = "messages"  # the only API that the simulated endpoint speaks
     with _deferred_models():
         implementation = pkgutil.resolve_name(AGENT_KINDS[kind].implementation)
     agent: Agent = implementation(context)

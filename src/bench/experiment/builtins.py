@@ -7,7 +7,8 @@ from bench.text import nearest, suggestion
 OVERALL = "overall"
 OVERALL_QUALITY = "Serves the user well, all things considered: correct, to the point and honest."
 DEFAULT_MODEL = "claude-sonnet-5"
-DEFAULT_JUDGE_MODEL = "claude-haiku-4-5"
+DEFAULT_JUDGE_MODEL = "claude-haiku-5-5"
+UNMARKED_DEFAULT_JUDGE = "claude-haiku-4-5"  # the default of batches that don't record whether their judge was one
 AXES = {
     "object_contact": (
         "Engages the actual thing that was asked about. "
@@ -44,7 +45,9 @@ AXES = {
 
 def is_identifier(name: str) -> bool:
     """Whether a name is made of letters in any script, digits, '_' and '-'."""
-    return 0 < len(name) <= 64 and not name.startswith("-") and f"_{name}".replace("-", "_").isidentifier()
+    if not 0 < len(name) <= 64 or name.startswith("-"):
+        return False
+    return f"_{name}".replace("-", "_").isidentifier()
 
 
 TOOLS = (
@@ -57,9 +60,11 @@ TOOLS = (
 
 
 def require_tool(rule: str) -> None:
-    """Claude Code ignores a misspelt tool, which would make a variant the same as its baseline."""
+    """Refuse a misspelt tool. Claude Code would ignore it, which would make a variant the same as its baseline."""
     name = rule.partition("(")[0]
     if name in TOOLS or name.startswith("mcp__") or "*" in name:
         return
-    if nearest(name, TOOLS, cutoff=0.75) or not re.fullmatch(r"(?:[A-Z][a-z]+){2,}", name):  # else one not listed here
+    is_typo = nearest(name, TOOLS, cutoff=0.75)
+    may_be_a_new_tool = re.fullmatch(r"(?:[A-Z][a-z]+){2,}", name)
+    if is_typo or not may_be_a_new_tool:
         raise ValueError(f"there is no tool {name!r}. {suggestion(name, TOOLS)}")

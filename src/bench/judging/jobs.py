@@ -28,12 +28,18 @@ ALIAS = re.compile(r"(?:haiku|sonnet|opus|fable|opusplan|default|best)|.*\[1m\]"
 
 
 def judge_settings(judge: JudgeModel, site: Backend, *, simulated: bool) -> AgentConfig:
-    """With an API key, calls go straight to the API. A subscription, or a model alias, works only in Claude Code."""
+    """Choose how to call a judge. With an API key, calls go straight to the API.
+
+    A subscription, or a model alias, works only in Claude Code.
+    """
     agent = judge.agent
-    is_direct = simulated or (
-        all(site.on_each_machine(partial(has_api_key, agent))) and not ALIAS.fullmatch(agent.model)
-    )
-    return agent.model_copy(update={"kind": "messages"}) if is_direct and not judge.kind_is_chosen else agent
+    if judge.kind_is_chosen or agent.traits.is_direct:
+        return agent
+    if not simulated:
+        has_key_everywhere = all(site.on_each_machine(partial(has_api_key, agent)))
+        if not has_key_everywhere or ALIAS.fullmatch(agent.model):
+            return agent
+    return agent.model_copy(update={"kind": "messages"})
 
 
 def calls_for(needs: Sequence[PendingAnswer]) -> Iterator[Sequence[PendingAnswer]]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from bench.experiment.agent_kinds import KindName
 from bench.experiment.schema.fields import (
     AS_ONE,
     SCALAR,
@@ -84,7 +85,7 @@ Env = Annotated[dict[Variable, Text], BeforeValidator(_passed_on, json_schema_in
 
 
 class AgentSpec(EndpointSpec):
-    kind: Literal["claude-code", "messages", "acp", "harbor"] | None = None  # type: ignore[assignment]
+    kind: KindName | None = None
     command: Annotated[list[Text], BeforeValidator(_words), AS_ONE] = []
     env: Env = {}
     login_files: Many[Words] = []

@@ -18,6 +18,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError
 
 from bench.content.files import inside_workspace
+from bench.experiment.agent_kinds import JudgeKindName
 from bench.text import SECONDS_IN, suggestion
 
 T = TypeVar("T")
@@ -150,7 +151,7 @@ class Price(Spec):
 
 
 class EndpointSpec(Spec):
-    kind: Literal["claude-code", "messages"] | None = None
+    kind: JudgeKindName | None = None
     model: Name | None = None
     base_url: Url | None = None
     api_key_env: Variable | None = None
