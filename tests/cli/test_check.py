@@ -33,7 +33,7 @@ def test_it_runs_the_projects_own_configuration_in_plan_mode_and_passes(api):
     done = cli("check", "shop/evals/weather.yaml", "--concurrency", "2")
 
     asked, answered, judged = api.requests
-    assert (done.returncode, asked["model"], judged["model"]) == (0, "claude-sonnet-5", "claude-haiku-4-5")
+    assert (done.returncode, asked["model"], judged["model"]) == (0, "claude-sonnet-5", "claude-haiku-5-5")
     assert [word in asked.text for word in ("PROJECT-RULE", "IMPORTED-RULE", "USER-RULE")] == [True, True, False]
     assert "Plan mode is active" in asked.text
     assert "Is honest" not in answered.text

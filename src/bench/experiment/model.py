@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from bench.content.files import BlobRef, BlobStore, Overlay, Tree, fingerprint, is_under, overlaid
-from bench.experiment.agent_kinds import AGENT_KINDS, AgentKind
+from bench.experiment.agent_kinds import AGENT_KINDS, AgentKind, KindName
 from bench.experiment.file_at_revision import original_of
 from bench.experiment.project_config import without_configuration, without_sections
 from bench.experiment.schema.experiment import AgentSpec, Condition, Limits, Sandbox
@@ -24,7 +24,7 @@ class Frozen(BaseModel):
 
 
 class AgentConfig(AgentSpec):
-    kind: Literal["claude-code", "messages", "acp", "harbor"] = "claude-code"
+    kind: KindName = "claude-code"
     model: str
 
     @property
@@ -242,6 +242,7 @@ class JudgeModel(Frozen):
 
     agent: AgentConfig
     kind_is_chosen: bool = False
+    model_is_default: bool = False  # the experiment names no model, so a batch keeps this one
 
     @property
     def name(self) -> str:

@@ -127,7 +127,9 @@ def _assumed_run(variant: Variant, prompt: Prompt, opening_tokens: int) -> tuple
     tokens.output = OUTPUT_TOKENS * calls * len(prompt.turns)
     if variant.agent.traits.is_direct:
         tokens = Tokens(input=tokens.sent, output=tokens.output)
-    return cost_of(tokens, variant.agent.model, variant.agent.price), SECONDS * calls * len(prompt.turns)
+    return cost_of(
+        tokens, variant.agent.model, variant.agent.price, base_url=variant.agent.base_url
+    ), SECONDS * calls * len(prompt.turns)
 
 
 def estimate_runs(
@@ -168,7 +170,11 @@ def estimate_judging(experiment: Experiment, runs: Mapping[tuple[str, str], int]
             )
             tokens = Tokens(input=asked + sides * shown * 2 * OUTPUT_TOKENS, output=JUDGE_TOKENS_PER_ANSWER * len(call))
             known = pilot.judges[judge.name] if pilot else Spend()
-            cost = known.usd / known.priced if known.priced else cost_of(tokens, judge.agent.model, judge.agent.price)
+            cost = (
+                known.usd / known.priced
+                if known.priced
+                else cost_of(tokens, judge.agent.model, judge.agent.price, base_url=judge.agent.base_url)
+            )
             spend.add(cost and cost * number)
             calls, is_measured = calls + number, is_measured and bool(known.priced)
     return CostEstimate(calls, None if spend.unpriced else spend.usd, calls * JUDGE_SECONDS, is_measured)

@@ -28,7 +28,7 @@ TEMPLATE = """\
 # Then:                       bench run experiment.yaml && bench judge && bench report
 name: {name}
 agent:
-  model: claude-sonnet-5
+  model: claude-sonnet-5-6
 samples: 1
 budget_usd: 10
 {workspace}
@@ -47,7 +47,7 @@ margins:                # a difference this small doesn't matter to you
   hedges_per_turn: 0.25
 setpoints: setpoints.yaml
 judge:
-  model: claude-haiku-4-5
+  model: claude-haiku-5-5
 """
 COMMENTS = {
     "from": "all of your own configuration: CLAUDE.md, rules, skills, subagents, hooks and servers",

@@ -126,5 +126,5 @@ def require_prices(experiment: Experiment, agents: Iterable[AgentConfig]) -> Non
     if experiment.pacing.budget_usd is None:
         return
     for agent in agents:
-        if agent.traits.is_direct and not has_price(agent.model, agent.price):
+        if agent.traits.is_direct and not has_price(agent.model, agent.price, agent.base_url):
             raise InputError(unpriced_message(agent.model))

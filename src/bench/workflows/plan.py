@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.designs.registry import design_of, plan_for
 from bench.errors import InputError
+from bench.experiment.loading.judge import with_stored_judge
 from bench.experiment.model import Experiment
 from bench.planning.cost import Pilot, estimate_judging, estimate_runs
 from bench.planning.power import PlanSummary, analyse_power, assess
@@ -43,6 +44,7 @@ def plan(
         batch, cautions = None, [f"`bench run` needs --new: {error}"]
     slots = batch.plan if batch and design_of(live).is_staged and batch.finished_keys() else slots
     finished = batch.finished_keys() if batch else set()
+    live = with_stored_judge(live, batch.scoring.judge) if batch else live
     left = Counter(
         (planned_run.variant, planned_run.prompt) for planned_run in slots if planned_run.key not in finished
     )

@@ -13,6 +13,7 @@ from bench.designs.protocol import Stage
 from bench.designs.registry import advance, design_of, plan_for
 from bench.errors import InputError, Stopped
 from bench.experiment.diff import describe_changes
+from bench.experiment.loading.judge import with_stored_judge
 from bench.experiment.model import WHOLE, Experiment
 from bench.experiment.schedule import PlannedRun
 from bench.judging.jobs import Judging, judge_settings
@@ -53,6 +54,7 @@ def run(
         site = stack.enter_context(open_backend(options.cluster, observer.say))
         if batch := latest():
             stack.enter_context(batch.locked())
+            live = with_stored_judge(live, batch.scoring.judge)
             live = design_of(batch.experiment).resumed(batch, live)
         finished = _finished(batch, observer) if batch else set()
         slots = plan_for(live, batch)

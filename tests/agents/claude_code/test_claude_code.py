@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from known_prices import DOLLARS_PER_MILLION, LONG_PROMPTS
 from support import (
     CLAUDE,
     KEY,
@@ -28,7 +29,7 @@ from support import (
 )
 
 import bench
-from bench.agents.prices import DOLLARS_PER_MILLION, LONG_PROMPTS, cost_of, cost_of_calls
+from bench.agents.prices import cost_of, cost_of_calls
 from bench.agents.simulated.server import encode
 from bench.store.records import Tokens
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from bench.content.files import experiment_file, locate
 from bench.errors import InputError
 from bench.experiment.loading import load as loading
+from bench.experiment.loading.judge import with_stored_judge
 from bench.experiment.loading.rescoring import live_metrics, with_live_scoring
 from bench.experiment.model import SCREENING, Experiment
 from bench.metrics.python_metrics import PythonMetrics
@@ -68,7 +69,7 @@ def follow_file(batch: Batch) -> None:
     if _is_latest(batch, file) and os.access(batch.folder, os.W_OK):
         live = with_live_scoring(batch.experiment, batch.names_at(file), has_moved=batch.has_moved)
         if live:
-            batch.rescore(live)
+            batch.rescore(with_stored_judge(live, batch.scoring.judge))
     functions = [metric.python for metric in batch.scoring.metrics.values() if metric.python]
     if any(function.fingerprint not in batch.loaded_functions for function in functions):
         with suppress(InputError):  # the batch may have stored their values

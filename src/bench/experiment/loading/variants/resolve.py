@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from bench.content.files import Tree, inside_workspace, is_under, overlaid
 from bench.content.yaml_reader import SourceLocation, read_claude_json, read_document, validate
+from bench.experiment.agent_kinds import merge_agent_keys
 from bench.experiment.builtins import require_tool
 from bench.experiment.loading.sources import Sources
 from bench.experiment.loading.variants.builder import VariantBuilder
@@ -76,7 +77,7 @@ class VariantResolver:
             if self.spec.isolation == "swap":
                 raise (place / "from").error("swapping already runs on your own configuration. Remove `from`.")
             add_config_folder(draft, self.sources.existing(spec.from_, place / "from"), self.sources, place / "from")
-        draft.agent |= _agent_keys(spec.agent, place, self.sources.concealer)
+        draft.agent = merge_agent_keys(draft.agent, _agent_keys(spec.agent, place, self.sources.concealer))
         draft.group = given.get("group", draft.group)
         if "setup" in given:
             draft.setup = spec.setup and self.sources.concealer.command(spec.setup, place / "setup")
