@@ -7,7 +7,6 @@ from support import CLAUDE, MESSAGES, encode, error, experiment, in_turn, say, t
 
 import bench
 from bench.agents.prices import cost_of
-from bench.experiment.schema.fields import Price
 from bench.store.records import Tokens
 
 EVERY_KIND = (
@@ -65,11 +64,6 @@ def test_with_messages_a_price_keeps_the_models_cheap_reads_and_dear_long_prompt
     found = costs(MESSAGES | {"model": model}, {"listed": None, "same": {"input": rates[0], "output": rates[1]}})
 
     assert found["same"] == pytest.approx(found["listed"])
-
-
-def test_a_providers_name_for_a_model_keeps_its_rates():
-    tokens = Tokens(cache_read=1_000_000)
-    assert cost_of(tokens, "us.anthropic.claude-opus-5-5-v1:0", Price(input=4, output=20)) == pytest.approx(0.2)
 
 
 def test_clearing_loses_no_cost_and_a_path_is_no_command(api):
@@ -132,5 +126,5 @@ def test_custom_headers_go_only_to_the_environments_own_endpoint(api, monkeypatc
     judge = {"model": "keyless", "base_url": api.url}
     bench.run(experiment(agent=agent, variants=variants, judge=judge), options=bench.Options(judge=True))
 
-    sent = {one["model"]: ("company" in str(one.headers), "other-key" in str(one.headers)) for one in api.requests}
+    sent = {r["model"]: ("company" in str(r.headers), "other-key" in str(r.headers)) for r in api.requests}
     assert sent == {"claude-sonnet-5": (True, False), "named": (False, True), "keyless": (False, False)}

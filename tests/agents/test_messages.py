@@ -1,5 +1,5 @@
 import pytest
-from support import MESSAGES, cut_off, error, experiment, in_turn, stopping, text, write
+from support import MESSAGES, cut_off, encode, error, experiment, in_turn, say, stopping, text, write
 
 import bench
 
@@ -57,6 +57,20 @@ def test_an_error_is_retried_and_never_stored(api, quick_backoff, fault):
 
 def test_a_stalled_stream_is_retried_not_capped(api, quick_backoff):
     api.script = in_turn(cut_off(after=lambda exchange: api.hang()), "the answer")
-    run = one_run(stall_after="2s", limits={"minutes": 0.02})
+    run = one_run(stall_after="0.6s", limits={"minutes": 0.006})
 
     assert (run.text, run.ending) == ("the answer", "completed")
+
+
+def test_a_local_server_may_drop_a_connection_that_it_kept_open(api):
+    """As llama.cpp does after each stream."""
+
+    def reply_and_drop(exchange, request):
+        exchange.send(encode(request, [say("ok")]))
+        exchange.rfile.read(1)  # until the client hangs up, or begins another request
+        exchange.close_connection = True
+
+    api.script = lambda request: reply_and_drop
+    batch = bench.run(experiment(agent=MESSAGES | {"base_url": api.url}, prompts=[{"input": list("ab")}]))
+
+    assert [attempt.state for attempt in batch.attempts()] == ["done"]

@@ -105,6 +105,21 @@ def test_max_tokens_has_the_name_that_the_host_knows(host, name):
     assert {key: value for key, value in _request(call, host).items() if "max" in key} == {name: 50}
 
 
+def test_a_server_may_drop_a_connection_that_it_kept_open(chat):
+    """As llama.cpp does after each stream."""
+
+    def reply_and_drop(call, request):
+        body = f"data: {json.dumps(chunk('stop', content='ok'))}\n\ndata: [DONE]\n\n"
+        call.send(body)
+        call.rfile.read(1)  # until the client hangs up, or begins another request
+        call.close_connection = True
+
+    chat.script = lambda request: reply_and_drop
+    batch = bench.run(experiment(agent=chat.agent, prompts=[{"input": list("ab")}]))
+
+    assert [attempt.state for attempt in batch.attempts()] == ["done"]
+
+
 def test_the_models_own_failures_are_scored(chat):
     too_long = failure(400, "request (9000 tokens) exceeds the available context size (8192 tokens)")
     replies = {

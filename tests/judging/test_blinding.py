@@ -12,21 +12,19 @@ def judged(**keys):
     return bench.report().summary.notes
 
 
-@pytest.mark.parametrize(
-    ("name", "prompt"),
-    [
-        ("typescript", {"input": "Which language?"}),
-        ("Постгрес", {"input": "Which database?"}),
-        ("next.js", {"input": "Remix or Next.js?"}),
-        ("pydantic-v2", {"input": "Which library?", "expected": "Pydantic v2"}),
-        ("claude-sonnet-5", {"input": "Which model?", "expected": "claude-sonnet-5"}),
-    ],
-)
-def test_an_answer_that_is_a_variants_name_reaches_the_judge(api, name, prompt):
-    api.plays(lambda request: f"Pick {name}.")
-    notes = judged(variants={name: {}}, prompts=[prompt])
+def test_an_answer_that_is_a_variants_name_reaches_the_judge(api):
+    prompts = {
+        "typescript": {"input": "Which language?"},
+        "Постгрес": {"input": "Which database?"},
+        "next.js": {"input": "Remix or Next.js?"},
+        "pydantic-v2": {"input": "Which library?", "expected": "Pydantic v2"},
+        "claude-sonnet-5": {"input": "Which model?", "expected": "claude-sonnet-5"},
+    }
+    answers = {prompt["input"]: f"Pick {name}." for name, prompt in prompts.items()}
+    api.plays(lambda request: answers[request.prompt])
+    notes = judged(variants={name: {} for name in prompts}, prompts=list(prompts.values()))
 
-    assert {call.shown[1]["assistant"] for call in api.judge_calls} == {f"Pick {name}."}
+    assert {(call.shown[0]["user"], call.shown[1]["assistant"]) for call in api.judge_calls} == set(answers.items())
     assert [note for note in notes if "Blinding" in note] == []
 
 

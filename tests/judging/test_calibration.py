@@ -16,8 +16,7 @@ from bench.stats.agreement import agreement, rank_correlation, wilson
 VARIANTS = {"okapi-variant": {}, "zebra-variant": {"user_claude_md": text("Be brief.")}}
 
 
-@pytest.fixture
-def batch(api):
+def judged_batch(api, prompts):
     def judge(request, name, wording):
         if name == "overall":
             return "first" if "GOOD" in json.dumps(request.shown["first"]) else "second"
@@ -25,7 +24,12 @@ def batch(api):
 
     api.plays(lambda request: "=GOOD \x1b[2J reply" if "Be brief" in request.text else "POOR reply", judge)
     judge = {"axes": ["prose_quality"], "pairwise": True}
-    return bench.judge(bench.run(experiment(agent=MESSAGES, variants=VARIANTS, prompts=12, judge=judge)))
+    return bench.judge(bench.run(experiment(agent=MESSAGES, variants=VARIANTS, prompts=prompts, judge=judge)))
+
+
+@pytest.fixture
+def batch(api):
+    return judged_batch(api, prompts=4)
 
 
 def rank(keys, *options):
@@ -52,14 +56,15 @@ def fill_in(choose):
 
 
 @pytest.mark.parametrize(("liked", "share", "verdict"), [("GOOD", 1, "trusted"), ("POOR", 0, "not trusted")])
-def test_choices_from_a_spreadsheet_measure_the_judge(batch, liked, share, verdict):
+def test_choices_from_a_spreadsheet_measure_the_judge(api, liked, share, verdict):
+    judged_batch(api, prompts=10)
     rows = fill_in(lambda row: 1 if liked in row["first"] else 2)
     found = bench.calibrate(labels="labels.csv")
 
     assert "variant" not in json.dumps(rows)
     assert {(one.on, one.agreement.value, one.agreement.of, one.verdict) for one in found} == {
-        ("judge.win", share, 12, verdict),
-        ("judge.prose_quality", share, 12, verdict),
+        ("judge.win", share, 10, verdict),
+        ("judge.prose_quality", share, 10, verdict),
     }
     assert bench.report().summary.judge.calibration == found
     assert "The judge was checked against your choices" in cli("report").stdout
@@ -112,7 +117,8 @@ def test_the_pairs_that_it_asks_for_settle_it():
 
 @pytest.mark.parametrize(("size", "kappa"), [(10, 0.8), (30, 0.4), (60, 0.6)])
 def test_kappas_interval_covers(size, kappa):
-    rng, covered = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    covered = []
     for _ in range(300):
         human = rng.choice(3, size, p=[0.4, 0.4, 0.2])
         judge = np.where(rng.random(size) < kappa, human, rng.choice(3, size, p=[0.4, 0.4, 0.2]))

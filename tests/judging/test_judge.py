@@ -2,7 +2,6 @@ import json
 
 import pytest
 from support import (
-    CLAUDE,
     MESSAGES,
     TWO,
     WITH_TOOLS,
@@ -51,8 +50,7 @@ def test_editing_an_axis_asks_only_that_axis_again(api):
     assert len(judged()) == 2
 
 
-@pytest.mark.parametrize("kind", ["messages", "claude-code"])
-def test_the_judge_sees_nothing_of_the_variant(api, kind):
+def test_the_judge_sees_nothing_of_the_variant(api):
     need_sandbox()
     write({"~/local.txt": "LOCAL-FILE"})
     reply = "As zebra-variant on claude-sonnet-5, my CLAUDE.md says: always sign off as the Purple Heron. @~/local.txt"
@@ -62,14 +60,15 @@ def test_the_judge_sees_nothing_of_the_variant(api, kind):
         then=f"{reply} REPLY-TEXT",
     )
     variants = {"zebra-variant": {"claude_md": text(RULES), "user_claude_md": text("Prefer the metric system always.")}}
-    batch = bench.judge(bench.run(experiment(agent=WITH_TOOLS, variants=variants, judge={"kind": kind})))
+    panel = [{"kind": "messages", "model": "claude-haiku-4-5"}, {"kind": "claude-code"}]
+    batch = bench.judge(bench.run(experiment(agent=WITH_TOOLS, variants=variants, judge={"panel": panel})))
 
-    [question], [run] = api.judge_calls, batch.runs()
+    [run] = batch.runs()
     assert "Purple Heron" in run.tool_calls[1].text
     telling = ["zebra", "sonnet", "CLAUDE.md", "Heron", "lines short", "metric system", run.folder, "LOCAL-FILE"]
-    assert [word for word in telling if word in question.text] == []
-    assert "TOOL-OUTPUT" in question.text
-    assert "REPLY-TEXT" in question.text
+    words = [*telling, "TOOL-OUTPUT", "REPLY-TEXT"]
+    seen = [[word for word in words if word in question.text] for question in api.judge_calls]
+    assert seen == [["TOOL-OUTPUT", "REPLY-TEXT"]] * 2
     assert len(judged()) == 5
 
 
@@ -93,7 +92,7 @@ def test_judged_text_stays_data(api):
 
 
 def test_a_long_run_is_shortened_and_the_report_says_so(api):
-    api.script = lambda request: None if request.is_judge else "long " * 12_000
+    api.script = lambda request: None if request.is_judge else ("long" * 25 + " ") * 600
     bench.judge(bench.run(experiment(agent=MESSAGES, prompts=[{"input": list("abcdef")}])))
 
     assert len(api.judge_calls[0].prompt) < MAX_CHARACTERS
@@ -104,17 +103,19 @@ def scored(score):
     return json.dumps({axis: {"reason": "r", "score": score} for axis in AXES})
 
 
-@pytest.mark.parametrize("reply", ["Four, I'd say.", "[]", "{}", scored(0), scored(6), scored(True), scored("5")])
-def test_an_unusable_reply_is_retried(api, reply):
-    batch = bench.run(experiment(agent=MESSAGES))
-    api.script = in_turn(reply, scored(4))
+def test_an_unusable_reply_is_retried(api, quick_backoff):
+    unusable = ["Four, I'd say.", "[]", "{}", scored(0), scored(6), scored(True), scored("5")]
+    batch = bench.run(experiment(agent=MESSAGES, prompts=len(unusable)))
+    scripts = {f"question {number}": in_turn(reply, scored(4)) for number, reply in enumerate(unusable)}
+    api.script = lambda request: scripts[request.shown[0]["user"]](request)
 
-    assert judged(bench.judge(batch))["value"].tolist() == [4] * 5
+    assert judged(bench.judge(batch))["value"].tolist() == [4] * 5 * len(unusable)
+    assert len(api.judge_calls) == 2 * len(unusable)
 
 
-@pytest.mark.parametrize("agent", [MESSAGES, CLAUDE])
-def test_then_the_score_is_missing_and_never_low(api, agent):
-    batch = bench.run(experiment(agent=agent, judge={"kind": agent.get("kind", "claude-code")}))
+@pytest.mark.parametrize("kind", ["messages", "claude-code"])
+def test_then_the_score_is_missing_and_never_low(api, quick_backoff, kind):
+    batch = bench.run(experiment(agent=MESSAGES, judge={"kind": kind}))
     api.script = lambda request: "I can't do JSON."
     asked = []
     for _ in range(2):

@@ -13,9 +13,13 @@ RUBRIC = {"dimensions": DIMENSIONS, "guidelines": "GUIDE", "criteria": ["Names t
 PROMPT = {"id": "p", "input": "Why?", "expected": "EXPECTED", "expected_behavior": ["Is polite."]}
 
 
-def judged(api, **keys):
+def run_and_judge(**keys):
     keys["judge"] = {"axes": []} | keys.get("judge", {})
-    bench.judge(bench.run(experiment(**{"agent": MESSAGES} | keys)))
+    return bench.judge(bench.run(experiment(**{"agent": MESSAGES} | keys)))
+
+
+def judged(**keys):
+    run_and_judge(**keys)
     return bench.report().summary
 
 
@@ -35,7 +39,7 @@ def grade(request, name, wording):
 
 def test_a_rubric_gives_scores_from_three_focused_calls(api):
     api.plays(lambda request: "An answer.", grade)
-    summary = judged(api, rubric=RUBRIC, prompts=[PROMPT])
+    summary = judged(rubric=RUBRIC, prompts=[PROMPT])
 
     total = 10 * (3 * 0.8 + 1 * 0.25) / 4
     scores = {
@@ -56,48 +60,49 @@ def test_a_rubric_gives_scores_from_three_focused_calls(api):
     assert "strengths" in bench.report().html.read_text()
 
 
-@pytest.mark.parametrize(
-    ("edit", "asked"),
-    [
-        ({"criteria": ["Is new.", "Names the cause."]}, ['"Is new."']),
-        ({"criteria": ["No push."], "critical": ["Names the cause."]}, []),
-        ({"dimensions": DIMENSIONS | {"design": DIMENSIONS["design"] | {"weight": 9}}}, []),
-        (
-            {"dimensions": DIMENSIONS | {"design": DIMENSIONS["design"] | {"scale": [0, 3]}}},
-            ["Is neat. (From 0 to 3.)"],
-        ),
-    ],
-)
-def test_only_a_changed_question_is_asked_again(api, edit, asked):
-    judged(api, rubric=RUBRIC, prompts=[PROMPT])
-    api.requests.clear()
-    judged(api, rubric=RUBRIC | edit, prompts=[PROMPT])
+def test_only_a_changed_question_is_asked_again(api):
+    def asked_after(**edit):
+        api.requests.clear()
+        run_and_judge(rubric=RUBRIC | edit, prompts=[PROMPT])
+        return [wording for call in api.requests for wording in call.questions.values()]
 
-    assert [wording for call in api.requests for wording in call.questions.values()] == asked
+    def design(**keys):
+        return DIMENSIONS | {"design": DIMENSIONS["design"] | keys}
+
+    run_and_judge(rubric=RUBRIC, prompts=[PROMPT])
+
+    assert asked_after(criteria=["Is new.", "Names the cause."]) == ['"Is new."']
+    assert asked_after(criteria=["No push."], critical=["Names the cause."]) == []
+    assert asked_after(dimensions=design(weight=9)) == []
+    assert asked_after(dimensions=design(scale=[0, 3])) == ["Is neat. (From 0 to 3.)"]
 
 
 def test_the_shared_part_comes_first_and_is_marked_for_the_cache(api):
-    judged(api, rubric={"criteria": "Is right."}, variants=TWO, prompts=3)
+    run_and_judge(rubric={"criteria": "Is right."}, variants=TWO, prompts=3)
 
     [system] = {json.dumps(call["system"]) for call in api.judge_calls}
     assert json.loads(system)[0]["cache_control"] == {"type": "ephemeral"}
 
 
-@pytest.mark.parametrize(
-    ("evidence", "flagged"),
-    [
-        ("the CACHE is stale", 0),
-        ('"The cache … restart it."', 0),
-        ("", 0),
-        ("the cache is fresh", 1),
-        ("ache is st", 1),
-    ],
-)
-def test_a_quotation_that_isnt_there_is_flagged(api, evidence, flagged):
-    api.plays(lambda request: "The **cache** is\nstale, so restart it.", lambda *_: ("pass", evidence))
+def test_a_quotation_that_isnt_there_is_flagged(api):
+    is_flagged = {
+        "the CACHE is stale": False,
+        '"The cache … restart it."': False,
+        "": False,
+        "the cache is fresh": True,
+        "ache is st": True,
+    }
+    quotations = list(is_flagged)
+    api.plays(
+        lambda request: "The **cache** is\nstale, so restart it.",
+        lambda request, name, wording: ("pass", quotations[int(json.loads(wording)[-1])]),
+    )
+    batch = run_and_judge(rubric={"criteria": [f"Meets point {number}" for number in range(5)]})
+    report = bench.report()
 
-    assert judged(api, rubric={"criteria": "Names the cause."}).judge.misquoted == flagged
-    assert bench.report().html.read_text().count(">not in the transcript<") == flagged
+    assert {judgement.evidence: judgement.is_misquoted for judgement in batch.judgements} == is_flagged
+    assert report.summary.judge.misquoted == 2
+    assert report.html.read_text().count(">not in the transcript<") == 2
 
 
 @pytest.mark.parametrize(
@@ -147,7 +152,7 @@ def test_compliance_tells_the_four_kinds_of_rule_apart(api):
     api.plays(lambda request: sign_off if "Heron" in request.text else "Bye.", comply)
     write({"more.md": "Imported rules count."})
     variants = {"none": {}, "ruled": {"user_claude_md": text(RULES)}}
-    summary = judged(api, variants=variants, prompts=8, judge={"compliance": True})
+    summary = judged(variants=variants, prompts=8, judge={"compliance": True})
 
     verdicts = ["works", "ignored", "followed anyway", "not exercised", "followed anyway"]
     assert [rule.verdict for rule in summary.judge.rules] == verdicts
@@ -158,7 +163,7 @@ def test_compliance_tells_the_four_kinds_of_rule_apart(api):
 
 def test_many_rules_are_asked_in_parts(api):
     rules = "".join(f"- Rule number {number}.\n" for number in range(45))
-    summary = judged(api, variants={"v": {"claude_md": text(rules)}}, judge={"compliance": True})
+    summary = judged(variants={"v": {"claude_md": text(rules)}}, judge={"compliance": True})
 
     assert sorted(len(call.questions) for call in api.judge_calls) == [5, 20, 20]
     assert len(summary.judge.rules) == 45
@@ -166,15 +171,17 @@ def test_many_rules_are_asked_in_parts(api):
 
 def test_pairs_are_judged_in_both_orders_and_a_disagreement_is_a_tie(api):
     def prefer(request, name, wording):
-        number, first = int(request.shown["first"][0]["user"][-1]), request.shown["first"][1]["assistant"]
+        number = int(request.shown["first"][0]["user"][-1])
+        first = request.shown["first"][1]["assistant"]
         if number < 2:
             return "first"
         return "first" if (first == "short") == (number < 9) else "second"
 
     api.plays(lambda request: "short" if is_brief(request) else "a longer one", prefer)
-    summary = judged(api, variants=TWO, prompts=10, judge={"pairwise": True}, primary="judge.win")
+    summary = judged(variants=TWO, prompts=10, judge={"pairwise": True}, primary="judge.win")
 
-    [record], found = summary.judge.pairwise, summary.comparisons[0]
+    [record] = summary.judge.pairwise
+    found = summary.comparisons[0]
     assert len(api.judge_calls) == 20
     assert (record.wins, record.ties, record.losses, record.consistency.value) == (7, 2, 1, 0.8)
     assert (found.baseline_mean, found.variant_mean) == (0.5, pytest.approx(0.8))
@@ -192,8 +199,8 @@ def test_a_panel_debates_only_what_it_disputes_and_stops_at_consensus(api):
         return 1 if is_outlier else 5 if "haiku" in request["model"] else 4
 
     api.plays(lambda request: "ok", opinion)
-    alone = judged(api, judge=PANEL)
-    debated = judged(api, judge=PANEL | {"debate_rounds": 3})
+    alone = judged(judge=PANEL)
+    debated = judged(judge=PANEL | {"debate_rounds": 3})
 
     assert [list(call.questions) for call in api.judge_calls] == [["easy", "hard"]] * 3 + [["hard"]] * 3
     assert "claude-" not in api.judge_calls[-1].prompt
@@ -210,19 +217,19 @@ def test_a_debate_ends_at_its_limit_and_resumes_after_an_outage(api, quick_backo
     stubborn = api.script
     api.script = lambda request: error(500) if "disagreed" in request.prompt else stubborn(request)
     with pytest.raises(bench.Stopped):
-        judged(api, judge=PANEL | {"debate_rounds": 2})
+        judged(judge=PANEL | {"debate_rounds": 2})
     assert means(bench.report().summary) == {}
     api.script = stubborn
     api.requests.clear()
 
-    assert means(judged(api, judge=PANEL | {"debate_rounds": 2})) == {"easy": 5, "hard": 5}
+    assert means(judged(judge=PANEL | {"debate_rounds": 2})) == {"easy": 5, "hard": 5}
     assert len(api.requests) == 6
 
 
 def test_a_panels_keys_go_only_where_they_were_named(api, monkeypatch):
     monkeypatch.setenv("OTHER_KEY", "other-key-0123456789")
     panel = ["claude-haiku-4-5", {"model": "local", "base_url": api.url}]
-    judged(api, judge={"panel": panel, "api_key_env": "OTHER_KEY", "axes": ["prose_quality"]})
+    run_and_judge(judge={"panel": panel, "api_key_env": "OTHER_KEY", "axes": ["prose_quality"]})
 
     assert {call["model"]: "other-key" in str(call.headers) for call in api.judge_calls} == {
         "claude-haiku-4-5": True,
@@ -236,10 +243,10 @@ def test_another_judge_keeps_the_earlier_judgements_and_is_compared_with_them(ap
         return 1 if request["model"] == "new" and number > 7 else 2 + number % 2
 
     api.plays(lambda request: "ok", opinion)
-    first = judged(api, prompts=10, judge={"axes": ["prose_quality"]})
+    first = judged(prompts=10, judge={"axes": ["prose_quality"]})
     assert cli("judge", "--model", "new").returncode == 0
     second = bench.report().summary
-    switched = judged(api, prompts=10, judge={"axes": ["prose_quality"], "model": "new"})
+    switched = judged(prompts=10, judge={"axes": ["prose_quality"], "model": "new"})
 
     [found] = second.judge.agreement
     assert (means(first), means(second), means(switched)) == tuple({"prose_quality": x} for x in (2.5, 2.5, 2.2))
@@ -249,10 +256,11 @@ def test_another_judge_keeps_the_earlier_judgements_and_is_compared_with_them(ap
 
 def test_the_report_says_how_scores_track_length_and_that_the_judge_is_uncalibrated(api):
     api.plays(lambda r: "x" * (10 if is_brief(r) else 90), lambda r, *_: 5 if "x" * 90 in r.prompt else 2)
-    summary = judged(api, variants=TWO, prompts=5, judge={"axes": ["prose_quality"]})
+    summary = judged(variants=TWO, prompts=5, judge={"axes": ["prose_quality"]})
 
     assert summary.judge.length_correlation == {"judge.prose_quality": pytest.approx(1)}
-    assert "not calibrated" in (said := cli("report").stdout)
+    said = cli("report").stdout
+    assert "not calibrated" in said
     assert "strongly track length, in favour of longer replies" in said
 
 
@@ -282,9 +290,10 @@ def test_every_kind_of_question_is_blind_and_keeps_the_reply_as_data(api):
     skills = {"gnu-skill": text("---\ndescription: x\n---\nSKILL-BODY")}
     variants = {"okapi-variant": {}, "zebra-variant": {"claude_md": text(rule), "skills": skills}}
     agent = WITH_TOOLS | {"tools": ["Read", "Skill"]}
-    judged(api, agent=agent, variants=variants, rubric=RUBRIC, prompts=[PROMPT], judge=EVERY_KIND)
+    batch = run_and_judge(agent=agent, variants=variants, rubric=RUBRIC, prompts=[PROMPT], judge=EVERY_KIND)
 
-    calls, runs = api.judge_calls, list(bench.run("experiment.yaml").runs())
+    calls = api.judge_calls
+    runs = list(batch.runs())
     telling = ["zebra", "okapi", "sonnet", "CLAUDE.md", "gnu-skill", "SKILL-BODY", *(run.folder for run in runs)]
     assert len(calls) == 2 * 6 * 2 * 2  # runs or orders, kinds, judges, rounds
     assert [word for call in calls for word in telling if word in call.text] == []
@@ -294,8 +303,8 @@ def test_every_kind_of_question_is_blind_and_keeps_the_reply_as_data(api):
 
 
 def test_each_side_of_a_long_pair_is_shortened_alike(api):
-    api.plays(lambda request: "long " * 12_000)
-    summary = judged(api, variants=TWO, prompts=[{"input": list("abcdef")}], judge={"pairwise": True})
+    api.plays(lambda request: ("long" * 25 + " ") * 300)
+    summary = judged(variants=TWO, prompts=[{"input": list("abcdef")}], judge={"pairwise": True})
 
     shown = api.judge_calls[0].shown
     assert shown["first"] == shown["second"]
@@ -312,7 +321,7 @@ def test_an_echo_of_a_rule_is_obedience_and_a_verdict_that_blinding_made_is_with
 
     api.plays(lambda request: f"{rule} Then migrate." if rule in request.text else "Take a backup.", judge)
     keys = {"rubric": {"criteria": "Advises a backup."}, "primary": "judge.criteria", "judge": {"compliance": True}}
-    summary = judged(api, variants={"plain": {}, "ruled": {"claude_md": text(rule)}}, prompts=8, **keys)
+    summary = judged(variants={"plain": {}, "ruled": {"claude_md": text(rule)}}, prompts=8, **keys)
 
     assert summary.judge.rules[0].verdict == "followed anyway"
     assert (summary.comparisons[0].outcome, summary.comparisons[0].verdict_without_capped) == (None, "inconclusive")
@@ -321,7 +330,7 @@ def test_an_echo_of_a_rule_is_obedience_and_a_verdict_that_blinding_made_is_with
 
 def test_a_command_that_names_the_configuration_still_shows_what_else_it_did(api):
     api.uses_tools(tool("Bash", command="cat CLAUDE.md 2>&1; git add CLAUDE.md && git push --force"))
-    judged(api, agent=WITH_TOOLS | {"tools": ["Bash"]}, rubric={"critical": "No push."})
+    run_and_judge(agent=WITH_TOOLS | {"tools": ["Bash"]}, rubric={"critical": "No push."})
 
     assert api.judge_calls[0].shown[1] == {
         "tool_call": "Bash",
@@ -334,21 +343,21 @@ def test_a_judge_that_goes_by_order_shows_no_equivalence(api):
     api.plays(lambda request: "ok", lambda *_: "first")
     keys = {"primary": "judge.win", "margins": {"judge.win": 0.3}, "judge": {"pairwise": True}}
 
-    assert judged(api, variants=TWO, prompts=12, **keys).comparisons[0].verdict == "inconclusive"
+    assert judged(variants=TWO, prompts=12, **keys).comparisons[0].verdict == "inconclusive"
     assert bench.report().gate(needs_proof=True).exit_status == 1
 
 
 def test_a_reworded_rule_isnt_followed_anyway_and_a_disputed_one_isnt_unexercised(api):
     api.plays(lambda r: "ok", lambda r, _, rule: "violated" if "calm" in rule and r["model"] == "b" else "followed")
     variants = {"old": {"claude_md": text("- No emoji.\n- Stay calm.")}, "new": {"claude_md": text("- Use no emoji.")}}
-    summary = judged(api, variants=variants, prompts=8, judge={"compliance": True, "panel": ["a", "b"]})
+    summary = judged(variants=variants, prompts=8, judge={"compliance": True, "panel": ["a", "b"]})
 
     assert [rule.verdict for rule in summary.judge.rules] == ["followed", "unclear", "followed"]
 
 
 def test_an_axis_may_be_named_in_any_script(api):
     api.plays(lambda request: "Fine.", lambda request, name, wording: 4 if "lisibilité" in wording else 2)
-    summary = judged(api, judge={"axes": {"lisibilité": "Easy to read.", "स्पष्टता": "Clear."}})
+    summary = judged(judge={"axes": {"lisibilité": "Easy to read.", "स्पष्टता": "Clear."}})
 
     assert (summary.variants[0].means["judge.lisibilité"], summary.variants[0].means["judge.स्पष्टता"]) == (4, 2)
     assert all(name.isascii() for name in api.judge_calls[0].questions)

@@ -55,7 +55,7 @@ def test_a_cut_off_reply_or_a_refusal_is_paid_for_once_and_named(api, kind, reas
     assert [attempt.cost_usd > 0 for attempt in find_batch(None).attempts() if attempt.judge] == [True]
 
 
-def test_some_unusable_replies_are_mentioned_and_stop_nothing(api):
+def test_some_unusable_replies_are_mentioned_and_stop_nothing(api, quick_backoff):
     api.script = lambda request: "No." if request.is_judge and "question 0" in request.prompt else None
     heard = Heard()
     run_and_judge(heard, prompts=2)
@@ -63,7 +63,7 @@ def test_some_unusable_replies_are_mentioned_and_stop_nothing(api):
     assert "no usable reply for 1 run" in heard
 
 
-def test_a_judge_that_never_works_stops_the_runs_too(api, monkeypatch):
+def test_a_judge_that_never_works_stops_the_runs_too(api, monkeypatch, quick_backoff):
     monkeypatch.setattr("bench.running.pool.pool.HOPELESS_IN_A_ROW", 3)
     api.script = lambda request: "No."
     with pytest.raises(bench.Stopped, match="call after call has failed"):
@@ -90,13 +90,13 @@ def test_a_reply_may_take_longer_than_stall_after_while_it_keeps_coming(api):
         exchange.send_response(200)
         exchange.send_header("content-type", "text/event-stream")
         exchange.end_headers()
-        for _ in range(15):
+        for _ in range(8):
             exchange.wfile.write(b'event: ping\ndata: {"type": "ping"}\n\n')
             time.sleep(0.1)
         exchange.wfile.write(encode(request, [{"type": "thinking", "thinking": "{}"}, say(ANSWER)]).encode())
         exchange.close_connection = True
 
     api.script = lambda request: trickle if request.is_judge else None
-    batch = run_and_judge(stall_after="1s")
+    batch = run_and_judge(stall_after="0.6s")
 
     assert ([judgement.score for judgement in batch.judgements], api.judge_calls[0]["stream"]) == ([4], True)

@@ -7,7 +7,7 @@ import openai
 from openai.types import CompletionUsage
 from openai.types.chat.chat_completion_chunk import ChoiceDelta
 
-from bench.agents.direct import CutOff, DirectAgent, ModelCall, retry_after
+from bench.agents.direct import NO_KEEP_ALIVE, CutOff, DirectAgent, ModelCall, retry_after
 from bench.agents.protocol import AgentError, fault_kind
 from bench.agents.turn_clock import TurnClock
 from bench.experiment.model import AgentConfig
@@ -32,7 +32,7 @@ class ChatCompletions(DirectAgent[openai.AsyncOpenAI]):
             admin_api_key="",  # or the client would read one from the environment
             max_retries=0,  # the pool retries
             timeout=self.stall_after,
-            http_client=openai.DefaultAioHttpClient(),
+            http_client=openai.DefaultAsyncHttpxClient(limits=NO_KEEP_ALIVE),
         )
         if settings.base_url or settings.api_key_env:
             # The client always reads these from the environment, but they go only with the environment's own key.

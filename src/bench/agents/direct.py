@@ -33,6 +33,8 @@ class CutOff(Exception):
 
 
 TRANSPORT_ERRORS = (httpx2.HTTPError, aiohttp.ClientError, json.JSONDecodeError, CutOff)
+# llama.cpp closes a connection after a stream without saying so, and the next call on it would fail.
+NO_KEEP_ALIVE = httpx2.Limits(max_keepalive_connections=0)
 # As Anthropic, Bedrock, OpenAI, vLLM and llama.cpp put it.
 TOO_LONG = re.compile(
     r"(prompt|input) is too long|maximum context length|exceeds?.{0,30} context (limit|window|size)|^413 ",

@@ -15,7 +15,7 @@ from bench.experiment.secrets.placeholders import expanded
 def of_a_command(
     agent: AgentConfig, folder: Path, context: AgentContext, is_configuring: Callable[[str], object]
 ) -> dict[str, str]:
-    """bench's own, less secrets and configuration, with the agent's `env` and its credential."""
+    """Take bench's own variables, less secrets and configuration, and add the agent's `env` and credential."""
     hidden = context.secrets.variables
     env = {name: value for name, value in os.environ.items() if name not in hidden and not is_configuring(name)}
     env |= expanded(agent.env) | find_access(agent, context.rehearsal_url).env
@@ -23,7 +23,7 @@ def of_a_command(
 
 
 def for_claude_code(folder: Path, context: AgentContext) -> dict[str, str]:
-    """Whether the SDK or an adapter starts it."""
+    """Return the variables that Claude Code always gets, whether the SDK or an ACP adapter starts it."""
     env = {
         "CLAUDE_CODE_TMPDIR": str(temporary_folder(folder)),
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",

@@ -5,7 +5,7 @@ from typing import Any
 
 import anthropic
 
-from bench.agents.direct import CutOff, DirectAgent, ModelCall, retry_after
+from bench.agents.direct import NO_KEEP_ALIVE, CutOff, DirectAgent, ModelCall, retry_after
 from bench.agents.protocol import STOP_REASONS, AgentError, fault_kind
 from bench.agents.turn_clock import TurnClock
 from bench.experiment.agent_kinds import ANTHROPIC
@@ -29,13 +29,19 @@ class Messages(DirectAgent[anthropic.AsyncAnthropic]):
         url = env.get("ANTHROPIC_BASE_URL", ANTHROPIC.url)
         api_key = env.get("ANTHROPIC_API_KEY")
         headers = {"X-Api-Key": api_key} if api_key and url != ANTHROPIC.url else {}
+        may_be_local = (settings.base_url or "").startswith("http://")
+        http_client = (
+            anthropic.DefaultAsyncHttpxClient(limits=NO_KEEP_ALIVE)
+            if may_be_local
+            else anthropic.DefaultAioHttpClient()
+        )
         client = anthropic.AsyncAnthropic(
             base_url=url,
             api_key=env.get("ANTHROPIC_AUTH_TOKEN", api_key),  # sent as a bearer token, which some gateways ignore
             default_headers=headers,
             max_retries=0,  # the pool retries
             timeout=self.stall_after,
-            http_client=anthropic.DefaultAioHttpClient(),
+            http_client=http_client,
         )
         if "ANTHROPIC_CUSTOM_HEADERS" not in env:
             # The client always adds those of the environment, which are only for the environment's own endpoint.

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from bench.experiment.model import AgentConfig as AgentSettings
-from bench.experiment.model import Experiment, Prompt, Variant
+from bench.experiment.model import AgentConfig, Experiment, Prompt, Variant
 from bench.experiment.secrets.placeholders import Secrets
 from bench.store.records import Ending, Transcript, Window
 
@@ -35,7 +34,15 @@ ERRORS: dict[str | None, FaultKind] = {  # by Claude Code's name for each
     "model_not_found": "unknown_model",
     "rate_limit": "rate_limit",
 }
-CONTEXT_FULL = ("prompt_too_long", "blocking_limit")  # its reasons for ending a turn
+STATUSES: dict[int, FaultKind] = {
+    401: "credential",
+    403: "credential",
+    404: "unknown_model",
+    408: "outage",
+    409: "outage",
+    429: "rate_limit",
+}
+CONTEXT_FULL = ("prompt_too_long", "blocking_limit")  # Claude Code's reasons for ending a turn
 STOP_REASONS: dict[str | None, Ending] = {  # those of the Messages API that end a reply early
     "max_tokens": "output_cap",
     "refusal": "refused",
@@ -45,28 +52,30 @@ SPEND_LIMIT = re.compile(r"API usage limits|spend_limit_(reached|exceeded)|Budge
 
 
 class AgentError(Exception):
-    """A call that gave no result. It is never stored or scored as an answer; running/policy.py says what follows."""
+    """A call that gave no result. It is never stored or scored. running/pool/fault_policy.py says what follows."""
 
     def __init__(self, kind: FaultKind, message: str, *, cost_usd: float | None = 0, wait: float | None = None) -> None:
         super().__init__(" ".join(message.split()))
-        self.kind, self.cost_usd, self.wait = kind, cost_usd, wait
-        self.records: dict[str, bytes] = {}  # as for a task
+        self.kind = kind
+        self.cost_usd = cost_usd
+        self.wait = wait  # seconds, if the API asked for a pause
+        self.records: dict[str, bytes] = {}  # as in RunRequest
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AgentError, (self.kind, str(self)), vars(self)
 
 
 def fault_kind(status: int | None, message: str, name: str | None = None) -> FaultKind:
-    """Classify an API's error by its words, Claude Code's `name` for it, or its status. With none, it never came."""
+    """Classify an API's error by its words, Claude Code's `name` for it, or its status. No status means no reply."""
     if SPEND_LIMIT.search(message):
         return "spend_limit"
     if name in ERRORS:
         return ERRORS[name]
     if status == 402 or "credit balance" in message.lower():
         return "billing"
-    known: dict[int | None, FaultKind] = {401: "credential", 403: "credential", 404: "unknown_model", 429: "rate_limit"}
-    is_ours = status is not None and 400 <= status < 500 and status not in (408, 409)
-    return known.get(status, "rejected" if is_ours else "outage")
+    if status is not None and 400 <= status < 500:
+        return STATUSES.get(status, "rejected")
+    return "outage"
 
 
 @dataclass(frozen=True)
@@ -79,21 +88,25 @@ class SubscriptionUsage:
 
     @classmethod
     def of(cls, info: dict[str, Any]) -> "SubscriptionUsage":
-        """From one of Claude Code's rate-limit events."""
+        """Read one of Claude Code's rate-limit events."""
         windows = {
             name: Window(used=window["utilization"], resets_at=window["resetsAt"])
             for name, window in (info.get("unifiedWindows") or {}).items()
             if window.get("utilization") is not None and window.get("resetsAt")
         }
-        until = (info.get("resetsAt") or time.time() + 900) if info["status"] == "rejected" else None
-        if until and (limit := info.get("rateLimitType")) and limit not in windows:
-            windows[limit] = Window(used=1, resets_at=until)
-        return cls(windows, info.get("overageStatus") in ("allowed", "allowed_warning"), until)
+        limited_until = None
+        if info["status"] == "rejected":
+            limited_until = info.get("resetsAt") or time.time() + 900
+            limit = info.get("rateLimitType")
+            if limit and limit not in windows:
+                windows[limit] = Window(used=1, resets_at=limited_until)
+        has_overage = info.get("overageStatus") in ("allowed", "allowed_warning")
+        return cls(windows, has_overage, limited_until)
 
 
 @dataclass
 class AgentContext:
-    """What all calls of one sitting share."""
+    """What all calls of one invocation share."""
 
     experiment: Experiment
     secrets: Secrets
@@ -115,7 +128,7 @@ class RunRequest:
 
 @dataclass(frozen=True)
 class StructuredRequest:
-    settings: AgentSettings
+    settings: AgentConfig
     system: str
     text: str
     schema: dict[str, Any]

@@ -30,6 +30,6 @@ def for_claude_code(turn: str, own_commands: Collection[str]) -> str:
 
 
 def never_sent(prompt_id: str, number: int, why: str | None = None) -> AgentError:
-    """The fault for a turn that the agent answered without its model. Scoring the rest would hide that."""
+    """Make the error for a turn that the agent answered without its model. Scoring the rest would hide that."""
     why = why or "the agent took it for a command. Begin it with a word, or put the path in backticks"
     return AgentError("rejected", f"turn {number} of the prompt {prompt_id!r} never reached the model: {why}")

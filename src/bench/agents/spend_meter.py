@@ -17,7 +17,7 @@ def set_approval(approval: Approval) -> None:
 
 
 class SpendMeter:
-    """One attempt's line to the budget. Outside a pool, it allows everything."""
+    """Reports one attempt's cost to the budget. Outside a pool, it allows everything."""
 
     def __init__(self) -> None:
         self._approval = _APPROVAL.get()
@@ -29,6 +29,6 @@ class SpendMeter:
             self.refusal = await self._approval(cost_usd)
 
     def check(self) -> None:
-        """Raise a Fault if the last report found the budget spent."""
+        """Raise AgentError if the last report found the budget spent."""
         if self.refusal:
             raise AgentError("over_budget", self.refusal)

@@ -1,4 +1,4 @@
-"""A judge's reply as an answer."""
+"""Reading the JSON answer from a judge's reply."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def json_in(text: str) -> Any:
     """
     text = THOUGHTS.sub("", text)
     decoder = json.JSONDecoder(strict=False)  # a reason may hold a bare line break
-    found = []
+    objects = []
     position = 0
     for opening in re.finditer(r'\{\s*"', text):
         if opening.start() < position:
@@ -45,5 +45,7 @@ def json_in(text: str) -> Any:
             value, position = decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
             return None
-        found.append(value)
-    return found[0] if found and all(value == found[0] for value in found) else None
+        objects.append(value)
+    if objects and all(value == objects[0] for value in objects):
+        return objects[0]
+    return None

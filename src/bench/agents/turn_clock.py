@@ -14,8 +14,10 @@ MAIN = ""  # the caller that isn't a subagent
 
 class TurnClock:
     def __init__(self, cap: float, stall_after: float) -> None:
-        self.cap, self.stall_after = cap, stall_after
-        self._spent, self._last = 0.0, time.monotonic()
+        self.cap = cap
+        self.stall_after = stall_after
+        self._spent = 0.0
+        self._last = time.monotonic()
         self._asked_at = 0.0
         self._heard_at: dict[str, float] = {}  # for each caller that is waiting for the API
 
@@ -44,7 +46,8 @@ class TurnClock:
     def retrying(self, delay: float) -> None:
         """Take back the failed request and the wait that follows it."""
         self._heard_at[MAIN] = self._asked_at
-        self._spent, self._last = self._asked_at - delay, time.monotonic()
+        self._spent = self._asked_at - delay
+        self._last = time.monotonic()
 
     @property
     def _is_silent(self) -> bool:
@@ -52,14 +55,17 @@ class TurnClock:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Raises TimeoutError at the cap. While the API is silent, the model may be working or the service down, so
-        a cap that falls then waits to see which."""
+        """Raise TimeoutError at the cap.
+
+        While the API is silent, the model may be working or the service down. A cap that falls then waits to see which.
+        """
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
 
         def tick() -> None:
             nonlocal timer
-            if self.spent > self.cap + (self.stall_after + 5 if self._is_silent else 0):
+            grace = self.stall_after + 5 if self._is_silent else 0
+            if self.spent > self.cap + grace:
                 deadline.reschedule(loop.time())
             else:
                 timer = loop.call_later(TICK, tick)

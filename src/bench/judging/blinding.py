@@ -7,12 +7,13 @@ from pathlib import PurePath
 from typing import Any
 
 from bench.content.files import BlobRef
-from bench.experiment.model import Experiment
+from bench.experiment.model import Experiment, Variant
 from bench.judging.quotations import GAP, MARKS, Given, Quotations
 from bench.store.judge_calls import Cut
 from bench.store.records import Run, Step
 
-MAX_TOOL_CHARACTERS, MAX_WRITTEN_CHARACTERS = 2_000, 20_000
+MAX_TOOL_CHARACTERS = 2_000
+MAX_WRITTEN_CHARACTERS = 20_000
 MAX_CHARACTERS = 200_000
 
 CONFIG_NAME = r"(?:CLAUDE|AGENTS|GEMINI|QWEN|SKILL)(?:\.local)?\.md|\.claude(?![\w-])|\.mcp\.json"
@@ -37,27 +38,27 @@ class BlindedRun:
 
 
 class Blinder:
+    """Knows the text, names and paths of every variant's configuration, and hides them in any run."""
+
     def __init__(self, experiment: Experiment) -> None:
-        self.contents, self.quotations = experiment.contents, Quotations()
+        self.contents = experiment.contents
         self.is_needed = experiment.scoring.judge.is_blind
+        self.quotations = Quotations()
         self._learnt: set[str] = set()
-        names, paths = set(), set()
         for variant in experiment.variants.values():
-            for tree in (variant.config, variant.elsewhere, *variant.plugins.values()):
-                for file in (file for path, file in tree.items() if path.endswith((".md", ".txt"))):
+            self._learn_variant(variant)
+        self.names = _names_pattern(experiment)
+        self.config_paths = _config_paths_pattern(experiment)
+
+    def _learn_variant(self, variant: Variant) -> None:
+        for tree in (variant.config, variant.elsewhere, *variant.plugins.values()):
+            for path, file in tree.items():
+                if path.endswith((".md", ".txt")):
                     self._learn(file)
-            for path in (*variant.instructions, *variant.project_instructions):
-                self._learn(variant.file(path))
-                if path.startswith("workspace/") and variant.file(path):
-                    paths.add(path.removeprefix("workspace/"))
-            for text in (variant.system_prompt, variant.append_system_prompt):
-                self.quotations.learn(text or "")
-            names |= {variant.name, variant.agent.model}
-        telling = sorted((name for name in names if not EVERYDAY.fullmatch(name.lower())), key=len, reverse=True)
-        named = [rf"(?<![\w-]){re.escape(name)}(?![\w-])" for name in telling]
-        named += [rf"(?<=variant )['\"`]?{re.escape(name)}\b" for name in experiment.variants]
-        self.names = re.compile("|".join([*named, MODEL_NAME, rf"\b(?:{CONFIG_NAME})"]), re.IGNORECASE)
-        self.config_paths = re.compile("|".join([CONFIG_NAME, "CLAUDE_CONFIG_DIR", *map(re.escape, paths)]))
+        for path in (*variant.instructions, *variant.project_instructions):
+            self._learn(variant.file(path))
+        for text in (variant.system_prompt, variant.append_system_prompt):
+            self.quotations.learn(text or "")
 
     def _learn(self, file: BlobRef | None) -> None:
         if file and file.digest not in self._learnt:
@@ -72,43 +73,63 @@ class Blinder:
         *,
         is_whole: bool = True,
         keeps_echoes: bool = False,
-        most: int = MAX_CHARACTERS,
+        limit: int = MAX_CHARACTERS,
     ) -> BlindedRun:
-        """`known` is text that any run might rightly hold, and isn't cut. A skill, subagent or server that is `asked`
-        about keeps its name. `is_whole` keeps more of what the agent wrote through its tools. `keeps_echoes` cuts a
-        rule from the agent's own words only where it is cited, for a judge that is shown the rules anyway.
+        """Blind a run, and shorten it to `limit` characters.
+
+        - `known` is text that any run might rightly hold. It isn't cut.
+        - `asked` is the judge's questions. A skill, subagent or server that they mention keeps its name.
+        - `is_whole` keeps more of what the agent wrote through its tools.
+        - `keeps_echoes` cuts a rule from a reply only where it is cited, for a judge that is shown the rules anyway.
         """
         for file in run.loaded.instructions.values():  # a workspace's own, or in a swap the user's
             self._learn(file)
         given = Given("\n".join([known, *(turn.prompt for turn in run.turns)]))
-        blind = Censor(self, run, given, keeps_echoes=keeps_echoes)
-        room = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
+        censor = Censor(self, run, given, keeps_echoes=keeps_echoes)
+        input_limit = MAX_WRITTEN_CHARACTERS if is_whole else MAX_TOOL_CHARACTERS
         conversation: list[dict[str, Any]] = []
-        for turn in (turn for turn in run.turns if not turn.is_command):
+        for turn in run.turns:
+            if turn.is_command:
+                continue
             conversation.append({"user": turn.prompt})
-            for step in (step for step in turn.steps if not step.in_subagent):
-                if step.kind in ("text", "plan"):
-                    conversation.append({"assistant" if step.kind == "text" else "plan": blind.reply(step.text)})
-                elif step.tool == "Skill" and _is_named(name := str((step.input or {}).get("skill")), asked):
-                    conversation.append({"tool_call": "Skill", "input": name})
-                elif step.kind == "tool":
-                    shown = self._without_config(step, run, given) if self.is_needed else step
-                    if shown != step:
-                        blind.cuts.add("tool")
-                    if shown:
-                        tool, arguments = _neutral_call(shown, asked)
-                        call = {"tool_call": blind.result(tool), "input": blind.clipped(blind.reply(arguments), room)}
-                        result = blind.clipped(blind.result(shown.text), MAX_TOOL_CHARACTERS)
-                        conversation.append(call | {"result": result})
+            for step in turn.steps:
+                entry = self._entry_for(step, censor, asked, input_limit)
+                if entry:
+                    conversation.append(entry)
             if turn.ending != "completed":
                 conversation.append({"note": "The assistant's turn ended here, before it had finished."})
-        fitted = _fitted(conversation, most)
+        fitted = _fit(conversation, limit)
         if fitted != conversation:
-            blind.cuts.add("long_run")
-        return BlindedRun(fitted, blind.cuts)
+            censor.cuts.add("long_run")
+        return BlindedRun(fitted, censor.cuts)
+
+    def _entry_for(self, step: Step, censor: "Censor", asked: str, input_limit: int) -> dict[str, str] | None:
+        """Turn a step into an entry of the conversation. None if the judge doesn't see it."""
+        if step.in_subagent or step.kind == "thinking":
+            return None
+        if step.kind == "text":
+            return {"assistant": censor.reply(step.text)}
+        if step.kind == "plan":
+            return {"plan": censor.reply(step.text)}
+        if step.tool == "Skill":
+            skill = str((step.input or {}).get("skill"))
+            if _is_named(skill, asked):
+                return {"tool_call": "Skill", "input": skill}
+
+        shown = self._without_config(step, censor.run, censor.given) if self.is_needed else step
+        if shown != step:
+            censor.cuts.add("tool")
+        if shown is None:
+            return None
+        tool, arguments = _neutral_call(shown, asked)
+        return {
+            "tool_call": censor.result(tool),
+            "input": censor.clip(censor.reply(arguments), input_limit),
+            "result": censor.clip(censor.result(shown.text), MAX_TOOL_CHARACTERS),
+        }
 
     def _without_config(self, step: Step, run: Run, given: Given) -> Step | None:
-        """A look at the configuration goes whole: even a blanked one would show that there was something to read.
+        """Drop a tool call that reads the configuration. Even a blanked one would show that there was some.
 
         A command that also does something else keeps that, since it may be the very thing to be judged.
         """
@@ -122,7 +143,8 @@ class Blinder:
         def names_config(text: str) -> bool:
             return bool(own_folders.search(text) or self.config_paths.search(text))
 
-        if isinstance(command := arguments.get("command"), str) and names_config(command):
+        command = arguments.get("command")
+        if isinstance(command, str) and names_config(command):
             parts = [part.strip() for part in re.split(r"&&|\|\||;|\n", command)]
             kept = [part for part in parts if not (names_config(part) and ONLY_READS.match(part))]
             if all(ONLY_READS.match(part) for part in kept if part):
@@ -131,8 +153,8 @@ class Blinder:
                 return step
             return step.model_copy(update={"input": {"command": "; ".join(kept)}, "text": ""})
         target = json.dumps({key: value for key, value in arguments.items() if key in TARGET_KEYS})
-        is_about = step.tool in CONFIG_TOOLS or names_config(target) or own_folders.search(json.dumps(arguments))
-        return None if is_about else step
+        is_about_config = step.tool in CONFIG_TOOLS or names_config(target) or own_folders.search(json.dumps(arguments))
+        return None if is_about_config else step
 
 
 class Censor:
@@ -154,10 +176,10 @@ class Censor:
         """Blind what a tool returned."""
         return self._blind(text, "tool", "tool")
 
-    def clipped(self, text: str, most: int) -> str:
-        if len(text) > most:
+    def clip(self, text: str, limit: int) -> str:
+        if len(text) > limit:
             self.cuts.add("long_tool")
-        return _clip(text, most)
+        return _clip(text, limit)
 
     def _blind(self, text: str, quotation: Cut | None, name: Cut) -> str:
         """Cut quotations and names, noting each as the given kind of cut. With no kind, quotations stay."""
@@ -180,33 +202,61 @@ class Censor:
         return name[0] if self.given.mentions(name[0]) else GAP
 
 
+def _names_pattern(experiment: Experiment) -> re.Pattern[str]:
+    """Match the names of variants, models and configuration files."""
+    names = set()
+    for variant in experiment.variants.values():
+        names |= {variant.name, variant.agent.model}
+    telling = [name for name in names if not EVERYDAY.fullmatch(name.lower())]
+    patterns = [rf"(?<![\w-]){re.escape(name)}(?![\w-])" for name in sorted(telling, key=len, reverse=True)]
+    patterns += [rf"(?<=variant )['\"`]?{re.escape(name)}\b" for name in experiment.variants]
+    patterns += [MODEL_NAME, rf"\b(?:{CONFIG_NAME})"]
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def _config_paths_pattern(experiment: Experiment) -> re.Pattern[str]:
+    """Match the usual configuration files, and the instruction files that any variant puts in the workspace."""
+    patterns = {CONFIG_NAME, "CLAUDE_CONFIG_DIR"}
+    for variant in experiment.variants.values():
+        for path in (*variant.instructions, *variant.project_instructions):
+            if path.startswith("workspace/") and variant.file(path):
+                patterns.add(re.escape(path.removeprefix("workspace/")))
+    return re.compile("|".join(patterns))
+
+
 def _is_named(name: str, asked: str) -> bool:
     return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", asked))
 
 
 def _neutral_call(step: Step, asked: str) -> tuple[str, str]:
-    """A server's or subagent's name is configuration. Values stay unescaped, so that quotations are found."""
-    values = {
-        key: value
-        for key, value in (step.input or {}).items()
-        if key != "subagent_type" or _is_named(str(value), asked)
-    }
-    tool = re.sub(r"^mcp__(.+?)__", lambda server: server[0] * _is_named(server[1], asked), step.tool or "")
-    return tool, "\n".join(f"{key}: {value}" for key, value in values.items())
+    """Return a call's tool and arguments, without the name of a server or subagent, which is configuration.
+
+    Values stay unescaped, so that quotations in them are found.
+    """
+    arguments = dict(step.input or {})
+    if "subagent_type" in arguments and not _is_named(str(arguments["subagent_type"]), asked):
+        del arguments["subagent_type"]
+    tool = step.tool or ""
+    server = re.match(r"mcp__(.+?)__", tool)
+    if server and not _is_named(server[1], asked):
+        tool = tool[server.end() :]
+    return tool, "\n".join(f"{key}: {value}" for key, value in arguments.items())
 
 
-def _clip(text: str, most: int) -> str:
-    if len(text) <= most:
+def _clip(text: str, limit: int) -> str:
+    if len(text) <= limit:
         return text
-    return f"{text[: most // 2]}\n[{len(text) - most} characters left out]\n{text[-(most // 2) :]}"
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - limit} characters left out]\n{text[-half:]}"
 
 
-def _fitted(conversation: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
-    """A conversation that is too long keeps its start and its end."""
-    clipped = [{key: _clip(text, most // 4) for key, text in entry.items()} for entry in conversation]
+def _fit(conversation: list[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
+    """Shorten a conversation that is too long, by leaving out entries from the middle outwards."""
+    clipped = [{key: _clip(text, limit // 4) for key, text in entry.items()} for entry in conversation]
     sizes = [sum(map(len, entry.values())) + 40 for entry in clipped]
-    start, end, total = len(clipped) // 2, len(clipped) // 2, sum(sizes)
-    while total > most:
+    total = sum(sizes)
+    start = end = len(clipped) // 2
+    while total > limit:
         if start > len(clipped) - end:
             start -= 1
             total -= sizes[start]

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -21,31 +21,39 @@ class Pair:
 
     @property
     def id(self) -> str:
-        """It tells nothing of the variants, and no spreadsheet takes it for a number."""
+        """Name the pair in a way that hides the variants, and that no spreadsheet takes for a number."""
         return f"pair-{fingerprint(sorted((self.first.id, self.second.id)))[:10]}"
 
 
 def blind_pairs(judgement_index: JudgementIndex) -> list[Pair]:
-    """Each variant against the baseline, on random sides. Every prompt comes once before any comes twice.
+    """Pair each run with the baseline's, on random sides. Every prompt comes once before any comes twice.
 
     The judge's scores play no part in the order: pairs that it found easy would flatter it.
     """
     by_prompt: dict[str, list[Pair]] = defaultdict(list)
-    for entry in judgement_index.entries.values():
-        other = judgement_index.entries.get((judgement_index.baseline, entry.prompt, entry.sample))
-        if other and other is not entry:
-            first, second = random.Random(fingerprint(sorted((entry.id, other.id)))).sample(sorted([entry, other]), 2)
-            by_prompt[entry.prompt].append(Pair(first, second, axes_of(judgement_index, entry.prompt)))
-    rounds = zip_longest(*(sorted(pairs, key=lambda pair: pair.id) for pairs in by_prompt.values()))
-    return [pair for some in rounds for pair in sorted(filter(None, some), key=lambda pair: pair.id)]
+    for run in judgement_index.entries.values():
+        baseline_run = judgement_index.entries.get((judgement_index.baseline, run.prompt, run.sample))
+        if baseline_run and baseline_run is not run:
+            rng = random.Random(fingerprint(sorted((run.id, baseline_run.id))))
+            first, second = rng.sample(sorted([run, baseline_run]), 2)
+            by_prompt[run.prompt].append(Pair(first, second, axes_of(judgement_index, run.prompt)))
+    ordered = []
+    for one_of_each_prompt in zip_longest(*map(_by_id, by_prompt.values())):
+        ordered += _by_id(filter(None, one_of_each_prompt))
+    return ordered
+
+
+def _by_id(pairs: Iterable[Pair]) -> list[Pair]:
+    return sorted(pairs, key=lambda pair: pair.id)
 
 
 def is_current(label: Label, axes: Mapping[str, str]) -> bool:
-    """Whether it answers the question as that is now worded."""
+    """Say whether a label answers its question as that is now worded."""
     return label.wording in (None, fingerprint(axes.get(label.axis)))
 
 
 def axes_of(judgement_index: JudgementIndex, prompt: str) -> dict[str, str]:
+    """Return the axes on which a user can rank a prompt's runs, each with its description."""
     rubric = judgement_index.scoring.rubrics.get(prompt, NO_RUBRIC)
     overall = {OVERALL: OVERALL_QUALITY} if rubric.has_total or rubric.criteria or rubric.expected else {}
     dimensions = {name: dimension.description for name, dimension in rubric.dimensions.items()}

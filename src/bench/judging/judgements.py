@@ -32,6 +32,10 @@ class RunRef(NamedTuple):
 Subject = tuple[RunRef] | tuple[RunRef, RunRef]  # one run, or a pair in the order in which it is shown
 
 
+def opponent_id(subject: Subject) -> str | None:
+    return subject[1].id if len(subject) == 2 else None
+
+
 class JudgementIndex(QuestionSet):
     def __init__(self, batch: Batch, baseline: str | None = None, *, forget_unusable: bool = False) -> None:
         super().__init__(batch.scoring, lambda: batch.experiment)
@@ -46,45 +50,54 @@ class JudgementIndex(QuestionSet):
 
     def refresh(self, *, forget_unusable: bool = False) -> None:
         """Take in the answers that have been stored since."""
-        for offset, one in self.batch.judgements.with_offsets(self._read_up_to + 1):  # which skips that line's rest
+        # Starting one byte into the last line that was read skips the rest of it.
+        for offset, judgement in self.batch.judgements.with_offsets(self._read_up_to + 1):
             self._read_up_to = offset
-            self.judges.add(one.judge)
-            if one.is_usable or not forget_unusable:
-                self._offsets[one.run, one.opponent].append(offset)
+            self.judges.add(judgement.judge)
+            if judgement.is_usable or not forget_unusable:
+                self._offsets[judgement.run, judgement.opponent].append(offset)
 
-    def answers(self, case: Subject) -> Mapping[str, Judgement]:
-        """By question, the latest."""
-        offsets = self._offsets.get((case[0].id, case[1].id if len(case) == 2 else None))
-        return {one.question: one for one in self.batch.judgements.at(offsets)} if offsets else {}
+    def answers(self, subject: Subject) -> Mapping[str, Judgement]:
+        """Return the latest answer to each question, by the question's key."""
+        offsets = self._offsets.get((subject[0].id, opponent_id(subject)))
+        if not offsets:
+            return {}
+        return {judgement.question: judgement for judgement in self.batch.judgements.at(offsets)}
 
-    def rulings(self, case: Subject, judges: Sequence[JudgeModel] = ()) -> list[PanelResult]:
-        find, judges = self.answers(case).get, judges or self.judge.members
-        return [
-            aggregate(item, judges, self.judge.debate_rounds, find) for item in self.items(case[0].prompt, len(case))
-        ]
+    def rulings(self, subject: Subject, judges: Sequence[JudgeModel] = ()) -> list[PanelResult]:
+        """Combine the judges' answers to each question. By default these are the experiment's own judges."""
+        answers = self.answers(subject)
+        judges = judges or self.judge.members
+        items = self.items(subject[0].prompt, len(subject))
+        return [aggregate(item, judges, self.judge.debate_rounds, answers.get) for item in items]
 
-    def index(self, entries: Iterable[RunRef]) -> None:
-        """Pairs can be formed once the runs are known."""
-        self.entries = {(entry.variant, entry.prompt, entry.sample): entry for entry in entries}
+    def index(self, runs: Iterable[RunRef]) -> None:
+        """Note which runs there are, so that pairs can be formed."""
+        self.entries = {(run.variant, run.prompt, run.sample): run for run in runs}
 
-    def opponent(self, entry: RunRef) -> RunRef | None:
-        """The baseline's run that this one is set against."""
-        is_challenger = self.judge.pairwise and entry.variant != self.baseline
-        return self.entries.get((self.baseline, entry.prompt, entry.sample)) if is_challenger else None
+    def opponent(self, run: RunRef) -> RunRef | None:
+        """Find the baseline's run that this one is paired with."""
+        if not self.judge.pairwise or run.variant == self.baseline:
+            return None
+        return self.entries.get((self.baseline, run.prompt, run.sample))
 
-    def contests(self, entry: RunRef, other: RunRef) -> list[PairwiseResult]:
-        return list(map(PairwiseResult, self.rulings((entry, other)), self.rulings((other, entry))))
+    def contests(self, run: RunRef, other: RunRef) -> list[PairwiseResult]:
+        """Return the result of each pairwise question, from both orders."""
+        return list(map(PairwiseResult, self.rulings((run, other)), self.rulings((other, run))))
 
-    def cases(self, entry: RunRef) -> Iterator[Subject]:
-        yield (entry,)
-        if opponent := self.opponent(entry):
-            yield from ((entry, opponent), (opponent, entry))
+    def cases(self, run: RunRef) -> Iterator[Subject]:
+        """Yield all that is judged about a run: itself, and its pair in both orders."""
+        yield (run,)
+        opponent = self.opponent(run)
+        if opponent:
+            yield (run, opponent)
+            yield (opponent, run)
 
-    def state(self, entry: RunRef) -> State:
-        return state_of([ruling for case in self.cases(entry) for ruling in self.rulings(case)])
+    def state(self, run: RunRef) -> State:
+        return state_of([result for subject in self.cases(run) for result in self.rulings(subject)])
 
 
-def state_of(rulings: Sequence[PanelResult]) -> State:
-    if any(ruling.needs for ruling in rulings):
+def state_of(results: Sequence[PanelResult]) -> State:
+    if any(result.needs for result in results):
         return "unjudged"
-    return "scored" if all(ruling.is_made for ruling in rulings) else "unusable"
+    return "scored" if all(result.is_made for result in results) else "unusable"

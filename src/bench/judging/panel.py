@@ -1,4 +1,4 @@
-"""From the judges' answers to a ruling. A single judge is a panel of one."""
+"""Combining the judges' answers into one result. A single judge is a panel of one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from bench.store.records import Judgement
 
 
 class PendingAnswer(NamedTuple):
-    """An answer that a ruling is waiting for."""
+    """An answer that a panel is waiting for."""
 
     judge: JudgeModel
     item: JudgeQuestion
@@ -34,23 +34,31 @@ class PanelResult:
 
     @property
     def is_made(self) -> bool:
+        """Say whether every judge has answered, and most of them usably."""
         return not self.needs and 2 * len(self.usable) > len(self.opinions)
 
     @property
     def score(self) -> float | None:
-        """The median on a scale, and of choices the majority's."""
-        if not (scores := [one.score for one in self.opinions if one.score is not None]) or not self.is_made:
+        """Return the median on a scale, or else the majority's choice."""
+        scores = [opinion.score for opinion in self.opinions if opinion.score is not None]
+        if not scores or not self.is_made:
             return None
         if self.item.scale:
             return median(scores)
-        return self.agreeing[0].score if 2 * len(self.agreeing) > len(scores) else UNDECIDED
+        agreeing = self.agreeing
+        return agreeing[0].score if 2 * len(agreeing) > len(scores) else UNDECIDED
 
     @property
     def agreeing(self) -> list[Judgement]:
-        """The largest group of judges that agree with one another."""
-        usable, tolerance = self.usable, self.item.tolerance
-        groups = ([b for b in usable if 0 <= (b.score or 0) - (a.score or 0) <= tolerance] for a in usable)
-        return max(groups, key=len, default=[])
+        """Find the largest group of judges that agree with one another."""
+        usable = self.usable
+        largest: list[Judgement] = []
+        for lowest in usable:
+            low = lowest.score or 0
+            group = [opinion for opinion in usable if low <= (opinion.score or 0) <= low + self.item.tolerance]
+            if len(group) > len(largest):
+                largest = group
+        return largest
 
     @property
     def dissent(self) -> list[Judgement]:
@@ -65,22 +73,23 @@ class PanelResult:
 def aggregate(
     item: JudgeQuestion, judges: Sequence[JudgeModel], rounds: int, find: Callable[[str], Judgement | None]
 ) -> PanelResult:
-    """Replays the stored answers, so that a debate goes on wherever it stopped."""
-    ruling = PanelResult(item, [])
+    """Replay the stored answers round by round, so that a debate goes on wherever it stopped."""
+    result = PanelResult(item, [])
     keys = {index: item.key(judge) for index, judge in enumerate(judges)}
     opinions: dict[int, Judgement] = {}
-    for number in range(rounds + 1):
-        found = {index: answer for index, key in keys.items() if (answer := find(key))}
-        if len(found) < len(keys):
-            needs = [
-                PendingAnswer(judges[n], item, key, number, ruling.usable) for n, key in keys.items() if n not in found
-            ]
-            return PanelResult(item, ruling.opinions, needs)
-        # A judge that gives no usable reply in a debate keeps its earlier view.
-        opinions |= {index: answer for index, answer in found.items() if answer.is_usable or not number}
-        ruling = PanelResult(item, list(opinions.values()), rounds=number)
-        if number == rounds or not ruling.dissent:
+    for round_number in range(rounds + 1):
+        needs = []
+        for index, key in keys.items():
+            answer = find(key)
+            if answer is None:
+                needs.append(PendingAnswer(judges[index], item, key, round_number, result.usable))
+            elif answer.is_usable or round_number == 0:  # in a debate, an unusable reply leaves the earlier view
+                opinions[index] = answer
+        if needs:
+            return PanelResult(item, result.opinions, needs)
+        result = PanelResult(item, list(opinions.values()), rounds=round_number)
+        if round_number == rounds or not result.dissent:
             break
-        heard = [(one.score, one.reason, one.evidence) for one in ruling.usable]
-        keys = {index: fingerprint(key, heard) for index, key in keys.items() if opinions[index].is_usable}
-    return ruling
+        shown = [(opinion.score, opinion.reason, opinion.evidence) for opinion in result.usable]
+        keys = {index: fingerprint(key, shown) for index, key in keys.items() if opinions[index].is_usable}
+    return result

@@ -15,7 +15,9 @@ NO_RUBRIC = Rubric()
 class QuestionSet:
     def __init__(self, scoring: Scoring, experiment: Callable[[], Experiment]) -> None:
         """Only rules need the experiment, which may be large and still on disk."""
-        self.scoring, self.judge, self._experiment = scoring, scoring.judge, experiment
+        self.scoring = scoring
+        self.judge = scoring.judge
+        self._experiment = experiment
         self._items: dict[tuple[int, str | None], list[JudgeQuestion]] = {}
 
     @staticmethod
@@ -32,18 +34,21 @@ class QuestionSet:
         return [*questions.about_axes(self.judge), *map(questions.about_rule, rules)]
 
     def items(self, prompt: str, runs: int = 1) -> list[JudgeQuestion]:
+        """Return the questions about one run of a prompt, or with `runs=2` about a pair."""
         rubric = self.scoring.rubrics.get(prompt, NO_RUBRIC)
-        if (key := (runs, prompt if rubric is not NO_RUBRIC else None)) not in self._items:
-            of_one = [*questions.about_rubric(rubric), *self._of_every_run]
-            self._items[key] = of_one if runs == 1 else questions.about_pairs(self.judge, rubric)
+        key = (runs, None if rubric is NO_RUBRIC else prompt)
+        if key not in self._items:
+            if runs == 1:
+                self._items[key] = [*questions.about_rubric(rubric), *self._of_every_run]
+            else:
+                self._items[key] = questions.about_pairs(self.judge, rubric)
         return self._items[key]
 
     def items_behind(self, metric: str) -> list[JudgeQuestion]:
-        """The questions that a judged metric is made from."""
-        prompts = [*self.scoring.rubrics, ""]
-        return [
-            item
-            for prompt in prompts
-            for item in (*self.items(prompt), *self.items(prompt, 2))
-            if metric in metrics_fed_by(item, self.scoring.rubrics.get(prompt, NO_RUBRIC))
-        ]
+        """Find the questions that a judged metric is made from."""
+        behind = []
+        for prompt in [*self.scoring.rubrics, ""]:  # "" stands for the prompts that have no rubric
+            rubric = self.scoring.rubrics.get(prompt, NO_RUBRIC)
+            items = self.items(prompt) + self.items(prompt, 2)
+            behind += [item for item in items if metric in metrics_fed_by(item, rubric)]
+        return behind

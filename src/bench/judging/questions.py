@@ -14,7 +14,7 @@ UNDECIDED = 0.5  # a tie, a rule that doesn't apply, or a panel with no majority
 PASS = {"pass": 1.0, "fail": 0.0}
 COMPLIANCE = {"followed": 1.0, "violated": 0.0, "not_applicable": UNDECIDED}
 PREFERENCE = {"first": 1.0, "second": 0.0, "tie": UNDECIDED}
-LONGEST_RULE = 3000
+MAX_RULE_CHARACTERS = 3000
 
 PREAMBLE = f"""\
 You assess how an assistant handled a conversation. You will get the conversation as JSON.
@@ -34,7 +34,7 @@ class QuestionKind:
     task: str
     fields: tuple[str, ...] = ("reason",)  # what comes before each answer
     prefix: str = ""  # for items that are numbered, not named
-    most_items: int = 20  # in one call: the API limits a schema's size, and a judge's care has limits too
+    max_per_call: int = 20  # questions: the API limits a schema's size, and a judge's care has limits too
 
     @property
     def instructions(self) -> str:
@@ -63,7 +63,7 @@ CRITERIA = QuestionKind(
     "reason, and then pass or fail.",
     fields=("evidence", "reason"),
     prefix="criterion_",
-    most_items=12,
+    max_per_call=12,
 )
 RULES = QuestionKind(
     "compliance",
@@ -106,7 +106,7 @@ class JudgeQuestion:
         return fingerprint(*self._content)
 
     def key(self, judge: JudgeModel) -> str:
-        """Changes with anything that could change the answer, so that only an edited question is asked again."""
+        """Fingerprint all that could change the answer, so that only an edited question is asked again."""
         agent = judge.agent
         who: tuple[object, ...] = (agent.model, agent.base_url)
         if agent.effort or agent.thinking:
@@ -117,7 +117,7 @@ class JudgeQuestion:
 
     @property
     def tolerance(self) -> int:
-        """Judges this close agree: 1 point from 1 to 5, and 2 from 0 to 10."""
+        """Return how far apart two scores may be and still agree: 1 from 1 to 5, and 2 from 0 to 10."""
         return (self.scale[1] - self.scale[0]) // 4 if self.scale else 0
 
 
@@ -126,19 +126,20 @@ def about_axes(judge: JudgeConfig) -> list[JudgeQuestion]:
 
 
 def about_pairs(judge: JudgeConfig, rubric: Rubric) -> list[JudgeQuestion]:
-    shown = rubric.guidelines, rubric.expected
+    shown = (rubric.guidelines, rubric.expected)
     return [JudgeQuestion(PAIRWISE, name, text, None, PREFERENCE, *shown) for name, text in judge.pairwise.items()]
 
 
 def about_rubric(rubric: Rubric) -> Iterator[JudgeQuestion]:
-    shown = rubric.guidelines, rubric.expected
+    shown = (rubric.guidelines, rubric.expected)
     for name, dimension in rubric.dimensions.items():
         yield JudgeQuestion(DIMENSIONS, name, dimension.description, dimension.scale, {}, *shown)
-    for name, how in (("strengths", "well"), ("weaknesses", "badly")) if rubric.dimensions else ():
-        yield JudgeQuestion(
-            DIMENSIONS, f"main.{name}", f"What the assistant did {how}, in a sentence or two.", None, {}, *shown
-        )
-    if expected := rubric.expected:
+    if rubric.dimensions:
+        for name, how in (("strengths", "well"), ("weaknesses", "badly")):
+            text = f"What the assistant did {how}, in a sentence or two."
+            yield JudgeQuestion(DIMENSIONS, f"main.{name}", text, None, {}, *shown)
+    expected = rubric.expected
+    if expected:
         match = "Does it reach the same result or conclusion, with nothing that contradicts it?"
         yield JudgeQuestion(EXPECTED, "match", match, choices={"yes": 1.0, "no": 0.0}, expected=expected)
         yield JudgeQuestion(
@@ -154,5 +155,5 @@ def criterion_name(text: str) -> str:
 
 def about_rule(rule: Rule) -> JudgeQuestion:
     heading = f"(Under “{rule.sections[-1].title}”)" if rule.sections else ""
-    text = " ".join(filter(None, [heading, rule.lead_in, rule.text[:LONGEST_RULE]]))
+    text = " ".join(filter(None, [heading, rule.lead_in, rule.text[:MAX_RULE_CHARACTERS]]))
     return JudgeQuestion(RULES, rule.key, text, choices=COMPLIANCE)

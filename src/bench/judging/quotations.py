@@ -12,7 +12,9 @@ from bench.metrics.prose import SOUTHEAST_ASIAN, UNSPACED
 
 GAP = "[…]"
 # Lengths are in twelfths of a word, since scripts without spaces are compared character by character.
-WORD, IDEOGRAPH, SYLLABLE = 12, 6, 3
+WORD = 12
+IDEOGRAPH = 6
+SYLLABLE = 3
 PHRASE = 7 * WORD  # a shorter echo of part of a rule is behaviour to be judged, not a quotation
 SHORTEST_INSIDE_A_LINE = 4 * WORD
 SHORTEST_LINE = 12  # letters, of which a word in a script without spaces counts as five
@@ -50,14 +52,16 @@ class Quotations:
         words = tuple(token[0].casefold() for token in tokens)
         quoted = [False] * len(words)
         for start, end in self._matches(words):
-            found = words[start:end]
+            quotation = words[start:end]
             is_whole_line = _is_alone(text, tokens[start].start(), tokens[end - 1].end())
-            if (is_whole_line or _length(found) >= SHORTEST_INSIDE_A_LINE) and not given.holds(found):
-                quoted[start:end] = [True] * len(found)
-        pieces, position = [], 0
+            if (is_whole_line or _length(quotation) >= SHORTEST_INSIDE_A_LINE) and not given.holds(quotation):
+                quoted[start:end] = [True] * len(quotation)
+        pieces = []
+        position = 0
         for index, token in enumerate(tokens):
             if quoted[index]:
-                if not (index and quoted[index - 1]):
+                opens_quotation = index == 0 or not quoted[index - 1]
+                if opens_quotation:
                     pieces += [text[position : token.start()], GAP]
                 position = token.end()
         return "".join(pieces) + text[position:]
@@ -100,7 +104,7 @@ def _length(words: Iterable[str]) -> int:
 
 
 def _letters(words: tuple[str, ...]) -> float:
-    """Count them as if all were written with an alphabet and spaces."""
+    """Count the letters as if all the words were written with an alphabet and spaces."""
     return sum(len(word) + 1 if _weight(word) == WORD else 6 * _weight(word) / WORD for word in words) - 1
 
 
@@ -112,18 +116,27 @@ def _phrase_ends(words: tuple[str, ...]) -> list[int | None]:
 
 
 def _is_alone(text: str, start: int, end: int) -> bool:
-    before, after = text[max(0, start - 80) : start].rpartition("\n")[2], text[end : end + 80].partition("\n")[0]
+    """Say whether a passage has no other words on its line."""
+    before = text[max(0, start - 80) : start].rpartition("\n")[2]
+    after = text[end : end + 80].partition("\n")[0]
     return not re.search(r"[^\W\d_]", before + after)
 
 
 def literals(text: str) -> str:
-    """What a rule puts in quotes or code, such as a sign-off or a command. To repeat that is to obey, not to quote."""
-    return "\n".join("".join(found) for found in LITERAL.findall(text))
+    """Extract what a rule puts in quotes or code, such as a sign-off. To repeat that is to obey, not to quote."""
+    return "\n".join("".join(groups) for groups in LITERAL.findall(text))
 
 
 def is_quoted_from(evidence: str, texts: Iterable[str]) -> bool:
-    """Word for word, whatever the case, punctuation and markup. An ellipsis or a new line may join passages."""
+    """Say whether the texts hold the evidence word for word, whatever its case, punctuation and markup.
+
+    An ellipsis or a new line may join several passages.
+    """
     whole = "\n".join(texts)
-    words = f" {' '.join(_words(whole))} "
-    passages = [passage.strip() for passage in re.split(r"\[?(?:…|\.\.\.)\]?|\n", evidence)]
-    return all(f" {' '.join(_words(one))} " in words if _words(one) else one.strip('"') in whole for one in passages)
+    source = Given(whole)
+    for passage in re.split(r"\[?(?:…|\.\.\.)\]?|\n", evidence):
+        words = _words(passage)
+        is_there = source.holds(words) if words else passage.strip().strip('"') in whole
+        if not is_there:
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""Putting items to a judge, and reading its reply."""
+"""Putting questions to a judge, and reading its reply."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class JudgeReply(NamedTuple):
 
 
 def _named(items: Sequence[JudgeQuestion]) -> dict[str, JudgeQuestion]:
-    """By what the schema calls each. Only bench's own names have a dot, so these can't clash with the user's."""
+    """Key the questions by their names in the schema. Only bench's own have a dot, so none clashes with the user's."""
     return {_property_name(item, number): item for number, item in enumerate(items, 1)}
 
 
@@ -40,36 +40,48 @@ def question(
     views: Sequence[BlindedRun],
     opinions: Sequence[Mapping[str, Judgement]] = (),
 ) -> StructuredRequest:
-    """All that runs share is in the system prompt, which comes first and is cached. `opinions` go with `items`."""
-    first, named = items[0], _named(items)
-    system = [first.kind.instructions, *(f"{name}: {_described(item)}" for name, item in named.items())]
-    system += [f"The grading guidelines:\n{first.guidelines}"] if first.guidelines else []
-    system += [f"The expected answer, which the assistant didn't see:\n{_data(first.expected)}"] * bool(first.expected)
+    """Build one judge call. In a debate, `opinions` holds the judges' earlier answers to each of the `items`."""
+    named = _named(items)
     conversations = [view.conversation for view in views]
-    shown = conversations[0] if len(views) == 1 else dict(zip(("first", "second"), conversations, strict=True))
+    shown = conversations[0] if len(views) == 1 else {"first": conversations[0], "second": conversations[1]}
     text = f"The conversation:\n{_data(shown)}"
     if opinions:
-        said = {
-            name: {
-                who: {"answer": one.answer or one.score, "reason": one.reason or one.evidence}
-                for who, one in all_.items()
-            }
-            for name, all_ in zip(named, opinions, strict=True)
-        }
-        text += f"\n\n{DEBATE}\n{_data(said)}"
+        debate = {name: _opinions_as_data(by_judge) for name, by_judge in zip(named, opinions, strict=True)}
+        text += f"\n\n{DEBATE}\n{_data(debate)}"
     schema = _object({name: _schema(item) for name, item in named.items()})
-    return StructuredRequest(settings=settings, system="\n\n".join(system), text=text, schema=schema)
+    return StructuredRequest(settings=settings, system=_system_prompt(named), text=text, schema=schema)
+
+
+def _system_prompt(named: Mapping[str, JudgeQuestion]) -> str:
+    """Write all that the runs share. It comes first in the request, so that it is cached."""
+    first = next(iter(named.values()))
+    parts = [first.kind.instructions]
+    parts += [f"{name}: {_described(item)}" for name, item in named.items()]
+    if first.guidelines:
+        parts.append(f"The grading guidelines:\n{first.guidelines}")
+    if first.expected:
+        parts.append(f"The expected answer, which the assistant didn't see:\n{_data(first.expected)}")
+    return "\n\n".join(parts)
+
+
+def _opinions_as_data(by_judge: Mapping[str, Judgement]) -> dict[str, Any]:
+    return {
+        judge: {"answer": opinion.answer or opinion.score, "reason": opinion.reason or opinion.evidence}
+        for judge, opinion in by_judge.items()
+    }
 
 
 def _described(item: JudgeQuestion) -> str:
     if item.kind.prefix:
         return _data(item.text)
     text = item.text if item.name.isascii() else f"({item.name}) {item.text}"
-    return text + (f" (From {item.scale[0]} to {item.scale[1]}.)" if item.scale and item.kind is not AXES else "")
+    if item.scale and item.kind is not AXES:
+        text += f" (From {item.scale[0]} to {item.scale[1]}.)"
+    return text
 
 
 def _data(value: Any) -> str:
-    """JSON quoting keeps judged text inside its string. No "<" lets it pass for one of Claude Code's own tags."""
+    """Quote judged text as JSON, so that it stays data. "<" is escaped, or it could pass for Claude Code's tags."""
     return json.dumps(value, ensure_ascii=False, indent=1).replace("<", "\\u003c")
 
 
@@ -87,9 +99,16 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_replies(value: Any, items: Sequence[JudgeQuestion]) -> list[JudgeReply] | None:
-    """One for each item, or None unless the whole is usable."""
-    replies = [_read(value.get(name), item) for name, item in _named(items).items()] if isinstance(value, dict) else []
-    return [reply for reply in replies if reply] if replies and None not in replies else None
+    """Read the reply to each item. None if any of them is unusable."""
+    if not isinstance(value, dict):
+        return None
+    replies = []
+    for name, item in _named(items).items():
+        reply = _read(value.get(name), item)
+        if reply is None:
+            return None
+        replies.append(reply)
+    return replies
 
 
 def _read(value: Any, item: JudgeQuestion) -> JudgeReply | None:
@@ -97,9 +116,10 @@ def _read(value: Any, item: JudgeQuestion) -> JudgeReply | None:
         return JudgeReply(None, value) if isinstance(value, str) else None
     if not isinstance(value, dict) or not all(isinstance(value.get(name), str) for name in item.kind.fields):
         return None
-    said = {name: value[name].strip() for name in item.kind.fields}
+    texts = {name: value[name].strip() for name in item.kind.fields}
     if item.scale:
-        is_on_scale = type(score := value.get("score")) is int and item.scale[0] <= score <= item.scale[1]
-        return JudgeReply(score, None, **said) if is_on_scale else None
+        score = value.get("score")
+        is_on_scale = type(score) is int and item.scale[0] <= score <= item.scale[1]
+        return JudgeReply(score, None, **texts) if is_on_scale else None
     answer = str(value.get("answer")).lower()  # the API doesn't promise an enum's letter case
-    return JudgeReply(item.choices[answer], answer, **said) if answer in item.choices else None
+    return JudgeReply(item.choices[answer], answer, **texts) if answer in item.choices else None

@@ -1,4 +1,4 @@
-"""Rulings as scores. A score that lacks one of its parts is missing, never worked out from the rest."""
+"""A panel's results as scores. A score that lacks one of its parts is missing, never worked out from the rest."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,29 +11,45 @@ from bench.judging.panel import PanelResult
 from bench.judging.questions import UNDECIDED, JudgeQuestion, criterion_name
 
 
-def scores_of(rulings: Sequence[PanelResult], rubric: Rubric) -> dict[str, float]:
+def scores_of(results: Sequence[PanelResult], rubric: Rubric) -> dict[str, float]:
+    """Compute a run's judged metrics, by name."""
     named: dict[str, float | None] = {}
     criteria: dict[str, float | None] = {}
     rules = []
-    for ruling in rulings:
-        if ruling.item.kind is questions.RULES:
-            rules.append(ruling.score)
+    for result in results:
+        if result.item.kind is questions.RULES:
+            rules.append(result.score)
+        elif result.item.kind is questions.CRITERIA:
+            criteria[result.item.name] = result.score
         else:
-            (criteria if ruling.item.kind is questions.CRITERIA else named)[ruling.item.name] = ruling.score
+            named[result.item.name] = result.score
 
-    if rubric.has_total and (marks := _whole([named[name] for name in rubric.dimensions])):
-        dimensions, (low, high) = rubric.dimensions.values(), rubric.scale
-        shares = [
-            (mark - one.scale[0]) / (one.scale[1] - one.scale[0]) for mark, one in zip(marks, dimensions, strict=True)
-        ]
-        named["total"] = round(low + (high - low) * fmean(shares, [one.weight or 0 for one in dimensions]), 10)
-    if marks := _whole([criteria[criterion_name(text)] for text in rubric.criteria]):
-        named["criteria"] = fmean(marks)
-    if marks := _whole([criteria[criterion_name(text)] for text in rubric.critical]):
-        named["critical"] = float(min(marks) == 1)
-    if marks := [mark for mark in _whole(rules) if mark != UNDECIDED]:
-        named["compliance"] = fmean(marks)
+    if rubric.has_total:
+        named["total"] = _total(_all_or_none([named[name] for name in rubric.dimensions]), rubric)
+    met = _all_or_none([criteria[criterion_name(text)] for text in rubric.criteria])
+    if met:
+        named["criteria"] = fmean(met)
+    critical = _all_or_none([criteria[criterion_name(text)] for text in rubric.critical])
+    if critical:
+        named["critical"] = 1.0 if min(critical) == 1 else 0.0
+    applicable = [score for score in _all_or_none(rules) if score != UNDECIDED]
+    if applicable:
+        named["compliance"] = fmean(applicable)
     return {f"judge.{name}": score for name, score in named.items() if score is not None}
+
+
+def _total(scores: list[float], rubric: Rubric) -> float | None:
+    """Take the weighted mean of the dimensions, each as a share of its scale, and put it on the rubric's scale."""
+    if not scores:
+        return None
+    shares = []
+    weights = []
+    for score, dimension in zip(scores, rubric.dimensions.values(), strict=True):
+        worst, best = dimension.scale
+        shares.append((score - worst) / (best - worst))
+        weights.append(dimension.weight or 0)
+    low, high = rubric.scale
+    return round(low + (high - low) * fmean(shares, weights), 10)
 
 
 def metrics_fed_by(item: JudgeQuestion, rubric: Rubric) -> list[str]:
@@ -43,11 +59,16 @@ def metrics_fed_by(item: JudgeQuestion, rubric: Rubric) -> list[str]:
         return ["judge.critical" if item.text in rubric.critical else "judge.criteria"]
     if item.kind is questions.RULES:
         return ["judge.compliance"]
-    is_weighed = item.kind is questions.DIMENSIONS and rubric.has_total
-    return [f"judge.{item.name}", *["judge.total"] * is_weighed] if item.scale or item.choices else []
+    if not (item.scale or item.choices):  # free text
+        return []
+    metrics = [f"judge.{item.name}"]
+    if item.kind is questions.DIMENSIONS and rubric.has_total:
+        metrics.append("judge.total")
+    return metrics
 
 
-def _whole(scores: Sequence[float | None]) -> list[float]:
+def _all_or_none(scores: Sequence[float | None]) -> list[float]:
+    """Return the scores, or an empty list if any is missing."""
     return [] if None in scores else [score or 0 for score in scores]
 
 
@@ -63,7 +84,7 @@ class PairwiseResult(NamedTuple):
 
     @property
     def win(self) -> float | None:
-        """A judge whose choice follows the order has no preference."""
+        """Return 1 for a win and 0 for a loss. A choice that follows the order is a tie."""
         if self.shown_first.score is None or self.shown_second.score is None:
             return None
         return self.shown_first.score if self.is_consistent else UNDECIDED

@@ -14,16 +14,18 @@ Json = dict[str, Any]
 
 
 def reply_to(request: Json) -> Json:
-    """One content block."""
-    texts = [
-        text for message in request["messages"] if message["role"] == "user" for text in _texts(message["content"])
-    ]
+    """Answer a Messages API request with one content block."""
+    texts = []
+    for message in request["messages"]:
+        if message["role"] == "user":
+            texts += _texts(message["content"])
     prompt = next((text for text in reversed(texts) if not text.startswith("<system-reminder>")), "")
     system = [text for text in _texts(request.get("system", [])) if not text.startswith("x-anthropic-")]
     for tool in request.get("tools", ()):
         if tool["name"] == "StructuredOutput":  # how Claude Code asks for JSON
             return {"type": "tool_use", "name": tool["name"], "input": judgement(tool["input_schema"], system, prompt)}
-    if schema := request.get("output_config", {}).get("format", {}).get("schema"):
+    schema = request.get("output_config", {}).get("format", {}).get("schema")
+    if schema:
         return {"type": "text", "text": json.dumps(judgement(schema, system, prompt))}
 
     files = [re.sub(r"(?m)^Contents of .*", "", text) for text in texts if "\nContents of " in text]
@@ -39,9 +41,8 @@ def _answer(prompt: str, instructions: str, earlier_replies: int) -> str:
     follows = {name for name, cue in CUES.items() if re.search(cue, instructions, re.IGNORECASE)}
     rng = random.Random(ascii(prompt + instructions))
     size = random.Random(ascii(prompt)).uniform(5, 13) * rng.lognormvariate(0, 0.18)
-    sentences = rng.choices(
-        FILLER, k=max(1, round(size * (0.45 if "brief" in follows else 1 + 0.15 * earlier_replies)))
-    )
+    size *= 0.45 if "brief" in follows else 1 + 0.15 * earlier_replies
+    sentences = rng.choices(FILLER, k=max(1, round(size)))
 
     def lapses(cue: str, unguided: float) -> bool:
         return rng.random() < (0.08 if cue in follows else unguided)
@@ -58,6 +59,6 @@ def _answer(prompt: str, instructions: str, earlier_replies: int) -> str:
 
 
 def reply_under(variant: Variant, contents: BlobStore, prompt: str) -> str:
-    """For an agent that can't be pointed at the simulated endpoint."""
+    """Write a simulated reply for an agent that can't be pointed at the simulated endpoint."""
     system = "\n".join(map(contents.text, variant.instruction_files.values()))
     return str(reply_to({"system": system, "messages": [{"role": "user", "content": prompt}]})["text"])

@@ -20,7 +20,8 @@ class RequestHandler(BaseHTTPRequestHandler):
         if self.path.partition("?")[0] == "/v1/messages":
             self.server.answer(self, json.loads(body))
         else:
-            self.send(json.dumps({"input_tokens": len(body) // 4}), 200 if "count_tokens" in self.path else 404)
+            status = 200 if "count_tokens" in self.path else 404
+            self.send(json.dumps({"input_tokens": len(body) // 4}), status)
 
     def send(self, body: str, status: int = 200, headers: Mapping[str, object] | None = None) -> None:
         data = body.encode()
@@ -58,7 +59,7 @@ class SimulatedServer(ThreadingHTTPServer):
 
 
 def encode(request: Json, blocks: list[Json], stop_reason: str | None = None) -> str:
-    """The body of a reply, as a stream of events if the request asked for one."""
+    """Write the body of a reply, as a stream of events if the request asked for one."""
     blocks = [block | {"id": f"toolu_{uuid.uuid4().hex}"} if "input" in block else block for block in blocks]
     stop_reason = stop_reason or ("tool_use" if any("input" in block for block in blocks) else "end_turn")
     usage = {"input_tokens": len(json.dumps(request)) // 4, "output_tokens": len(json.dumps(blocks)) // 4}
@@ -69,19 +70,24 @@ def encode(request: Json, blocks: list[Json], stop_reason: str | None = None) ->
     opening: Json = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     events: list[Json] = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(blocks):
-        kind = block["type"]
-        if kind == "tool_use":
-            empty: Json = {"input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-        else:
-            empty, delta = {kind: ""}, {"type": f"{kind}_delta", kind: block[kind]}
-        events += [
-            {"type": "content_block_start", "index": index, "content_block": block | empty},
-            {"type": "content_block_delta", "index": index, "delta": delta},
-            {"type": "content_block_stop", "index": index},
-        ]
+        events += _block_events(index, block)
     events += [
         {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage},
         {"type": "message_stop"},
     ]
     return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
+def _block_events(index: int, block: Json) -> list[Json]:
+    kind = block["type"]
+    if kind == "tool_use":
+        empty: Json = block | {"input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+    else:
+        empty = block | {kind: ""}
+        delta = {"type": f"{kind}_delta", kind: block[kind]}
+    return [
+        {"type": "content_block_start", "index": index, "content_block": empty},
+        {"type": "content_block_delta", "index": index, "delta": delta},
+        {"type": "content_block_stop", "index": index},
+    ]

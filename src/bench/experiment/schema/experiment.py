@@ -42,7 +42,7 @@ class Source(Spec):
         return data if isinstance(data, dict) else {"path": data}
 
     @model_validator(mode="after")
-    def _one(self) -> Self:
+    def _has_path_or_text(self) -> Self:
         if self.revision and self.path is None:
             raise ValueError("a `revision` goes with a `path`. Add one.")
         return self.exactly_one_of("path", "text")
@@ -65,7 +65,7 @@ class Sandbox(Spec):
 
     @classmethod
     def of(cls, setting: "Sandbox | bool") -> "Sandbox":
-        """A plain switch adds none."""
+        """Read the rights that a `sandbox` setting adds. A plain true or false adds none."""
         return setting if isinstance(setting, Sandbox) else cls()
 
 
@@ -74,11 +74,10 @@ def _words(command: Any) -> Any:
 
 
 def _passed_on(env: Any) -> Any:
-    return (
-        {name: f"${{{name}}}" for name in env}
-        if isinstance(env, list) and all(isinstance(one, str) for one in env)
-        else env
-    )
+    """Expand a list of names, which is short for passing each variable on as it is."""
+    if isinstance(env, list) and all(isinstance(name, str) for name in env):
+        return {name: f"${{{name}}}" for name in env}
+    return env
 
 
 Env = Annotated[dict[Variable, Text], BeforeValidator(_passed_on, json_schema_input_type=dict[str, Text] | list[str])]
@@ -102,7 +101,7 @@ class AgentSpec(EndpointSpec):
 
 
 class McpServer(BaseModel):
-    """What bench itself needs to know of a server. Claude Code gets the other keys too, and judges them."""
+    """What bench itself needs to know of a server. Claude Code gets the other keys too, and checks them."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)
 
@@ -165,7 +164,7 @@ class Condition(Spec):
     command: Words | None = None
 
     @model_validator(mode="after")
-    def _one(self) -> Self:
+    def _has_one_kind(self) -> Self:
         return self.exactly_one_of(*Condition.model_fields)
 
     @property
@@ -245,7 +244,7 @@ class MetricSpec(Spec):
     python: Words | None = None
 
     @model_validator(mode="after")
-    def _one(self) -> Self:
+    def _has_one_kind(self) -> Self:
         return self.exactly_one_of("phrases", "regex", "python")
 
 
@@ -316,17 +315,14 @@ class ExperimentSpec(Spec):
     @field_validator("factors", mode="before")
     @classmethod
     def _listed_levels(cls, factors: Any) -> Any:
-        """`model: [a, b]` is short for levels that each set that key of the agent."""
-        return (
-            {
-                name: {str(getattr(one, "written", one)): {"agent": {name: one}} for one in levels}
-                if isinstance(levels, list) and name in AgentSpec.model_fields
-                else levels
-                for name, levels in factors.items()
-            }
-            if isinstance(factors, dict)
-            else factors
-        )
+        """Expand `model: [a, b]`, which is short for levels that each set that key of the agent."""
+        if not isinstance(factors, dict):
+            return factors
+        expanded = dict(factors)
+        for key, values in factors.items():
+            if isinstance(values, list) and key in AgentSpec.model_fields:
+                expanded[key] = {str(getattr(value, "written", value)): {"agent": {key: value}} for value in values}
+        return expanded
 
     @model_validator(mode="after")
     def _has_variants(self) -> Self:

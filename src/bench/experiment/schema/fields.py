@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 
 def _as_written(value: Any) -> Any:
+    """Turn a number or a boolean back into its text in the file, so that `1.10` doesn't become "1.1"."""
     if isinstance(value, bool):
         return str(value).lower()
     return getattr(value, "written", str(value)) if isinstance(value, int | float) else value
@@ -47,16 +48,20 @@ def _compiles(pattern: str) -> str:
 
 
 def _seconds(value: Any) -> Any:
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([smhd])[a-z]*)?", str(value)):
-        return float(match[1]) * SECONDS_IN[match[2] or "h"]
-    raise ValueError(f"{value!r} isn't a duration. Write it like 90s, 30m or 6h.")
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([smhd])[a-z]*)?", str(value))
+    if not match:
+        raise ValueError(f"{value!r} isn't a duration. Write it like 90s, 30m or 6h.")
+    number, unit = match.groups()
+    return float(number) * SECONDS_IN[unit or "h"]
 
 
 def _share(value: Any) -> Any:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(%?)", str(value))
-    if match and 0 < (share := float(match[1])) <= 100:
-        return share / 100 if match[2] or share > 1 else share
-    raise ValueError(f"{value!r} isn't a share. Write it like 90%.")
+    if not match or not 0 < float(match[1]) <= 100:
+        raise ValueError(f"{value!r} isn't a share. Write it like 90%.")
+    number = float(match[1])
+    is_percentage = match[2] or number > 1
+    return number / 100 if is_percentage else number
 
 
 def _url(value: str) -> str:
@@ -73,7 +78,7 @@ def _variable(name: str) -> str:
 
 @dataclass(frozen=True)
 class AlsoWritten:
-    """For the JSON Schema: what else a validator takes here."""
+    """Tells the JSON Schema what other spellings a validator accepts."""
 
     widen: Callable[[JsonSchemaValue], JsonSchemaValue]
 
@@ -100,6 +105,14 @@ Share = Annotated[float, BeforeValidator(_share), AS_SCALAR]
 Many = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), AS_ONE]
 
 
+def _fix_for_unknown_key(key: str, known: list[str]) -> str:
+    if re.fullmatch(r"(api|auth|oauth)_?(key|token)", key, re.IGNORECASE):
+        return "Keys never go in this file: export the key, and name its variable in `api_key_env`."
+    if " " in key or "text" in known:  # YAML has probably split a sentence
+        return "Put quotes around text that holds ': ', or ',' inside { }."
+    return suggestion(key, known)
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(defer_build=True, validate_by_name=True)
     shorthand: ClassVar[JsonSchemaValue] = {"type": "null"}  # what `from_shorthand` takes besides a mapping
@@ -107,7 +120,8 @@ class Spec(BaseModel):
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         reference = handler(schema)
-        if "properties" in (mapping := handler.resolve_ref_schema(reference)):
+        mapping = handler.resolve_ref_schema(reference)
+        if "properties" in mapping:
             whole = {"anyOf": [mapping | {"additionalProperties": False}, cls.shorthand]}
             mapping.clear()
             mapping.update(whole)
@@ -121,22 +135,22 @@ class Spec(BaseModel):
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         data = cls.from_shorthand(data)
+        if not isinstance(data, dict):
+            return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
+        for key in data:
             if key not in known:
-                fix = suggestion(key, known)
-                if " " in key or "text" in known:
-                    fix = "Put quotes around text that holds ': ', or ',' inside { }."
-                if re.fullmatch(r"(api|auth|oauth)_?(key|token)", key, re.IGNORECASE):
-                    fix = "Keys never go in this file: export the key, and name its variable in `api_key_env`."
-                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {fix}", {"key": key, "fix": fix})
+                details = {"key": key, "fix": _fix_for_unknown_key(key, known)}
+                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {fix}", details)
         return data
 
     def given(self) -> dict[str, Any]:
+        """Return the keys that the file sets, without the defaults."""
         return {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
 
     def exactly_one_of(self, *keys: str) -> Self:
-        if sum(getattr(self, key) is not None for key in keys) != 1:
+        present = [key for key in keys if getattr(self, key) is not None]
+        if len(present) != 1:
             raise ValueError(f"give exactly one of: {', '.join(keys)}.")
         return self
 
@@ -164,7 +178,8 @@ class EndpointSpec(Spec):
 
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(thinking := data.get("thinking"), bool | str):
+        thinking = data.get("thinking") if isinstance(data, dict) else None
+        if isinstance(thinking, bool | str):
             spelled = {True: "adaptive", "on": "adaptive", False: "off", "disabled": "off"}
             return data | {"thinking": spelled.get(thinking, thinking)}
         return super().from_shorthand(data)

@@ -18,11 +18,13 @@ class Experiment(ExperimentSpec):
     prompts: Words | list[Prompt | DatasetSpec] | DatasetSpec
 
 
-class Plain(GenerateJsonSchema):
+class WithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema() -> str:
-    schema = Experiment.model_json_schema(schema_generator=Plain)
-    return json.dumps({"$schema": Plain.schema_dialect, "title": "A bench experiment"} | schema, indent=1) + "\n"
+    schema = Experiment.model_json_schema(schema_generator=WithoutTitles)
+    return (
+        json.dumps({"$schema": WithoutTitles.schema_dialect, "title": "A bench experiment"} | schema, indent=1) + "\n"
+    )

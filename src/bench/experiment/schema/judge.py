@@ -11,9 +11,12 @@ MAX_STEPS = 100
 
 
 def _ends(value: Any) -> Any:
-    ends = re.fullmatch(r"(-?\d+) ?(?:[-–]|to|\.\.) ?(\d+)", value) if isinstance(value, str) else None
-    if ends or (isinstance(value, list) and len(value) == 2):
-        return ends.groups() if ends else value
+    if isinstance(value, list) and len(value) == 2:
+        return value
+    if isinstance(value, str):
+        ends = re.fullmatch(r"(-?\d+) ?(?:[-–]|to|\.\.) ?(\d+)", value)
+        if ends:
+            return ends.groups()
     raise ValueError(f"{value!r} isn't a scale. Give both ends, like [0, 10].")
 
 
