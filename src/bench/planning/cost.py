@@ -55,7 +55,9 @@ def _assumed_run(variant: Variant, prompt: Prompt, opening_tokens: int) -> tuple
     tokens.output = OUTPUT_TOKENS * calls * len(prompt.turns)
     if variant.agent.traits.is_direct:
         tokens = Tokens(input=tokens.sent, output=tokens.output)
-    return cost_of(tokens, variant.agent.model, variant.agent.price), SECONDS * calls * len(prompt.turns)
+    return cost_of(
+        tokens, variant.agent.model, variant.agent.price, base_url=variant.agent.base_url
+    ), SECONDS * calls * len(prompt.turns)
 
 
 def estimate_runs(
@@ -109,4 +111,4 @@ def _assumed_judge_call(call: Sequence[PendingAnswer], replies_shown: int) -> fl
     agent = call[0].judge.agent
     asked = estimated_tokens(call[0].item.kind.instructions + "".join(need.item.text for need in call))
     tokens = Tokens(input=asked + replies_shown * 2 * OUTPUT_TOKENS, output=JUDGE_TOKENS_PER_ANSWER * len(call))
-    return cost_of(tokens, agent.model, agent.price)
+    return cost_of(tokens, agent.model, agent.price, base_url=agent.base_url)

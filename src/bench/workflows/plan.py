@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.designs.registry import design_of, plan_for
 from bench.errors import InputError
+from bench.experiment.loading.judge import with_stored_judge
 from bench.experiment.model import Experiment
 from bench.planning.cost import estimate_judging, estimate_runs
 from bench.planning.pilot import Pilot
@@ -52,6 +53,8 @@ def plan(
     finished = batch.finished_keys() if batch else set()
     if batch and finished and design_of(live).is_staged:
         runs = batch.plan
+    if batch:
+        live = with_stored_judge(live, batch.scoring.judge)
     left = Counter((run.variant, run.prompt) for run in runs if run.key not in finished)
     variants, no_ops, solutions = dry_run(live, observer)
     for variant in variants:

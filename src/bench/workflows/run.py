@@ -13,6 +13,7 @@ from bench.designs.protocol import Stage
 from bench.designs.registry import advance, design_of, plan_for
 from bench.errors import InputError, Stopped
 from bench.experiment.diff import describe_changes
+from bench.experiment.loading.judge import with_stored_judge
 from bench.experiment.model import WHOLE, Experiment
 from bench.experiment.schedule import PlannedRun
 from bench.judging.jobs import Judging, judge_settings
@@ -57,6 +58,7 @@ def run(
         finished = set()
         if batch:
             stack.enter_context(batch.locked())
+            live = with_stored_judge(live, batch.scoring.judge)
             live = design_of(batch.experiment).resumed(batch, live)
             finished = _finished(batch, observer)
         plan = plan_for(live, batch)
