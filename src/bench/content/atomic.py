@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.errors import InputError
 
 PARTIAL = ".partial"
-# Each system call hands the interpreter to another thread, so what every run does makes few of them.
+# Ids come from here and not from the system: each system call lets another thread take over, which slows every run.
 _IDS = random.Random()
 os.register_at_fork(after_in_child=_IDS.seed)
 
@@ -28,7 +28,7 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` only if all goes well."""
+    """Yield a temporary path to write to. It replaces `path` only if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{new_id()[:8]}{PARTIAL}")
     try:
         yield partial
@@ -39,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def users_file(path: Path) -> Path:
-    """What to replace when the user names `path` as an output: a link's target, and never a device or a pipe."""
+    """Return the file to replace for an output that the user named. Follows links, and refuses devices and pipes."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} isn't an ordinary file. Name one.")
     return Path(os.path.realpath(path))

@@ -28,7 +28,11 @@ class HeaderCandidate(NamedTuple):
 
     @property
     def width(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return len([cell for cell in self.cells if cell.strip()])
+
+    def has_columns(self, required: Sequence[Sequence[str]]) -> bool:
+        names = set(map(column_name, self.cells))
+        return all(names.intersection(group) for group in required)
 
 
 @dataclass
@@ -48,51 +52,57 @@ def read_table(
     """Read the table under the first row that has a column from each group of `required`, whatever the separator."""
     text = read_text(path, MAX_TABLE_BYTES).replace("\n\ufeff", "\n")  # where files were joined
     csv.field_size_limit(MAX_TABLE_BYTES)
-    first_rows = [
-        HeaderCandidate(line, cells, separator)
-        for separator in ",;\t|"
-        for line, cells in itertools.islice(_rows(text, separator, path, strict=False), HEADER_WITHIN_ROWS)
-    ]
-    headers = [row for row in first_rows if all(set(map(column_name, row.cells)) & set(group) for group in required)]
-    headers = [row for row in headers if row.width >= min_width]
-    if not headers:
-        wanted = " and ".join(repr(group[0]) for group in required)
-        widest = max(first_rows, key=lambda row: (row.width, -row.line), default=None)
-        found = (
-            f" Line {widest.line} has: {listing((excerpt(cell, 30) for cell in widest.cells), 40)}." if widest else ""
-        )
-        raise SourceLocation(path).error(f"found no header row with {wanted}.{found} {fix}")
-    header = max(headers, key=lambda row: (row.width > 1, -row.line, len(row.cells)))  # a lone word may be a title
+    header = _find_header(text, path, required, fix, min_width)
     separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
     text = _without_spaces_after_quotes(text, separator)
     rows = itertools.dropwhile(lambda row: row[0] < header.line, _rows(text, separator, path, strict=True))
-    columns = [column_name(cell) for cell in next(rows)[1]]
-    if twice := next((name for name in columns if name and columns.count(name) > 1), None):
-        raise SourceLocation(path, line=header.line).error(f"the column {twice!r} appears twice. Remove or rename one.")
+    _, headings = next(rows)
+    columns = [column_name(heading) for heading in headings]
+    for name in columns:
+        if name and columns.count(name) > 1:
+            message = f"the column {name!r} appears twice. Remove or rename one."
+            raise SourceLocation(path, line=header.line).error(message)
 
     table = Table([name for name in columns if name], [], separator)
-    width = max(place for place, name in enumerate(columns, 1) if name)  # a header may end in separators
+    width = max(position for position, name in enumerate(columns, 1) if name)  # a header may end in separators
     for line, cells in rows:
         if any(cell.strip() for cell in cells[width:]):
             raise SourceLocation(path, line=line).error(
                 f"more cells than columns. Name each column, and put quotes around text with {separator!r}."
             )
         if [column_name(cell) for cell in cells] != columns:  # joined files repeat their header
-            table.rows.append(
-                (line, {name: _trimmed(cell) for name, cell in zip(columns, cells, strict=False) if name})
-            )
+            row = {name: _trimmed(cell) for name, cell in zip(columns, cells, strict=False) if name}
+            table.rows.append((line, row))
     return table
 
 
+def _find_header(text: str, path: Path, required: Sequence[Sequence[str]], fix: str, min_width: int) -> HeaderCandidate:
+    candidates = []
+    for separator in ",;\t|":
+        for line, cells in itertools.islice(_rows(text, separator, path, strict=False), HEADER_WITHIN_ROWS):
+            candidates.append(HeaderCandidate(line, cells, separator))
+    headers = [row for row in candidates if row.width >= min_width and row.has_columns(required)]
+    if headers:
+        return max(headers, key=lambda row: (row.width > 1, -row.line, len(row.cells)))  # a lone word may be a title
+
+    wanted = " and ".join(repr(group[0]) for group in required)
+    message = f"found no header row with {wanted}."
+    if candidates:
+        widest = max(candidates, key=lambda row: (row.width, -row.line))
+        cells = [excerpt(cell, 30) for cell in widest.cells]
+        message += f" Line {widest.line} has: {listing(cells, 40)}."
+    raise SourceLocation(path).error(f"{message} {fix}")
+
+
 def _without_spaces_after_quotes(text: str, separator: str) -> str:
-    """Python's strict reader refuses a space after a closing quote."""
+    """Remove the spaces after each closing quote, which Python's strict reader refuses."""
     spaces = " " if separator == "\t" else " \t"
     quoted_cell = rf'(?<![^\n{separator}])( *+"(?:[^"]++|"")*+")[{spaces}]*'
     return re.sub(quoted_cell, r"\1", text) if '"' in text else text
 
 
 def _trimmed(cell: str) -> str:
-    """Several lines may be code, whose first is indented too."""
+    """Strip a cell. One with several lines may be code, so its first line keeps its indentation."""
     return cell.strip("\n").rstrip() if "\n" in cell.strip() else cell.strip()
 
 
@@ -111,8 +121,10 @@ def _rows(text: str, separator: str, path: Path, *, strict: bool) -> Iterator[tu
 
 
 def chosen(option: str, name: str | None, choices: Collection[str]) -> str | None:
+    """Find the choice that an option's value names, whatever its letter case and spacing."""
     if name is None or name in choices:
         return name
-    if alike := [choice for choice in choices if column_name(choice) == column_name(name)]:
-        return alike[0]
+    for choice in choices:
+        if column_name(choice) == column_name(name):
+            return choice
     raise InputError(f"--{option}: there is no {name!r}. {suggestion(name, choices)}")

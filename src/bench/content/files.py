@@ -45,14 +45,15 @@ def is_under(path: str, folder: str) -> bool:
 
 def overlaid(tree: Tree, *overlays: Overlay) -> Tree:
     for overlay in overlays:
-        if removed := [path for path, file in overlay.items() if file is None]:
+        removed = [path for path, file in overlay.items() if file is None]
+        if removed:
             tree = {path: file for path, file in tree.items() if not any(is_under(path, gone) for gone in removed)}
         tree = tree | {path: file for path, file in overlay.items() if file is not None}
     return tree
 
 
 def inside_workspace(name: str) -> str:
-    """The normal form of a relative path, or ValueError if it could leave the folder."""
+    """Normalise a relative path. Raises ValueError if it could leave its folder."""
     path = PurePosixPath(os.path.normpath(name.replace("\\", "/")))
     if path.is_absolute() or not path.parts or path.parts[0] in ("..", "~") or "\0" in name:
         raise ValueError(f"the path {name!r} leaves the workspace. Use a relative path without '..'.")
@@ -60,7 +61,7 @@ def inside_workspace(name: str) -> str:
 
 
 def locate(name: str, beside: Path) -> Path:
-    """The absolute path that a user means by `name` in a file that lies in the folder `beside`."""
+    """Return the absolute path that a user means by `name`, in a file that lies in the folder `beside`."""
     return Path(os.path.normpath(beside / os.path.expanduser(name)))  # noqa: PTH111  (Path's raises on "~name")
 
 
@@ -80,7 +81,8 @@ def user_config_folder() -> Path:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, newline: str | None = None) -> str:
-    if (edited := edited_text(path)) is not None:
+    edited = edited_text(path)
+    if edited is not None:
         return edited
     shown = short_path(path)
     try:
@@ -119,58 +121,71 @@ class BlobStore:
         self.sources: dict[str, bytes | Path | Callable[[], bytes]] = {}
 
     def read(self, digest: str) -> bytes:
-        """Raises Damaged if frozen content is absent, or isn't what was frozen."""
+        """Return the bytes behind a digest. Raises Damaged if frozen content is absent or has changed."""
         if self.frozen is not None and digest not in self.sources:
             return _read_blob(self.frozen, digest)
         source = self.sources[digest]
-        return source if isinstance(source, bytes) else source() if callable(source) else source.read_bytes()
+        if isinstance(source, bytes):
+            return source
+        return source() if callable(source) else source.read_bytes()
 
     def text(self, file: BlobRef) -> str:
         return self.read(file.digest).decode("utf-8-sig", errors="replace")
 
     def exact(self, file: BlobRef) -> str:
-        """With its byte-order mark, if it has one."""
+        """Return a file's text with its byte-order mark, if it has one."""
         return self.read(file.digest).decode(errors="replace")
 
     def add_text(self, text: str) -> BlobRef:
         data = text.encode(errors="replace")
-        self.sources[digest := digest_of(data)] = data
+        digest = digest_of(data)
+        self.sources[digest] = data
         return BlobRef(digest)
+
+    def add_link(self, target: str) -> BlobRef:
+        return self.add_text(target)._replace(kind="link")
 
     def add_file(self, path: Path) -> BlobRef:
         check_read(path)
-        self.sources.setdefault(digest := digest_of(path.read_bytes()), path)
+        digest = digest_of(path.read_bytes())
+        self.sources.setdefault(digest, path)
         return BlobRef(digest, "executable" if path.stat().st_mode & 0o100 else "file")
 
     def add_folder(self, folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Tree:
+        """Add a folder's files. It is measured first, so that one over the limit is refused unread."""
         check_read(folder)
-        paths, size = [], 0
+        paths = []
+        size = 0
         for path in _walk(folder, folder, skip, {folder.resolve()}):
             paths.append(path)
             size += path.lstat().st_size if is_inner_link(path, folder) else path.stat().st_size
             refuse_too_large(folder, len(paths), size)
-        return {
-            path.relative_to(folder).as_posix(): (
-                self.add_text(str(path.readlink()))._replace(kind="link")
-                if is_inner_link(path, folder)
-                else self.add_file(path)
-            )
-            for path in paths
-        }
+        tree = {}
+        for path in paths:
+            name = path.relative_to(folder).as_posix()
+            tree[name] = self.add_link(str(path.readlink())) if is_inner_link(path, folder) else self.add_file(path)
+        return tree
 
 
 def _read_blob(folder: Path, digest: str) -> bytes:
     path = folder / digest
-    is_blob = re.fullmatch("[0-9a-f]{32}", digest) and path.is_file()  # anything else could be a device, or a pipe
-    data = path.read_bytes() if is_blob else b""
-    if not is_blob or digest_of(data) != digest:
-        raise Damaged(f"{short_path(path)} is {'damaged' if is_blob else 'missing'}. Restore it from a copy.")
+    if not re.fullmatch("[0-9a-f]{32}", digest) or not path.is_file():  # it could be a device, or a pipe
+        raise Damaged(f"{short_path(path)} is missing. Restore it from a copy.")
+    data = path.read_bytes()
+    if digest_of(data) != digest:
+        raise Damaged(f"{short_path(path)} is damaged. Restore it from a copy.")
     return data
 
 
 def is_inner_link(path: Path, root: Path) -> bool:
-    """Only such links survive copying. Others are followed, so that no copy leads back to the original."""
-    if not path.is_symlink() or (target := path.readlink()).is_absolute():
+    """Say whether a path is a relative link that stays within `root`.
+
+    Only such links survive copying. Others are followed, so that no copy leads back to the original.
+    """
+    if not path.is_symlink():
+        return False
+    target = path.readlink()
+    if target.is_absolute():
         return False
     from_root = os.path.normpath(path.parent.relative_to(root) / target)
     return not is_under(from_root, "..") and Path(os.path.realpath(path)).is_relative_to(root.resolve())
@@ -182,5 +197,7 @@ def _walk(folder: Path, root: Path, skip: Callable[[Path], bool], above: set[Pat
             continue
         if is_inner_link(path, root) or path.is_file():
             yield path
-        elif path.is_dir() and (real := path.resolve()) not in above:
-            yield from _walk(path, root, skip, above | {real})
+        elif path.is_dir():
+            real = path.resolve()
+            if real not in above:  # a link to a folder above would never end
+                yield from _walk(path, root, skip, above | {real})

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from bench.content.read_guard import check_read
 from bench.text import short_path
 
-LINK, EXECUTABLE = "120000", "100755"
+LINK = "120000"
+EXECUTABLE = "100755"
 
 
 class TreeEntry(NamedTuple):
@@ -21,12 +22,12 @@ class TreeEntry(NamedTuple):
 
 
 def _environment() -> dict[str, str]:
-    """Inside a git hook, these would point every command at the hook's repository."""
+    """Return the environment without git's own variables, which in a git hook point at the hook's repository."""
     return {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
 
 
 def git(folder: Path, *arguments: str) -> str:
-    """Raises ValueError with git's own complaint."""
+    """Run git in a folder, and return its output. Raises ValueError with git's own message."""
     done = subprocess.run(
         ["git", "--literal-pathspecs", "-C", folder, *arguments],
         env=_environment(),
@@ -35,15 +36,15 @@ def git(folder: Path, *arguments: str) -> str:
         errors="surrogateescape",
     )
     if done.returncode:
-        said = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
-        raise ValueError(f"git can't read {short_path(folder)}: {said}")
+        reason = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
+        raise ValueError(f"git can't read {short_path(folder)}: {reason}")
     return done.stdout
 
 
 def repository_root(path: Path) -> Path:
-    """`path` itself may be gone from the working tree."""
+    """Find the repository that holds `path`, which itself may be gone from the working tree."""
     check_read(path)
-    folder = next(one for one in (path, *path.parents) if one.is_dir())
+    folder = next(parent for parent in (path, *path.parents) if parent.is_dir())
     return Path(git(folder, "rev-parse", "--show-toplevel").removesuffix("\n"))
 
 
@@ -61,17 +62,16 @@ class Repository:
             ) from None
 
     def files(self, commit: str, path: Path, *, recursive: bool = True) -> dict[Path, TreeEntry]:
-        """The file at `path`, or those under it, by where a checkout would put them. Submodules are left out."""
-        found = {}
-        listed = git(
-            self.root, "ls-tree", "-rlz" if recursive else "-lz", commit, "--", str(path.relative_to(self.root))
-        )
+        """List the file at `path`, or those under it, by where a checkout would put them. Skips submodules."""
+        entries = {}
+        options = "-rlz" if recursive else "-lz"
+        listed = git(self.root, "ls-tree", options, commit, "--", str(path.relative_to(self.root)))
         for line in filter(None, listed.split("\0")):
-            about, _, name = line.partition("\t")
-            mode, kind, blob, size = about.split()
+            details, _, name = line.partition("\t")
+            mode, kind, blob, size = details.split()
             if kind == "blob" and not {"..", ".git"} & set(name.lower().split("/")):  # git would refuse these too
-                found[self.root / name] = TreeEntry(mode, blob, int(size))
-        return found
+                entries[self.root / name] = TreeEntry(mode, blob, int(size))
+        return entries
 
     def read(self, blob: str) -> bytes:
         with self._reading:  # all threads share one process
@@ -82,14 +82,17 @@ class Repository:
         assert reader.stdin and reader.stdout
         reader.stdin.write(f"{blob}\n".encode())
         reader.stdin.flush()
-        if len(header := reader.stdout.readline().split()) != 3:
+        header = reader.stdout.readline().split()  # name, type and size
+        if len(header) != 3:
             raise ValueError(f"git can't read {blob} in {short_path(self.root)}. Run `git fsck` there.")
         return reader.stdout.read(int(header[2]) + 1)[:-1]
 
     @cached_property
     def _reader(self) -> subprocess.Popen[bytes]:
-        """One process for all files, so that they needn't be held in memory or written out."""
-        pipe, command = subprocess.PIPE, ["git", "-C", str(self.root), "cat-file", "--batch"]
-        reader = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=_environment())
+        """Start one process that reads all files, so that they needn't be held in memory or written out."""
+        command = ["git", "-C", str(self.root), "cat-file", "--batch"]
+        reader = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=_environment()
+        )
         weakref.finalize(self, reader.communicate)
         return reader

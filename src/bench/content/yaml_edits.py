@@ -8,11 +8,13 @@ from typing import Any
 import yaml
 
 TOP_KEY = re.compile(r"(?m)^(?:#.*\n)*([a-z_]+) *:")  # with the comments right above it
+UNQUOTED_IN_JSON = r"(0|[1-9][0-9]*)(\.[0-9]+)?"
+UNQUOTED_IN_YAML = r"(?!(?i:true|false|null)$)[\w./]([\w./ -]*\w)?"
 
 
 class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """An alias stays where it is written, instead of standing for its anchor."""
+        """Keep an alias as a node where it is written, instead of replacing it by its anchor."""
         if not self.check_event(yaml.AliasEvent):
             return super().compose_node(parent, index)
         alias = self.get_event()  # type: ignore[no-untyped-call]
@@ -20,10 +22,10 @@ class _Loader(yaml.SafeLoader):
 
 
 def blocks(text: str) -> list[tuple[str, str]]:
-    """The text, cut before each top-level key. Joined, the pieces give it back, also if it isn't valid YAML."""
-    found = list(TOP_KEY.finditer(text))
-    starts = [0, *(match.start() for match in found[1:]), len(text)]
-    keys = [match[1] for match in found] or [""]
+    """Cut the text before each top-level key. Joined, the pieces give it back, even if it isn't valid YAML."""
+    matches = list(TOP_KEY.finditer(text))
+    starts = [0, *(match.start() for match in matches[1:]), len(text)]
+    keys = [match[1] for match in matches] or [""]
     return [(key, text[start:end]) for key, start, end in zip(keys, starts, starts[1:], strict=False)]
 
 
@@ -35,33 +37,51 @@ def node_at(text: str, keys: Sequence[str]) -> yaml.Node | None:
 
 
 def with_value(text: str, keys: Sequence[str], value: Any) -> str:
-    """Raises yaml.YAMLError or ValueError if the text has no place for it."""
-    parent, (key, *inner) = yaml.compose(text, _Loader), keys
-    while inner and isinstance(child := _child(parent, key), yaml.MappingNode):
-        parent, (key, *inner) = child, inner
+    """Set the value at `keys`. Raises yaml.YAMLError or ValueError if the text has no place for it."""
+    parent = yaml.compose(text, _Loader)
+    key, *inner = keys
+    while inner:  # go down through the mappings that exist
+        child = _child(parent, key)
+        if not isinstance(child, yaml.MappingNode):
+            break
+        parent = child
+        key = inner.pop(0)
     for name in reversed(inner):
         value = {name: value}
     if not isinstance(parent, yaml.MappingNode):
         raise ValueError("the file isn't a mapping")
-    if (old := _child(parent, key)) is None:
+    old = _child(parent, key)
+    if old is None:
         return _with_entry(text, parent, f"{_inline(key, text)}: {_inline(value, text)}")
     if inner and old.value:
         raise ValueError(f"`{key}` isn't a mapping of its own")
-    start, end = old.start_mark.index, _end(old, text)
-    anchor = re.match(r"(&\S+ )?", text[start:end])
-    return text[:start] + " " * (start == end) + (anchor[0] if anchor else "") + _inline(value, text) + text[end:]
+    start = old.start_mark.index
+    end = _end(old, text)
+    written = _inline(value, text)
+    anchor = re.match(r"&\S+ ", text[start:end])
+    if anchor:
+        written = anchor[0] + written
+    if start == end:  # there was no value, and so no space after the colon
+        written = " " + written
+    return text[:start] + written + text[end:]
 
 
 def with_item(text: str, keys: Sequence[str], value: Any) -> str:
-    if not isinstance(node := node_at(text, keys), yaml.SequenceNode):
+    """Append an item to the list at `keys`."""
+    node = node_at(text, keys)
+    if not isinstance(node, yaml.SequenceNode):
         raise ValueError("that isn't a list")
-    return _with_entry(text, node, ("" if node.flow_style else "- ") + _inline(value, text))
+    item = _inline(value, text)
+    return _with_entry(text, node, item if node.flow_style else f"- {item}")
 
 
 def _with_entry(text: str, node: yaml.MappingNode | yaml.SequenceNode, entry: str) -> str:
+    if node.flow_style and node.value:
+        end = _end(_last(node), text)
+        return f"{text[:end]}, {entry}{text[end:]}"
     if node.flow_style:
-        end = _end(_last(node), text) if node.value else node.end_mark.index - 1
-        return text[:end] + ", " * bool(node.value) + entry + text[end:]
+        end = node.end_mark.index - 1  # before the closing bracket
+        return text[:end] + entry + text[end:]
     if isinstance(node, yaml.MappingNode):
         indent = " " * node.value[0][0].start_mark.column
     else:
@@ -81,7 +101,7 @@ def _last(node: yaml.Node) -> yaml.Node:
 
 
 def _end(node: yaml.Node, text: str) -> int:
-    """A block's own end mark lies past the comments that follow it."""
+    """Find where a node's own text ends. A block's end mark lies past the comments that follow it."""
     if isinstance(node, yaml.CollectionNode) and not node.flow_style:
         return _end(_last(node), text)
     end: int = node.end_mark.index
@@ -89,13 +109,11 @@ def _end(node: yaml.Node, text: str) -> int:
 
 
 def _inline(value: Any, text: str) -> str:
-    """Without quotes where that is safe, which in JSON is only for a number."""
+    """Write a value on one line, without quotes where that is safe. In JSON, that is only for a number."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_inline(key, text)}: {_inline(item, text)}" for key, item in value.items()) + "}"
     is_json = text.lstrip().startswith("{")
-    if re.fullmatch(
-        r"(0|[1-9][0-9]*)(\.[0-9]+)?" if is_json else r"(?!(?i:true|false|null)$)[\w./]([\w./ -]*\w)?", value
-    ):
+    if re.fullmatch(UNQUOTED_IN_JSON if is_json else UNQUOTED_IN_YAML, value):
         return str(value)
     quoted = json.dumps(value, ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", quoted)

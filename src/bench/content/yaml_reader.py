@@ -17,6 +17,7 @@ from bench.text import short_path, suggestion
 
 MAX_DOCUMENT_BYTES = 16 * MB
 MAX_VALUES = 1_000_000
+MAX_CHARACTERS = 4 * MAX_DOCUMENT_BYTES
 MAX_DEPTH = 100
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -41,7 +42,7 @@ def written_number(text: str) -> WrittenInt | WrittenFloat:
 
 @dataclass(frozen=True)
 class SourceLocation:
-    """A spot in a user's file. `place / key` goes one level in."""
+    """A position in a user's file. `location / key` goes one level in."""
 
     file: Path
     keys: tuple[str | int, ...] = ()
@@ -60,8 +61,11 @@ class SourceLocation:
         return inner
 
     def __str__(self) -> str:
+        text = short_path(self.file)
+        if self.line:
+            text += f":{self.line}"
         keys = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in self.keys).removeprefix(".")
-        return short_path(self.file) + (f":{self.line}" if self.line else "") + (f": {keys}" if keys else "")
+        return f"{text}: {keys}" if keys else text
 
     def path(self, name: str) -> Path:
         return locate(name, self.file.parent)
@@ -71,7 +75,7 @@ class SourceLocation:
 
     @contextmanager
     def locate_errors(self) -> Iterator[None]:
-        """Put this place in front of errors about the file or value that it names."""
+        """Put this location in front of errors about the file or value that it names."""
         try:
             yield
         except OSError as error:
@@ -88,12 +92,13 @@ def read_document(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> tuple[Any, Sou
         _refuse_deep_nesting(text, path)
         node = yaml.compose(text, Loader)
     except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise SourceLocation(path, line=mark.line + 1 if mark else None).error(
-            f"not valid YAML ({problem or str(error).splitlines()[0]}). "
-            "Indent with spaces, and quote text that holds ': ' or starts with a symbol."
+            f"not valid YAML ({problem}). Indent with spaces, and quote text that holds ': ' or starts with a symbol."
         ) from None
-    return (_Builder(path, text).build(node) if node else None), SourceLocation(path, node=node)
+    data = _Builder(path, text).build(node) if node else None
+    return data, SourceLocation(path, node=node)
 
 
 def read_claude_json(path: Path) -> dict[str, Any]:
@@ -108,49 +113,57 @@ def read_claude_json(path: Path) -> dict[str, Any]:
 def read_json_lines(path: Path) -> Iterator[tuple[Any, SourceLocation]]:
     for number, line in enumerate(read_text(path, 8 * MAX_DOCUMENT_BYTES).split("\n"), 1):
         if line.strip():
-            yield parse_json(line, place := SourceLocation(path, line=number)), place
+            location = SourceLocation(path, line=number)
+            yield parse_json(line, location), location
 
 
 def _refuse_deep_nesting(text: str, path: Path) -> None:
     depth = 0  # libyaml composes recursively, and would overflow the stack
     for event in yaml.parse(text, Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise SourceLocation(path).error(f"nested more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
-def parse_json(text: str, place: SourceLocation, *, allows_repeats: bool = False) -> Any:
+def parse_json(text: str, location: SourceLocation, *, allows_repeats: bool = False) -> Any:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for key, value in pairs:
             if key in result and not allows_repeats:
-                raise place.error(f"the key {key!r} appears twice. Remove or rename one.")
+                raise location.error(f"the key {key!r} appears twice. Remove or rename one.")
             result[key] = value
         return result
 
     try:
         return json.loads(text, object_pairs_hook=mapping, parse_float=written_number)
     except json.JSONDecodeError as error:
-        at = replace(place, line=(place.line or 1) + error.lineno - 1)
-        raise at.error(f"not valid JSON ({error.msg}, column {error.colno}). Check the quotes and commas.") from None
+        line = (location.line or 1) + error.lineno - 1
+        message = f"not valid JSON ({error.msg}, column {error.colno}). Check the quotes and commas."
+        raise replace(location, line=line).error(message) from None
     except RecursionError:
-        raise place.error("nested too deeply. Flatten it.") from None
+        raise location.error("nested too deeply. Flatten it.") from None
 
 
 class _Builder:
-    """YAML nodes to values. Keys are always text, and `on`, `no` and dates stay text, as in YAML 1.2."""
+    """Turns YAML nodes into values. Keys are always text, and `on`, `no` and dates stay text, as in YAML 1.2."""
 
     HASHTAG = re.compile(r" #(?:[^\s#]| \d| .*\?\s*$)")  # what is more likely the text going on than a comment
     NUMBER = re.compile(r"[-+]?(\d{1,50}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
     def __init__(self, path: Path, text: str) -> None:
-        self.path, self.lines, self.values, self.characters = path, re.split("[\n\x85\u2028\u2029]", text), 0, 0
+        self.path = path
+        self.lines = re.split("[\n\x85\u2028\u2029]", text)
+        self.values = 0  # built so far, with aliases expanded
+        self.characters = 0
 
     def build(self, node: yaml.Node, depth: int = 0) -> Any:
         self.values += 1
-        if self.values > MAX_VALUES or self.characters > 4 * MAX_DOCUMENT_BYTES or depth > MAX_DEPTH:
-            raise self._error(node, f"with its aliases expanded, this is over the limit of {MAX_VALUES:,} values "
-                              f"or {4 * MAX_DOCUMENT_BYTES // MB} MB. Use fewer aliases.")  # fmt: skip
+        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS or depth > MAX_DEPTH:
+            limit = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // MB} MB"
+            raise self._error(node, f"with its aliases expanded, this is over the limit of {limit}. Use fewer aliases.")
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
@@ -180,7 +193,8 @@ class _Builder:
             if key.value != "<<":
                 own[key.value] = built
                 continue
-            for parent in built if isinstance(built, list) else [built]:
+            parents = built if isinstance(built, list) else [built]
+            for parent in parents:
                 if not isinstance(parent, dict):
                     raise self._error(key, "'<<' merges mappings only. Point it at one.")
                 merged = parent | merged
@@ -190,17 +204,22 @@ class _Builder:
         return SourceLocation(self.path, line=node.start_mark.line + 1).error(message)
 
 
-def validate(model: type[Model], data: Any, place: SourceLocation) -> Model:
+def validate(model: type[Model], data: Any, location: SourceLocation) -> Model:
+    """Validate data against a model. Raises InputError with one problem, at its line and key."""
     try:
         return model.model_validate(data)
     except ValidationError as failure:
         # Of a union's branches, the one that got furthest.
         error = max(failure.errors(), key=lambda error: (len(error["loc"]), not error["type"].endswith("_type")))
     context = error.get("ctx", {})
-    for key in (*error["loc"], *([context["key"]] if "key" in context else [])):
-        # A location also holds pydantic's own labels for union branches, which the data lacks.
+    keys: list[Any] = list(error["loc"])
+    if "key" in context:
+        keys.append(context["key"])
+    for key in keys:
+        # The keys also hold pydantic's own labels for union branches, which the data lacks.
         if (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
-            data, place = data[key], place / key  # type: ignore[index]
+            data = data[key]
+            location /= key
     match error["type"]:
         case "missing":
             message = f"{error['loc'][-1]!r} is missing. Add it."
@@ -218,4 +237,4 @@ def validate(model: type[Model], data: Any, place: SourceLocation) -> Model:
             message = "this is empty. Add at least one entry." if is_empty else "this needs two entries. Add another."
         case _:
             message = f"{error['msg'].replace('Input should', 'this should')}. Change {error['input']!r:.60}."
-    raise place.error(message)
+    raise location.error(message)

@@ -7,10 +7,12 @@ import yaml
 
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        """Several lines stay readable. bench takes more spellings for numbers than PyYAML does, such as 1e5."""
-        style = (
-            "|" if "\n" in data else "'" if data[:1] in "0123456789+-." or data.lower() in ("true", "false") else None
-        )
+        """Write several lines as a block, and quote what bench could read as a number or a boolean."""
+        style = None
+        if "\n" in data:
+            style = "|"
+        elif data[:1] in "0123456789+-." or data.lower() in ("true", "false"):  # PyYAML wouldn't quote 1e5
+            style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", data.encode(errors="replace").decode(), style)
 
     def ignore_aliases(self, data: Any) -> bool:

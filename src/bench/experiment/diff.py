@@ -12,21 +12,25 @@ REMOVED = "(removed)"
 
 
 def parts(variant: Variant) -> dict[str, Any]:
-    """A variant as named parts, each a File, a text or a JSON value."""
-    found: dict[str, Any] = {f"user {path}": file for path, file in variant.config.items()}
-    found |= {f"workspace {path}": file or REMOVED for path, file in variant.workspace.items()}
-    found |= variant.elsewhere
-    found |= {f"plugin {name}/{path}": file for name, tree in variant.plugins.items() for path, file in tree.items()}
-    found |= {f"setting {key}": value for key, value in variant.settings.items()}
-    found |= {f"MCP server {name}": server for name, server in variant.mcp_servers.items()}
-    found |= {f"agent.{key}": value for key, value in variant.behaviour()["agent"].items()}
-    found |= {f"patch {number}": patch for number, patch in enumerate(variant.patches, 1)}
-    found |= {f"env.{name}": value for name, value in variant.env.items()}
-    found |= {} if variant.project_config else {"the project's configuration": REMOVED}
-    found |= {f"the project's section {name!r}": REMOVED for name in variant.project_drops}
-    found |= {"a hook's or server's script": variant.scripts} if "scripts" in variant.behaviour() else {}
+    """Split a variant into named parts. Each is a BlobRef, a text or a JSON value."""
+    behaviour = variant.behaviour()
+    named: dict[str, Any] = {f"user {path}": file for path, file in variant.config.items()}
+    named |= {f"workspace {path}": file or REMOVED for path, file in variant.workspace.items()}
+    named |= variant.elsewhere
+    for name, tree in variant.plugins.items():
+        named |= {f"plugin {name}/{path}": file for path, file in tree.items()}
+    named |= {f"setting {key}": value for key, value in variant.settings.items()}
+    named |= {f"MCP server {name}": server for name, server in variant.mcp_servers.items()}
+    named |= {f"agent.{key}": value for key, value in behaviour["agent"].items()}
+    named |= {f"patch {number}": patch for number, patch in enumerate(variant.patches, 1)}
+    named |= {f"env.{name}": value for name, value in variant.env.items()}
+    if not variant.project_config:
+        named["the project's configuration"] = REMOVED
+    named |= {f"the project's section {name!r}": REMOVED for name in variant.project_drops}
+    if "scripts" in behaviour:
+        named["a hook's or server's script"] = variant.scripts
     texts = {key: getattr(variant, key) for key in ("system_prompt", "append_system_prompt", "setup")}
-    return found | {key: text for key, text in texts.items() if text is not None}
+    return named | {key: text for key, text in texts.items() if text is not None}
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, tuple[BlobRef | Any, BlobRef | Any]]:
@@ -45,19 +49,25 @@ def list_changes(baseline: Variant, variant: Variant) -> list[str]:
 
 
 def describe_changes(frozen: Experiment, live: Experiment, stranded: Iterable[PlannedRun]) -> str:
-    """Why finished runs have no place in the live experiment."""
-    slots = list(stranded)
-    changes = [] if frozen.isolation == live.isolation else [f"isolation is now {live.isolation}"]
-    if any(planned_run.sample > live.samples for planned_run in slots):
+    """Say why the `stranded` runs, which are finished, no longer belong to the live experiment."""
+    runs = list(stranded)
+    changes = []
+    if frozen.isolation != live.isolation:
+        changes.append(f"isolation is now {live.isolation}")
+    if any(run.sample > live.samples for run in runs):
         changes.append(f"samples fell from {frozen.samples} to {live.samples}")
-    for name in sorted({planned_run.variant for planned_run in slots}):
+    for name in sorted({run.variant for run in runs}):
         if name not in live.variants:
             changes.append(f"the variant {name!r} is gone")
-        elif changed := differences(parts(frozen.variants[name]), parts(live.variants[name])):
+            continue
+        changed = differences(parts(frozen.variants[name]), parts(live.variants[name]))
+        if changed:
             changes.append(f"{listing(changed, 3)} changed in the variant {name!r}")
-    for name in sorted({planned_run.prompt for planned_run in slots}):
+    for name in sorted({run.prompt for run in runs}):
         if name not in live.prompts:
             changes.append(f"the prompt {name!r} is gone")
-        elif changed := differences(frozen.prompts[name].behaviour(), live.prompts[name].behaviour()):
+            continue
+        changed = differences(frozen.prompts[name].behaviour(), live.prompts[name].behaviour())
+        if changed:
             changes.append(f"{listing(changed)} changed in the prompt {name!r}")
-    return listing(changes, most=4, separator="; ")
+    return listing(changes, 4, separator="; ")

@@ -29,7 +29,7 @@ class Move:
         for old, new in ((self.old_file.parent, self.new_file.parent), (self.old_project, self.new_project)):
             if path.is_relative_to(old):
                 return str(new / path.relative_to(old))
-        alongside = _same_way(name, self.old_file, self.new_file)
+        alongside = _relocated(name, self.old_file, self.new_file)
         return alongside if os.path.lexists(alongside) and not os.path.lexists(name) else name
 
     def secrets(self, secrets: dict[str, SecretSource]) -> dict[str, SecretSource]:
@@ -59,42 +59,51 @@ class Move:
         return variant.with_paths(self.path).changed(origins=origins, first_paths=_only_moved(first_paths))
 
 
-class Earlier:
+class EarlierBatch:
     """How a batch spelled the paths that count towards its fingerprints, so that loading can do the same."""
 
     def __init__(self, frozen: Experiment | None = None, file: Path = Path()) -> None:
-        self._frozen, self._file = frozen, file
+        self._frozen = frozen
+        self._file = file
 
     def placeholders(self) -> dict[tuple[object, ...], str]:
-        """Give each secret's placeholder, by the address that its source has now."""
-        return {
-            source.model_copy(update={"file": file}).address: placeholder
-            for placeholder, source in (self._frozen.secrets.items() if self._frozen else ())
-            for file in self._spellings(source.file)
-            if PLACEHOLDER.fullmatch(placeholder)  # it goes into commands, and a batch may come from anyone
-        }
+        """Return each secret's placeholder, by the address that its source has now."""
+        if self._frozen is None:
+            return {}
+        by_address = {}
+        for placeholder, source in self._frozen.secrets.items():
+            if not PLACEHOLDER.fullmatch(placeholder):  # it goes into commands, and a batch may come from anyone
+                continue
+            for file in self._spellings(source.file):
+                moved = source.model_copy(update={"file": file})
+                by_address[moved.address] = placeholder
+        return by_address
 
     def import_names(self, variant_name: str, scope: str) -> dict[Path, str]:
-        """Give the names of a variant's imported copies, by the real path of each file."""
+        """Return the names of a variant's imported copies, by the real path of each file."""
         variant = self._variant(variant_name)
-        return {
-            Path(os.path.realpath(file)): inner.removeprefix(f"{scope}/")
-            for inner, origin in (variant.origins.items() if variant else ())
-            for file in self._spellings(origin)
-            if re.fullmatch(rf"{scope}/imports/[0-9a-f]{{6}}-[\w.-]+", inner)
-        }
+        if variant is None:
+            return {}
+        names = {}
+        for path, origin in variant.origins.items():
+            if re.fullmatch(rf"{scope}/imports/[0-9a-f]{{6}}-[\w.-]+", path):
+                for file in self._spellings(origin):
+                    names[Path(os.path.realpath(file))] = path.removeprefix(f"{scope}/")
+        return names
 
     def continued(self, live: Variant) -> Variant:
-        """Give a variant what it takes to have the fingerprint that it had, unless it has really changed."""
-        frozen, scripts = self._variant(live.name), scripts_of(live)
+        """Add the fields that keep a variant's earlier fingerprint, unless it has really changed."""
+        frozen = self._variant(live.name)
+        scripts = scripts_of(live)
         if frozen is None:
             return live.changed(scripts=scripts, first_scripts=scripts)
-        first_paths = {
-            spelling: frozen.first_paths.get(path, path)
-            for path in _paths_in(frozen)
-            for spelling in self._spellings(path)
-            if spelling in _paths_in(live) and (spelling == path or spelling not in _paths_in(frozen))
-        }
+        old_paths = _paths_in(frozen)
+        new_paths = _paths_in(live)
+        first_paths = {}
+        for path in old_paths:
+            for spelling in self._spellings(path):
+                if spelling in new_paths and (spelling == path or spelling not in old_paths):
+                    first_paths[spelling] = frozen.first_paths.get(path, path)
         return live.changed(
             first_paths=_only_moved(first_paths),
             scripts=scripts,
@@ -109,11 +118,13 @@ class Earlier:
         return variants.get(self._frozen.scoring.baseline if self._frozen.ablation else name)
 
     def _spellings(self, path: str) -> list[str]:
+        """List where a frozen path may be now: moved with the experiment's file, or where it was."""
         assert self._frozen
-        return [_same_way(path, Path(self._frozen.source), self._file), path]
+        return [_relocated(path, Path(self._frozen.source), self._file), path]
 
 
 def _paths_in(variant: Variant) -> list[str]:
+    """List the absolute paths in a variant's command, sandbox and MCP servers."""
     words: list[str] = []
 
     def note(word: str) -> str:
@@ -128,6 +139,6 @@ def _only_moved(first_paths: dict[str, str]) -> dict[str, str]:
     return {now: first for now, first in first_paths.items() if now != first}
 
 
-def _same_way(path: str, old_file: Path, new_file: Path) -> str:
-    """Go from the new file's folder as one went to `path` from the old one's."""
+def _relocated(path: str, old_file: Path, new_file: Path) -> str:
+    """Return the path that is to `new_file` what `path` is to `old_file`."""
     return os.path.normpath(new_file.parent / os.path.relpath(path, old_file.parent))

@@ -1,4 +1,4 @@
-"""A workspace's own agent configuration: which of its files that is, and the workspace without some of it."""
+"""A workspace's own agent configuration: finding its files, and removing some or all of it."""
 
 import json
 import posixpath
@@ -30,7 +30,7 @@ def without_configuration(tree: Tree) -> Tree:
 
 
 def links_to(path: str, tree: Tree, contents: BlobStore) -> list[str]:
-    """List the links that `path` goes through, and last the path that it really names."""
+    """List the links that `path` goes through, followed by the path that it really names."""
     links: list[str] = []
     while len(links) < MAX_LINKS:
         parts = path.split("/")
@@ -48,25 +48,25 @@ def imports_of(path: str, tree: Tree, contents: BlobStore) -> list[str]:
     """List the paths that a file imports, whether or not they exist."""
     if tree[path].kind == "link" or not is_prose(path):
         return []
-    names = (name.replace("\\ ", " ") for name in markdown.imports(contents.text(tree[path])))
+    names = (markdown.unescaped(name) for name in markdown.imports(contents.text(tree[path])))
     folder = posixpath.dirname(path)
     return [name if name.startswith("~") else posixpath.normpath(posixpath.join(folder, name)) for name in names]
 
 
 def reachable(roots: Iterable[str], tree: Tree, contents: BlobStore) -> Tree:
     """Collect the files at `roots`, with all that they import or link to."""
-    found: Tree = {}
+    reached: Tree = {}
     waiting = list(roots)
     while waiting:
         *links, path = links_to(waiting.pop(), tree, contents)
-        is_new = any(link not in found for link in links)
-        found |= {link: tree[link] for link in links}
-        if path in tree and path not in found:
-            found[path] = tree[path]
+        has_new_link = any(link not in reached for link in links)
+        reached |= {link: tree[link] for link in links}
+        if path in tree and path not in reached:
+            reached[path] = tree[path]
             waiting += imports_of(path, tree, contents)
-        elif is_new:  # it may be a link to a folder
+        elif has_new_link:  # it may be a link to a folder
             waiting += [inner for inner in tree if is_under(inner, path)]
-    return found
+    return reached
 
 
 def instruction_texts(tree: Tree, contents: BlobStore) -> dict[str, str]:
@@ -75,11 +75,11 @@ def instruction_texts(tree: Tree, contents: BlobStore) -> dict[str, str]:
 
 
 def without_sections(tree: Tree, names: Sequence[str], contents: BlobStore) -> Tree:
-    drop = SectionRemover(list(names))
+    remove_sections = SectionRemover(list(names))
     edited = dict(tree)
     for path, text in instruction_texts(tree, contents).items():
-        plain = text.removeprefix("\ufeff").replace("\r\n", "\n")
-        kept = drop(plain)
+        plain = markdown.normalised(text)
+        kept = remove_sections(plain)
         if kept != plain:
             edited[path] = contents.add_text(kept)
     return edited

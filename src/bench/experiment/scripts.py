@@ -1,4 +1,4 @@
-"""The scripts that a variant's hooks and MCP servers run from where they lie. Editing one changes the variant."""
+"""The scripts that a variant's hooks and MCP servers run in place. Editing one changes the variant."""
 
 import json
 import os
@@ -12,7 +12,7 @@ SCRIPT = re.compile(r"(?<![\w>}./-])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+\.(?:py|s
 
 
 def scripts_of(variant: Variant) -> list[str]:
-    """List a digest of each. Other files may be data, which a server changes as it runs."""
+    """List a digest of each script. Other files don't count: they may be data that a server changes as it runs."""
     names = SCRIPT.findall(json.dumps([variant.settings.get("hooks"), variant.mcp_servers], ensure_ascii=False))
     servers = [server for server in variant.mcp_servers.values() if isinstance(server, dict)]
     arguments = [word for server in servers for word in server.get("args") or ()]

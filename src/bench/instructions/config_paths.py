@@ -12,19 +12,20 @@ HOME_SPELLINGS = ("~", "$HOME", "${HOME}")
 DEFAULT_SPELLINGS = tuple(f"{home}/.claude" for home in HOME_SPELLINGS)
 ANYONES_FOLDER = r"(?:/Users/[\w.-]+|/home/[\w.-]+|/root)/\.claude"  # dotfiles keep the paths of another machine
 HOME_MENTION = "@~/.claude"
-START, END = r"(?<![\w.-])", r"(?![\w-]|\.\w)"
+START = r"(?<![\w.-])"  # of a path in a text
+END = r"(?![\w-]|\.\w)"
 
 
 def spellings_of(path: Path) -> list[str]:
     """List a path as it is and through its links, each also from the home folder."""
     paths = dict.fromkeys((path, path.resolve()))
-    in_home = [one.relative_to(Path.home()) for one in paths if Path.home() in one.parents]
+    in_home = [form.relative_to(Path.home()) for form in paths if Path.home() in form.parents]
     return [*map(str, paths), *(f"{home}/{inner}" for inner in in_home for home in HOME_SPELLINGS)]
 
 
 def _folder_spellings(folder: Path) -> list[str]:
     folders = dict.fromkeys((folder, user_config_folder(), Path.home() / ".claude"))
-    return [spelling for one in folders for spelling in spellings_of(one)]
+    return [spelling for path in folders for spelling in spellings_of(path)]
 
 
 def _any_of(spellings: Iterable[str]) -> str:
@@ -51,14 +52,14 @@ def redirects_for(texts: Iterable[str], folder: Path, moved: Mapping[str, Path])
     `moved` has the files that come from outside the folder, by their path in it. `~/.claude` itself can stay, since a
     run's programs have a home of their own. Only in an @mention does Claude Code expand it, to the real home.
     """
-    known = {one: CONFIG_FOLDER for one in _folder_spellings(folder) if one not in DEFAULT_SPELLINGS}
+    known = {spelling: CONFIG_FOLDER for spelling in _folder_spellings(folder) if spelling not in DEFAULT_SPELLINGS}
     known[HOME_MENTION] = f"@{CONFIG_FOLDER}"
     for inner, path in moved.items():
         known |= dict.fromkeys(spellings_of(path), f"{CONFIG_FOLDER}/{inner}")
     known[CONFIG_FOLDER] = CONFIG_FOLDER
     pattern = re.compile(f"{START}(?:{_any_of(known)}|{ANYONES_FOLDER}){END}")
-    found = {spelling for text in texts for spelling in pattern.findall(text)}
-    return {spelling: known.get(spelling, CONFIG_FOLDER) for spelling in sorted(found)}
+    used = {spelling for text in texts for spelling in pattern.findall(text)}
+    return {spelling: known.get(spelling, CONFIG_FOLDER) for spelling in sorted(used)}
 
 
 def redirected(data: bytes, redirects: Mapping[str, str], config: Path | str) -> bytes:
@@ -89,5 +90,8 @@ def redirected_settings(settings: dict[str, Any], folder: Path, moved: Mapping[s
 def locate_import(name: str, beside: Path, folder: Path) -> tuple[Path, str | None]:
     """Find the file that an import means, and its path in the config `folder` if it lies there."""
     path = locate(name, beside)
-    inner = in_config_folder(path, folder) if name.startswith(("~", "/")) or path.is_relative_to(folder) else None
-    return (folder / inner, str(inner)) if inner else (path, None)
+    if name.startswith(("~", "/")) or path.is_relative_to(folder):
+        inner = in_config_folder(path, folder)
+        if inner:
+            return folder / inner, str(inner)
+    return path, None

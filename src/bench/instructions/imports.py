@@ -56,23 +56,39 @@ class SectionRemover:
 
 
 def leftover_text(dropped: str, loaded: dict[str, str]) -> list[str]:
-    """A note for each loaded text that still says something that was dropped."""
+    """Write a note for each loaded text that still has a sentence that was dropped."""
     sentences = _sentences(dropped)
+    if not sentences:
+        return []
     notes = []
-    for name, text in loaded.items() if sentences else ():
-        bare, whole = _bare(text), _sentences(text)  # a short sentence counts only where it stands alone
-        if found := [one for key, one in sentences.items() if key in whole or (len(key.encode()) > 20 and key in bare)]:
-            notes.append(f"dropped text survives in {name} ({count(len(found), 'sentence')}): “{found[0][:100]}”")
+    for name, text in loaded.items():
+        all_words = _words(text)
+        own_sentences = _sentences(text)
+        leftovers = []
+        for words, sentence in sentences.items():
+            is_long = len(words.encode()) > 20  # a short sentence counts only where it stands alone
+            if words in own_sentences or (is_long and words in all_words):
+                leftovers.append(sentence)
+        if leftovers:
+            amount = count(len(leftovers), "sentence")
+            notes.append(f"dropped text survives in {name} ({amount}): “{leftovers[0][:100]}”")
     return notes
 
 
 def _sentences(text: str) -> dict[str, str]:
-    lines = (line for line in text.splitlines() if not line.lstrip().startswith(("#", "<", "@", "```", "~~~")))
-    sentences = (sentence for line in lines for sentence in markdown.SENTENCE_END.split(line))
-    return {key: one.strip(" \t-*") for one in sentences if " " in (key := _bare(one)) or len(key.encode()) > 12}
+    """Return the sentences of a text by their words. Headings, tags, imports and lone short words are left out."""
+    sentences = {}
+    for line in text.splitlines():
+        if line.lstrip().startswith(("#", "<", "@", "```", "~~~")):
+            continue
+        for sentence in markdown.SENTENCE_END.split(line):
+            words = _words(sentence)
+            if " " in words or len(words.encode()) > 12:
+                sentences[words] = sentence.strip(" \t-*")
+    return sentences
 
 
-def _bare(text: str) -> str:
+def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", text.casefold()))
 
 
@@ -87,13 +103,13 @@ class Gathered:
 
 def gather(
     roots: dict[str, Instruction],
-    drop: SectionRemover,
+    remover: SectionRemover,
     config_folder: Path,
     is_private: Callable[[Path], bool],
     scope: str,
     earlier_names: Mapping[Path, str],
 ) -> Gathered:
-    """The files of one scope (the config folder or the workspace), each pointing only at delivered copies.
+    """Collect the files of one scope, "config" or "workspace", and point each import at a delivered copy.
 
     Left alone, an import would read the user's live file, or be ignored for lying outside the workspace.
     """
@@ -103,18 +119,20 @@ def gather(
     queue = deque((path, instruction, 0, not _is_path_scoped(path, instruction)) for path, instruction in roots.items())
     while queue:
         path, instruction, hops, at_start = queue.popleft()
-        text = drop(instruction.text)
+        text = remover(instruction.text)
         here = PurePosixPath(path).parent
-        links = {}
-        for written in markdown.imports(text) if hops < MAX_IMPORT_HOPS else ():
-            name = written.replace("\\ ", " ")
+        rewritten = {}
+        followed = markdown.imports(text) if hops < MAX_IMPORT_HOPS else []
+        for written in followed:
+            name = markdown.unescaped(written)
             source, in_config = locate_import(name, instruction.folder, config_folder)
             imported = _read_import(source, is_private)
             if imported is None:
                 if name.endswith(".md"):
                     result.unresolved.append(f"@{written}")
                 continue
-            if (real := source.resolve()) not in placed:
+            real = source.resolve()
+            if real not in placed:
                 target = os.path.normpath(here / os.path.relpath(source, instruction.folder))
                 if scope == "config" and in_config:
                     target = in_config
@@ -125,16 +143,17 @@ def gather(
                 taken.add(target)
                 result.imported.append(source)
             if os.path.normpath(here / name) != placed[real]:
-                links[written] = os.path.relpath(placed[real], here).replace(" ", "\\ ")
-        result.texts[path] = markdown.rewrite_imports(text, links)
-        result.sources |= {path: instruction.file} if instruction.file else {}
+                rewritten[written] = markdown.escaped(os.path.relpath(placed[real], here))
+        result.texts[path] = markdown.rewrite_imports(text, rewritten)
+        if instruction.file:
+            result.sources[path] = instruction.file
         if at_start and markdown.has_body(text):
             result.at_start.append(path)
     return result
 
 
 def _read_import(path: Path, is_private: Callable[[Path], bool]) -> Instruction | None:
-    """None for an @word that names no file, a picture, or a credential."""
+    """Read an imported file. Returns None for an @word that names no file, a picture, or a credential."""
     if not os.path.isfile(path) or is_private(path):  # noqa: PTH113  (never raises)
         return None
     try:
@@ -146,7 +165,7 @@ def _read_import(path: Path, is_private: Callable[[Path], bool]) -> Instruction 
 
 
 def _is_path_scoped(path: str, instruction: Instruction) -> bool:
-    """Such a rule loads only once the agent touches a matching file."""
+    """Say whether this is a rule that loads only once the agent touches a matching file."""
     return path.startswith("rules/") and bool(markdown.front_matter(instruction.text).get("paths"))
 
 

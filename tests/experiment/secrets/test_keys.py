@@ -45,10 +45,13 @@ def test_exactly_the_keys_of_a_command_are_found(marked):
 
 
 def test_ordinary_commands_dont_wait_for_the_library():
-    script = "import sys; from bench.experiment.keys import *; keys_in_command('uv sync && python3 -m pytest -q tests')"
-    assert subprocess.check_output([sys.executable, "-c", f"{script}; print('detect_secrets' in sys.modules)"]) == (
-        b"False\n"
-    )
+    script = """
+import sys
+from bench.experiment.secrets.patterns import keys_in_command
+keys_in_command("uv sync && python3 -m pytest -q tests")
+print("detect_secrets" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 
 def command(name):

@@ -3,7 +3,7 @@
 from bench.content.yaml_reader import SourceLocation
 from bench.experiment.loading.prompts import PromptSpecs
 from bench.experiment.model import HarborTask, Prompt, Variant
-from bench.experiment.schema.experiment import ExperimentSpec
+from bench.experiment.schema.experiment import ExperimentSpec, PromptSpec
 from bench.text import listing
 
 
@@ -16,16 +16,29 @@ def check_prompts(
 ) -> None:
     if experiment.agent.kind == "harbor":
         _check_tasks(variants, prompts, specs, experiment, root)
-    kinds = {variant.agent.kind for variant in variants.values() if not variant.agent.traits.has_workspace}
-    for one, place in [(experiment, root), *specs.values()] if kinds else ():
-        if key := next((key for key in ("setup", "env") if getattr(one, key)), None):
-            raise (place / key).error(f"the {min(kinds)} agent can't use `{key}`. Remove it, or use another `kind`.")
-    is_plain = any(variant.agent.traits.is_direct for variant in variants.values())
-    for spec, place in specs.values() if is_plain else ():
-        if spec.workspace or spec.files or any(check.needs_workspace for check in spec.checks):
-            raise place.error("the messages agent has no workspace. Put the text in `input`, or use kind: claude-code.")
-        if any(turn.split()[0] == "/compact" for turn in spec.input):
-            raise place.error("only Claude Code can /compact. Remove that turn, or use kind: claude-code.")
+    agents = [variant.agent for variant in variants.values()]
+    without_workspace = {agent.kind for agent in agents if not agent.traits.has_workspace}
+    if without_workspace:
+        _refuse_shell_keys(experiment, root, min(without_workspace))
+        for prompt, location in specs.values():
+            _refuse_shell_keys(prompt, location, min(without_workspace))
+    direct = {agent.kind for agent in agents if agent.traits.is_direct}
+    if direct:
+        for prompt, location in specs.values():
+            _check_for_direct_agent(prompt, location, min(direct))
+
+
+def _refuse_shell_keys(spec: ExperimentSpec | PromptSpec, location: SourceLocation, kind: str) -> None:
+    for key in ("setup", "env"):
+        if getattr(spec, key):
+            raise (location / key).error(f"the {kind} agent can't use `{key}`. Remove it, or use another `kind`.")
+
+
+def _check_for_direct_agent(prompt: PromptSpec, location: SourceLocation, kind: str) -> None:
+    if prompt.workspace or prompt.files or any(check.needs_workspace for check in prompt.checks):
+        raise location.error(f"the {kind} agent has no workspace. Put the text in `input`, or use kind: claude-code.")
+    if any(turn.split()[0] == "/compact" for turn in prompt.input):
+        raise location.error("only Claude Code can /compact. Remove that turn, or use kind: claude-code.")
 
 
 def _check_tasks(
@@ -36,16 +49,17 @@ def _check_tasks(
     root: SourceLocation,
 ) -> None:
     if spec.limits.given():
-        raise (root / "limits").error("a Harbor task has its own. Change them with the agent's `arguments`.")
-    for name, (prompt, place) in specs.items():
-        if not (task := prompts[name].task) and not all(variant.agent.job for variant in variants.values()):
-            raise place.error("Harbor runs only its own tasks. Name a task's or a dataset's folder.")
+        raise (root / "limits").error("a Harbor task has its own limits. Change them with the agent's `arguments`.")
+    for name, (prompt, location) in specs.items():
+        task = prompts[name].task
+        if not task and not all(variant.agent.job for variant in variants.values()):
+            raise location.error("Harbor runs only its own tasks. Name a task's or a dataset's folder.")
         has_file_check = any(check.needs_workspace for check in prompt.checks)
         if prompt.workspace or prompt.files or prompt.limits.given() or has_file_check:
-            raise place.error("a Harbor task has its own files, tests and limits. Put these in the task.")
-        with place.locate_errors():
-            for variant in variants.values():
-                if task:
+            raise location.error("a Harbor task has its own files, tests and limits. Put these in the task.")
+        if task:
+            with location.locate_errors():
+                for variant in variants.values():
                     _check_task(name, task, len(prompt.input), variant)
 
 

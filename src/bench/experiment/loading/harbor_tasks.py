@@ -45,13 +45,16 @@ class TaskConfig(BaseModel):
     steps: list[TaskStep] = []
 
 
-def entries_in(folder: Path, place: SourceLocation) -> Iterator[tuple[dict[str, Any], SourceLocation]]:
-    tasks = [folder] if (folder / "task.toml").is_file() else sorted(f.parent for f in folder.glob("*/task.toml"))
+def entries_in(folder: Path, location: SourceLocation) -> Iterator[tuple[dict[str, Any], SourceLocation]]:
+    is_task = (folder / "task.toml").is_file()
+    tasks = [folder] if is_task else sorted(file.parent for file in folder.glob("*/task.toml"))
     if not tasks:
-        raise place.error(f"{short_path(folder)} holds no Harbor task. Name a task's or a dataset's folder, or a file.")
+        raise location.error(
+            f"{short_path(folder)} holds no Harbor task. Name a task's or a dataset's folder, or a file."
+        )
     for task in tasks:
-        facts = {key: value for key, value in _config(task).metadata.items() if key in ("difficulty", "category")}
-        yield {"id": task.name, "task": str(task), "metadata": facts}, place
+        metadata = {key: value for key, value in _config(task).metadata.items() if key in ("difficulty", "category")}
+        yield {"id": task.name, "task": str(task), "metadata": metadata}, location
 
 
 def instructions_of(task: Path) -> list[str]:
@@ -60,8 +63,8 @@ def instructions_of(task: Path) -> list[str]:
 
 
 def read_task(task: Path, sources: Sources) -> HarborTask:
-    config, dockerfile = _config(task), task / "environment/Dockerfile"
-    stage = _last_stage(dockerfile)
+    config = _config(task)
+    stage = _last_stage(task / "environment/Dockerfile")
     users = [config.agent.user or dict(stage).get("USER"), *(step.agent.user for step in config.steps)]
     values = [value for phase in (config.environment, config.verifier) for value in phase.env.values()]
     return HarborTask(
@@ -73,26 +76,32 @@ def read_task(task: Path, sources: Sources) -> HarborTask:
     )
 
 
-def downloaded(dataset: str, registry: Path | None, command: Sequence[str], place: SourceLocation) -> Path:
-    """Once, into the user's cache."""
+def downloaded(dataset: str, registry: Path | None, command: Sequence[str], location: SourceLocation) -> Path:
+    """Return a data set's folder in the user's cache, and download it first if it isn't there."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "bench/harbor")
-    if not (folder := cache / f"{slug(dataset)}-{fingerprint(dataset, str(registry))[:8]}").is_dir():
-        if not shutil.which((command := command or ["harbor"])[0]):
-            raise place.error(f"there is no program {command[0]!r} to download it. Install Harbor.")
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as partial:
-            options = [f"--output-dir={partial}/all", *([f"--registry-path={registry}"] if registry else [])]
-            done = subprocess.run(
-                [*command, "download", *options, "--", dataset],
-                env={"HARBOR_TELEMETRY": "0"} | dict(os.environ),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
-            if done.returncode or not (found := min(Path(partial).rglob("task.toml"), key=_depth, default=None)):
-                said = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-                raise place.error(f"Harbor couldn't download {dataset}: {said} Check its name and version.")
-            found.parents[1].rename(folder)
+    folder = cache / f"{slug(dataset)}-{fingerprint(dataset, str(registry))[:8]}"
+    if folder.is_dir():
+        return folder
+    command = command or ["harbor"]
+    if not shutil.which(command[0]):
+        raise location.error(f"there is no program {command[0]!r} to download it. Install Harbor.")
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as partial:
+        options = [f"--output-dir={partial}/all"]
+        if registry:
+            options.append(f"--registry-path={registry}")
+        done = subprocess.run(
+            [*command, "download", *options, "--", dataset],
+            env={"HARBOR_TELEMETRY": "0"} | dict(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        task_file = min(Path(partial).rglob("task.toml"), key=_depth, default=None)
+        if done.returncode or task_file is None:
+            last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]
+            raise location.error(f"Harbor couldn't download {dataset}: {last_line} Check its name and version.")
+        task_file.parents[1].rename(folder)
     return folder
 
 
@@ -101,19 +110,20 @@ def _depth(path: Path) -> int:
 
 
 def _config(task: Path) -> TaskConfig:
-    place = SourceLocation(task / "task.toml")
+    location = SourceLocation(task / "task.toml")
     try:
-        return validate(TaskConfig, tomllib.loads(read_text(place.file)), place)
+        return validate(TaskConfig, tomllib.loads(read_text(location.file)), location)
     except tomllib.TOMLDecodeError as error:
-        raise place.error(f"not valid TOML ({error}). Correct it.") from None
+        raise location.error(f"not valid TOML ({error}). Correct it.") from None
 
 
 def _last_stage(dockerfile: Path) -> list[tuple[str, str]]:
+    """List the WORKDIR and USER instructions of a Dockerfile's last stage."""
     text = re.split(r"(?im)^\s*FROM\s", read_text(dockerfile))[-1] if dockerfile.is_file() else ""
     return [(word.upper(), value.strip("\"'")) for word, value in re.findall(r"(?im)^\s*(WORKDIR|USER)\s+(.*\S)", text)]
 
 
 def _workdir(stage: list[tuple[str, str]]) -> str | None:
-    """None if it depends on the base image or a variable."""
+    """Work out a stage's working folder. Returns None if it depends on the base image or a variable."""
     folder = posixpath.join("", *(value for word, value in stage if word == "WORKDIR"))
     return posixpath.normpath(folder) if folder.startswith("/") and "$" not in folder else None

@@ -25,13 +25,13 @@ def ignored_by_git(folder: Path) -> set[Path] | None:
 
 
 def ignored_without_git(folder: Path) -> set[Path]:
-    """List what the .gitignore files in a folder ignore, by lending it an empty repository."""
+    """List what the .gitignore files in a folder ignore. git needs a repository, so it gets an empty one."""
     if not any(".gitignore" in names for _, _, names in os.walk(folder)):
         return set()
     with tempfile.TemporaryDirectory() as empty:
         git(Path(empty), "init", "--bare", "--template=")
-        lent = (f"--git-dir={empty}", "--work-tree=.")
-        return _paths(folder, git(folder, *lent, *IGNORED, "--exclude-per-directory=.gitignore", "--directory"))
+        options = (f"--git-dir={empty}", "--work-tree=.")
+        return _paths(folder, git(folder, *options, *IGNORED, "--exclude-per-directory=.gitignore", "--directory"))
 
 
 def ignored_credentials(folder: Path) -> set[Path]:
@@ -49,7 +49,7 @@ def leads_to_keys(link: Path) -> bool:
 
 
 def may_follow(link: Path, workspace: Path, experiment_folder: Path) -> bool:
-    """Whether a workspace may have a copy of what a link in it points at."""
+    """Say whether a workspace may have a copy of a link's target."""
     real = Path(os.path.realpath(link))
     if real.is_relative_to(workspace.resolve()):
         return True
@@ -70,13 +70,14 @@ def _followed_above(link: Path, workspace: Path) -> list[Path]:
 
 
 def _lies_in(path: Path, folders: Iterable[Path]) -> bool:
+    """Say whether a path is in one of the folders. A folder that holds the whole home folder doesn't count."""
     home = Path.home().resolve()
     real = (folder.resolve() for folder in folders)
     return any(path.is_relative_to(folder) and not home.is_relative_to(folder) for folder in real)
 
 
 def _repository_of(folder: Path) -> Path | None:
-    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
 
 
 def _paths(folder: Path, listed: str) -> set[Path]:

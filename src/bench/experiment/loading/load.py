@@ -17,7 +17,7 @@ from bench.experiment.loading.variants.builder import VariantBuilder
 from bench.experiment.loading.variants.factors import cells_of
 from bench.experiment.loading.variants.resolve import VariantResolver
 from bench.experiment.model import Experiment, Prompt, SpendLimits, Variant, Workspace
-from bench.experiment.moved_projects import Earlier
+from bench.experiment.moved_projects import EarlierBatch
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.text import listing, nearest, short_path
 
@@ -26,20 +26,22 @@ Owner = TypeVar("Owner", Variant, Prompt)
 
 
 def load(path: Path | str, swapped: Collection[Path] = (), earlier: Experiment | None = None) -> Experiment:
-    """`swapped` names the files that another batch has replaced for now, which must not be taken for the user's.
+    """Read an experiment's file, and all that it names.
 
+    `swapped` names the files that another batch has replaced for now, which must not be taken for the user's.
     `earlier` is the experiment as its batch froze it. What has only moved since then keeps its fingerprint.
     """
     data, root = read_experiment(path)
     live = resolve(data, root, swapped, earlier=earlier)
     if earlier is None or not _conceals_within_texts(live):
         return live
-    # A batch that holds its keys openly has them in its fingerprints too. It goes on, and is frozen without them.
-    plain = live if _conceals_within_texts(earlier) else resolve(data, root, swapped, earlier=earlier, leaves_keys=True)
+    # A batch that holds its keys openly has them in its fingerprints too. It continues, and is frozen without them.
+    plain = live
+    if not _conceals_within_texts(earlier):
+        plain = resolve(data, root, swapped, earlier=earlier, leaves_keys=True)
     variants = _known_as(live.variants, plain.variants, earlier.variants)
-    return live.model_copy(
-        update={"variants": variants, "prompts": _known_as(live.prompts, plain.prompts, earlier.prompts)}
-    )
+    prompts = _known_as(live.prompts, plain.prompts, earlier.prompts)
+    return live.model_copy(update={"variants": variants, "prompts": prompts})
 
 
 def _conceals_within_texts(experiment: Experiment) -> bool:
@@ -50,10 +52,13 @@ def _known_as(live: dict[str, Owner], plain: dict[str, Owner], earlier: dict[str
     """Give each variant or prompt its earlier fingerprint, if only concealing has changed that."""
     known = dict(live)
     for name in live.keys() & earlier.keys():
-        now, then = live[name].fingerprint, earlier[name].fingerprint
+        now = live[name].fingerprint
+        then = earlier[name].fingerprint
         if now != then and then in (plain[name].fingerprint, earlier[name].known_as.get(now)):
-            fields = {field: getattr(live[name], field) for field in type(live[name]).model_fields}
-            known[name] = type(live[name])(**fields | {"known_as": {now: then}})
+            model = type(live[name])  # model_copy would keep the cached fingerprint
+            fields = {field: getattr(live[name], field) for field in model.model_fields}
+            fields["known_as"] = {now: then}
+            known[name] = model(**fields)
     return known
 
 
@@ -66,36 +71,38 @@ def resolve(
     *,
     leaves_keys: bool = False,
 ) -> Experiment:
-    """`data` is what the file at `root` holds, or would hold. `private` names more files to keep from the agent."""
+    """Turn `data`, which the file at `root` holds or would hold, into an Experiment.
+
+    `private` names more files to keep from the agent.
+    """
     spec, sources, prompt_specs = open_experiment(data, root, earlier, leaves_keys=leaves_keys)
     sources.private.update(private)
-    if (runs := len(cells_of(spec, root)) * len(prompt_specs) * spec.samples) > MAX_RUNS:
+    cells = cells_of(spec, root)
+    runs = len(cells) * len(prompt_specs) * spec.samples
+    if runs > MAX_RUNS:
         raise (root / "samples").error(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Lower `samples`.")
-    scoring = resolve_scoring(spec, prompt_specs, root, sources)  # first, so that hidden tests stay out of workspaces
-    resolver, cells = VariantResolver(spec, root, sources), cells_of(spec, root)
-    drafts = {name: resolver.draft_of(cell) for name, cell in cells.items()}
-    if any(draft.project_config for draft in drafts.values()):  # that variant needs the workspace's own
+
+    # The scoring and the variants come first, so that hidden tests and the variants' files stay out of workspaces.
+    scoring = resolve_scoring(spec, prompt_specs, root, sources)
+    resolver = VariantResolver(spec, root, sources)
+    builders = {name: resolver.builder_for(cell) for name, cell in cells.items()}
+    if any(builder.project_config for builder in builders.values()):  # that variant needs the workspace's own
         sources.configuration = {path for path in sources.configuration if path.name != "CLAUDE.md"}
     prompts, workspaces = resolve_prompts(prompt_specs, spec, root, sources)
-    trees = {
-        prompt.start: overlaid(workspaces[prompt.workspace].files if prompt.workspace else {}, prompt.files)
-        for prompt in {prompt.start: prompt for prompt in prompts.values()}.values()
-    }
-    if spec.agent.kind != "harbor":  # which can remove nothing, and says so
-        _refuse_idle_removals(drafts.values(), prompt_specs, workspaces.values(), trees.values())
-    set_project_instructions(drafts.values(), trees.values())
-    variants = {
-        name: assemble(name, cells[name], draft, spec, root, sources, trees.values()) for name, draft in drafts.items()
-    }
-    variants = {
-        name: _with_note_on_links(sources.earlier.continued(variant), sources.unfollowed)
-        for name, variant in variants.items()
-    }
-    for one in (one for one in swapped if any(one.is_relative_to(read) for read in sources.paths)):
-        raise InputError(f"{short_path(one)} is swapped by a running batch. Wait for it, or stop it with Ctrl+C.")
+    trees = _start_trees(prompts.values(), workspaces)
 
-    starts = {name: trees[prompt.start] for name, prompt in prompts.items() if prompt.workspace or prompt.files}
+    if spec.agent.kind != "harbor":  # Harbor can remove nothing, and has its own message for that
+        _refuse_unmatched_removals(builders.values(), prompt_specs, workspaces.values(), trees.values())
+    set_project_instructions(builders.values(), trees.values())
+    variants = {}
+    for name, builder in builders.items():
+        variants[name] = assemble(name, cells[name], builder, spec, root, sources, trees.values())
+    for name, variant in variants.items():  # only now are all the unfollowed links known
+        variants[name] = _with_note_on_links(sources.earlier.continued(variant), sources.unfollowed)
+
+    _refuse_swapped(swapped, sources.paths)
     check_prompts(variants, prompts, prompt_specs, spec, root)
+    starts = {name: trees[prompt.start] for name, prompt in prompts.items() if prompt.workspace or prompt.files}
     _refuse_clashing_paths(variants, prompts, starts, root)
     return Experiment(
         name=name_of(spec, root.file),
@@ -110,11 +117,27 @@ def resolve(
         workspaces=workspaces,
         env=spec.env,
         scoring=scoring,
-        pacing=pacing_of(spec),
+        pacing=spend_limits_of(spec),
         secrets=sources.concealer.found,
         private_paths=sorted(map(str, sources.private)),
         contents=sources.contents,
     )
+
+
+def _start_trees(prompts: Collection[Prompt], workspaces: dict[str, Workspace]) -> dict[str, Tree]:
+    """Lay out each distinct set of files that a prompt starts from, by `Prompt.start`."""
+    trees = {}
+    for prompt in prompts:
+        if prompt.start not in trees:
+            files = workspaces[prompt.workspace].files if prompt.workspace else {}
+            trees[prompt.start] = overlaid(files, prompt.files)
+    return trees
+
+
+def _refuse_swapped(swapped: Collection[Path], read: Collection[Path]) -> None:
+    for path in swapped:
+        if any(map(path.is_relative_to, read)):
+            raise InputError(f"{short_path(path)} is swapped by a running batch. Wait for it, or stop it with Ctrl+C.")
 
 
 def name_of(spec: ExperimentSpec, file: Path) -> str:
@@ -129,7 +152,7 @@ def _with_note_on_links(variant: Variant, links: Collection[Path]) -> Variant:
     return variant.changed(notes=[*variant.notes, note])
 
 
-def pacing_of(spec: ExperimentSpec) -> SpendLimits:
+def spend_limits_of(spec: ExperimentSpec) -> SpendLimits:
     return SpendLimits(**{key: getattr(spec, key) for key in SpendLimits.model_fields})
 
 
@@ -141,42 +164,46 @@ def open_experiment(
     data: Any, root: SourceLocation, earlier: Experiment | None, *, leaves_keys: bool = False
 ) -> tuple[ExperimentSpec, Sources, PromptSpecs]:
     spec = validate(ExperimentSpec, data, root)
-    sources = Sources(root.file, Earlier(earlier, root.file), leaves_keys)
+    sources = Sources(root.file, EarlierBatch(earlier, root.file), leaves_keys)
     return spec, sources, read_prompts(spec, root, sources)
 
 
 def _refuse_clashing_paths(
     variants: dict[str, Variant], prompts: dict[str, Prompt], starts: dict[str, Tree], root: SourceLocation
 ) -> None:
+    """Refuse to add a file under a path that is a file or a link, and not a folder."""
     for name, files in starts.items():
         for variant in variants.values():
             added = {**prompts[name].files, **variant.workspace}
-            present = files.keys() | added.keys()
-            for path in (path for path, file in added.items() if file):
-                for parent in (parent for parent in map(str, Path(path).parents) if parent in present):
+            for path, file in added.items():
+                if file is None:
+                    continue
+                for parent in map(str, Path(path).parents):
                     if added.get(parent, files.get(parent)):
                         raise (root / "variants" / variant.name).error(
                             f"{path} would lie under {parent}, a file or link in the prompt {name!r}. Move one."
                         )
 
 
-def _refuse_idle_removals(
-    drafts: Collection[VariantBuilder],
+def _refuse_unmatched_removals(
+    builders: Collection[VariantBuilder],
     prompts: PromptSpecs,
     workspaces: Collection[Workspace],
     starts: Collection[Tree],
 ) -> None:
     """Refuse to remove a file that no workspace has. With a typo, the variant would pass for having no effect."""
-    removals = {path: place for draft in drafts for path, place in draft.removals.items()}
-    for prompt, place in prompts.values():
+    removals = {path: location for builder in builders for path, location in builder.removals.items()}
+    for prompt, location in prompts.values():
         gone = [name for name, source in prompt.files.items() if source is None]
-        removals |= {inside_workspace(name): place / "files" / name for name in gone}
+        removals |= {inside_workspace(name): location / "files" / name for name in gone}
     if not removals:
         return
-    paths = {path for tree in (*starts, *(one.files for one in workspaces)) for path in tree}
-    for path, place in removals.items():
-        is_withheld = any(os.path.lexists(f"{one.origin}/{path}") for one in workspaces if not one.is_revision)
+    paths = {path for tree in starts for path in tree}
+    paths |= {path for workspace in workspaces for path in workspace.files}
+    live_folders = [workspace.origin for workspace in workspaces if not workspace.is_revision]
+    for path, location in removals.items():
+        is_withheld = any(os.path.lexists(f"{folder}/{path}") for folder in live_folders)
         if not is_withheld and not any(is_under(name, path) for name in paths):
             close = nearest(path, paths, cutoff=0.8)
             fix = f"Did you mean {close!r}?" if close else "Check the path, which takes no patterns."
-            raise place.error(f"no workspace has {path}, so removing it changes nothing. {fix}")
+            raise location.error(f"no workspace has {path}, so removing it changes nothing. {fix}")

@@ -24,15 +24,13 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
     cells = cells_of(spec, root)
     baseline = next((name for name, cell in cells.items() if spec.baseline in (None, name, cell.base)), None)
     if baseline is None:
-        raise (root / "baseline").error(
-            f"there is no variant {spec.baseline!r}. {suggestion(spec.baseline or '', cells)}"
-        )
+        fix = suggestion(spec.baseline or "", cells)
+        raise (root / "baseline").error(f"there is no variant {spec.baseline!r}. {fix}")
     metrics = resolve_metrics(spec, root, sources)
-    checks = {
-        name: [_check(check, place / "checks" / index, sources) for index, check in enumerate(prompt.checks)]
-        for name, (prompt, place) in prompts.items()
-        if prompt.checks
-    }
+    checks: dict[str, list[Check]] = {}
+    for name, (prompt, location) in prompts.items():
+        for index, check in enumerate(prompt.checks):
+            checks.setdefault(name, []).append(_check(check, location / "checks" / index, sources))
     judge = resolve_judge(spec, root / "judge")
     rubrics = resolve_rubrics(spec, prompts, root, judge)
     scoring = Scoring(
@@ -48,10 +46,11 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
     )
     known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
 
-    def require(metric: str, place: SourceLocation) -> None:
-        if metric not in known and not (spec.agent.kind == "harbor" and metric.partition(".")[0] in (REWARD, PASSED)):
+    def require(metric: str, location: SourceLocation) -> None:
+        is_from_harbor = spec.agent.kind == "harbor" and metric.partition(".")[0] in (REWARD, PASSED)
+        if metric not in known and not is_from_harbor:
             fix = "Give a prompt some `checks`." if metric == PASSED else suggestion(metric, known)
-            raise place.error(f"there is no metric {metric!r}. {fix}")
+            raise location.error(f"there is no metric {metric!r}. {fix}")
 
     if spec.primary is not None:
         require(spec.primary, root / "primary")
@@ -65,54 +64,58 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
 
 
 def resolve_metrics(spec: ExperimentSpec, root: SourceLocation, sources: Sources) -> dict[str, Metric]:
-    return {name: _metric(name, one, root / "metrics" / name, sources) for name, one in spec.metrics.items()}
+    return {name: _metric(name, metric, root / "metrics" / name, sources) for name, metric in spec.metrics.items()}
 
 
 def metric_names(scoring: Scoring, has_sequences: bool) -> list[str]:
-    checks = {f"check.{check.name}" if check.name else PASSED for some in scoring.checks.values() for check in some}
-    per_turn = [*PER_TURN, *(name for name, metric in scoring.metrics.items() if not metric.python)]
-    return [
-        *METRICS,
-        *scoring.metrics,
-        *sorted(checks | {PASSED} if checks else ()),
-        *judged_metrics(scoring.judge, scoring.rubrics),
-        *(DRIFT + name for name in per_turn if has_sequences),
-    ]
+    """List every metric that this scoring gives."""
+    names = [*METRICS, *scoring.metrics]
+    checks = [check for of_prompt in scoring.checks.values() for check in of_prompt]
+    if checks:
+        named = {f"check.{check.name}" for check in checks if check.name}
+        names += sorted(named | {PASSED})
+    names += judged_metrics(scoring.judge, scoring.rubrics)
+    if has_sequences:
+        own_per_turn = [name for name, metric in scoring.metrics.items() if not metric.python]
+        names += [DRIFT + name for name in (*PER_TURN, *own_per_turn)]
+    return names
 
 
-def _check_sequential(spec: ExperimentSpec, variants: int, place: SourceLocation) -> None:
+def _check_sequential(spec: ExperimentSpec, variants: int, location: SourceLocation) -> None:
     if spec.primary is None:
-        raise place.error("stopping early needs one metric to look at. Name it in `primary`.")
+        raise location.error("stopping early needs one metric to look at. Name it in `primary`.")
     if variants < 2:
-        raise place.error("stopping early needs a variant to compare with the baseline. Add one.")
+        raise location.error("stopping early needs a variant to compare with the baseline. Add one.")
     if spec.factors:
-        raise place.error("dropping a variant would leave the factors' effects unknown. Remove `stopping`.")
+        raise location.error("dropping a variant would leave the factors' effects unknown. Remove `stopping`.")
 
 
-def _metric(name: str, spec: MetricSpec, place: SourceLocation, sources: Sources) -> Metric:
+def _metric(name: str, spec: MetricSpec, location: SourceLocation, sources: Sources) -> Metric:
     if name in (*METRICS, PASSED) or not is_identifier(name):
-        raise place.error("a metric needs a name of its own, made of letters, digits, '_' and '-'. Rename it.")
+        raise location.error("a metric needs a name of its own, made of letters, digits, '_' and '-'. Rename it.")
     if spec.python is None:
-        phrases = sources.lines(spec.phrases, place / "phrases") if isinstance(spec.phrases, str) else spec.phrases
+        phrases = sources.lines(spec.phrases, location / "phrases") if isinstance(spec.phrases, str) else spec.phrases
         if phrases == []:
-            raise (place / "phrases").error("the file is empty. Write one phrase per line.")
+            raise (location / "phrases").error("the file is empty. Write one phrase per line.")
         return Metric(phrases=phrases, regex=spec.regex)
-    place /= "python"
+    location /= "python"
     file, _, function = spec.python.rpartition(":")
     if not file:
-        raise place.error("expected a file and a function. Write it like metrics.py:count_emoji.")
-    path = sources.existing(file, place)
-    with place.locate_errors():
+        raise location.error("expected a file and a function. Write it like metrics.py:count_emoji.")
+    path = sources.existing(file, location)
+    with location.locate_errors():
         python = LoadedFunction(file=str(path), name=function, code=read_text(path))
         import_function(python)
     return Metric(python=python)
 
 
 def import_function(python: LoadedFunction) -> Callable[..., Any]:
+    """Run a metric's Python file, and return the function that the metric names."""
     module = types.ModuleType(f"bench_metric_{Path(python.file).stem}")
     module.__file__ = python.file
     sys.modules[module.__name__] = module  # dataclasses look their module up
-    sys.path.append(folder := str(Path(python.file).parent))
+    folder = str(Path(python.file).parent)
+    sys.path.append(folder)
     try:
         exec(compile(python.code, python.file, "exec"), vars(module))
     except Exception as error:
@@ -126,41 +129,43 @@ def import_function(python: LoadedFunction) -> Callable[..., Any]:
     return functions[python.name]
 
 
-def _check(spec: CheckSpec, place: SourceLocation, sources: Sources) -> Check:
+def _check(spec: CheckSpec, location: SourceLocation, sources: Sources) -> Check:
     if spec.files and not spec.command:
-        raise (place / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
-    if tool := spec.tool_used or spec.tool_not_used:
-        with place.locate_errors():
+        raise (location / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
+    tool = spec.tool_used or spec.tool_not_used
+    if tool:
+        with location.locate_errors():
             require_tool(tool)
-    files = sources.overlay(dict(spec.files), place / "files")
-    sources.hide_answers(spec.files.values(), place)
+    files = sources.overlay(dict(spec.files), location / "files")
+    sources.hide_answers(spec.files.values(), location)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}
     if spec.command:
-        # Correcting a password must make the check again. Twelve bits notice that, and are too few to give it away.
+        # Correcting a password must rerun the check. Twelve bits of its hash show a change, but can't give it away.
         condition["command"] = sources.concealer.command(
-            spec.command, place / "command", lambda key: ("check", fingerprint(key)[:3])
+            spec.command, location / "command", lambda key: ("check", fingerprint(key)[:3])
         )
     return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
 
 
 def _setpoints(
-    value: str | dict[str, Any], place: SourceLocation, sources: Sources, require: Callable[[str, SourceLocation], None]
+    value: str | dict[str, Any],
+    location: SourceLocation,
+    sources: Sources,
+    require: Callable[[str, SourceLocation], None],
 ) -> Setpoints:
     data: Any = value
     if isinstance(value, str):
-        sources.private.add(path := sources.existing(value, place))
-        data, place = read_document(path)
-    spec = validate(SetpointsSpec, data, place)
-    for name in spec.metrics:
-        require(name, (place / "metrics" if "metrics" in data else place) / name)
-    return Setpoints(
-        name=spec.name,
-        note=spec.note.strip(),
-        counter=spec.counter,
-        values={name: one if isinstance(one, float) else one.value for name, one in spec.metrics.items()},
-        intervals={
-            name: (one.low, one.high)
-            for name, one in spec.metrics.items()
-            if isinstance(one, Measured) and one.low is not None and one.high is not None
-        },
-    )
+        path = sources.existing(value, location)
+        sources.private.add(path)
+        data, location = read_document(path)
+    spec = validate(SetpointsSpec, data, location)
+    if "metrics" in data:
+        location /= "metrics"
+    values = {}
+    intervals = {}
+    for name, setpoint in spec.metrics.items():
+        require(name, location / name)
+        values[name] = setpoint if isinstance(setpoint, float) else setpoint.value
+        if isinstance(setpoint, Measured) and setpoint.low is not None and setpoint.high is not None:
+            intervals[name] = (setpoint.low, setpoint.high)
+    return Setpoints(name=spec.name, note=spec.note.strip(), counter=spec.counter, values=values, intervals=intervals)

@@ -31,7 +31,7 @@ from bench.experiment.loading.ignored_files import (
     leads_to_keys,
     may_follow,
 )
-from bench.experiment.moved_projects import Earlier
+from bench.experiment.moved_projects import EarlierBatch
 from bench.experiment.project_config import is_configuration
 from bench.experiment.schema.experiment import Source
 from bench.experiment.secrets.concealing import Concealer
@@ -40,6 +40,7 @@ from bench.experiment.secrets.placeholders import may_hold_secret
 from bench.instructions.imports import Instruction
 from bench.text import short_path
 
+MAX_PATCH_BYTES = 4 * MAX_TEXT_BYTES
 MAY_HOLD_SECRETS = (
     "/.mcp.json",
     "/.claude/settings.json",
@@ -54,87 +55,84 @@ class Sources:
     """Everything that loading one experiment has read."""
 
     file: Path  # the experiment's
-    earlier: Earlier = field(default_factory=Earlier)
-    leaves_keys: bool = False  # only to compare with a batch that did
+    earlier: EarlierBatch = field(default_factory=EarlierBatch)
+    leaves_keys: bool = False  # keys within texts stay open, to compare with a batch that stored them so
     contents: BlobStore = field(default_factory=BlobStore)
     paths: set[Path] = field(default_factory=set)
     private: set[Path] = field(default_factory=set)  # what no agent may see: the experiment, prompts, hidden tests
     answers: set[Path] = field(default_factory=set)  # of those, the hidden tests and solutions
     configuration: set[Path] = field(default_factory=set)  # the variants' own files, which no workspace may hold
-    last_read: set[Path] = field(default_factory=set)
+    last_read: set[Path] = field(default_factory=set)  # what was read since a caller last emptied this
     unfollowed: set[Path] = field(default_factory=set)  # links whose targets were left out
 
     def __post_init__(self) -> None:
         self.private.add(self.file)
         self.concealer = Concealer(self.earlier.placeholders(), only_whole=self.leaves_keys)
 
-    def existing(self, name: str, place: SourceLocation, *, could_be_text: bool = False) -> Path:
-        path = place.path(name)
+    def existing(self, name: str, location: SourceLocation, *, could_be_text: bool = False) -> Path:
+        """Return the path that `name` means, and record it as read. Raises InputError if nothing is there."""
+        path = location.path(name)
         try:
             path.stat()
         except (OSError, ValueError):
             shown = short_path(path) if len(name) < 200 and "\n" not in name else repr(name[:40] + "…")
-            fix = "Check the path" + (", or write {text: ...} for the text itself." if could_be_text else ".")
-            raise place.error(f"{shown} doesn't exist. {fix}") from None
+            fix = "Check the path, or write {text: ...} for the text itself." if could_be_text else "Check the path."
+            raise location.error(f"{shown} doesn't exist. {fix}") from None
         self.paths.add(path)
         self.last_read.add(path)
         return path
 
-    def on_disk(self, source: Source, place: SourceLocation) -> Source:
+    def on_disk(self, source: Source, location: SourceLocation) -> Source:
+        """Check out a source that names a revision. Any other source is returned as it is."""
         if source.revision is None or source.path is None:
             return source
-        self.last_read.add(path := place.path(source.path))
-        with place.locate_errors():
+        path = location.path(source.path)
+        self.last_read.add(path)
+        with location.locate_errors():
             return Source(path=str(check_out(path, source.revision, self.contents)))
 
-    def instruction(self, source: Source, place: SourceLocation) -> Instruction:
-        source = self.on_disk(source, place)
+    def instruction(self, source: Source, location: SourceLocation) -> Instruction:
+        source = self.on_disk(source, location)
         if source.path is None:
-            with place.locate_errors():
+            with location.locate_errors():
                 refuse_long_text(source.text or "")
-            return Instruction(source.text or "", place.file.parent)
-        path = self.existing(source.path, place, could_be_text=True)
-        with place.locate_errors():
+            return Instruction(source.text or "", location.file.parent)
+        path = self.existing(source.path, location, could_be_text=True)
+        with location.locate_errors():
             return Instruction.read(path)
 
-    def lines(self, name: str, place: SourceLocation) -> list[str]:
-        path = self.existing(name, place)
-        with place.locate_errors():
+    def lines(self, name: str, location: SourceLocation) -> list[str]:
+        path = self.existing(name, location)
+        with location.locate_errors():
             return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
-    def hide_answers(self, files: Iterable[Source | None], place: SourceLocation) -> None:
-        paths = {place.path(source.path) for source in files if source and source.path and not source.revision}
+    def hide_answers(self, files: Iterable[Source | None], location: SourceLocation) -> None:
+        paths = {location.path(source.path) for source in files if source and source.path and not source.revision}
         self.private |= paths
         self.answers |= paths
 
-    def patches(self, sources: list[Source], place: SourceLocation) -> list[str]:
+    def patches(self, sources: list[Source], location: SourceLocation) -> list[str]:
         texts = []
-        for index, source in enumerate(self.on_disk(source, place) for source in sources):
-            text, at = source.text or "", place / index if len(sources) > 1 else place
+        for index, written in enumerate(sources):
+            source = self.on_disk(written, location)
+            patch_location = location / index if len(sources) > 1 else location
+            text = source.text or ""
             if source.path:
-                self.private.add(path := self.existing(source.path, at, could_be_text=True))
-                with at.locate_errors():
-                    text = read_text(path, 4 * MAX_TEXT_BYTES, newline="")
-            with at.locate_errors():
-                refuse_long_text(text, 4 * MAX_TEXT_BYTES)
-            if not re.search(r"(?m)^(diff --git |--- .*\n\+\+\+ )", text):
-                raise at.error("this holds no change, or isn't a unified diff. Make one with `git diff`.")
-            if lacking := re.search(r"(?m)^(Only in .*: .*|Binary files .* differ)", text):
-                raise at.error(
-                    f"the patch only mentions a change ({lacking[0].strip()}). Use `diff -ruN` or `git diff --binary`."
-                )
-            if re.search(r"(?m)^\+\+\+ .*\r$", text):  # an editor changed every line's end, not just the files' own
-                text = text.replace("\r\n", "\n")
-            texts.append(text if text.endswith("\n") else text + "\n")
+                path = self.existing(source.path, patch_location, could_be_text=True)
+                self.private.add(path)
+                with patch_location.locate_errors():
+                    text = read_text(path, MAX_PATCH_BYTES, newline="")
+            with patch_location.locate_errors():
+                texts.append(_checked_patch(text))
         return texts
 
-    def tree(self, target: str, source: Source, place: SourceLocation, *, for_workspace: bool = False) -> Tree:
-        """A text, a file or a whole folder, laid out at `target`."""
-        source = self.on_disk(source, place)
+    def tree(self, target: str, source: Source, location: SourceLocation, *, for_workspace: bool = False) -> Tree:
+        """Read a text, a file or a whole folder, and lay it out at `target`."""
+        source = self.on_disk(source, location)
         if source.path is None:
             return {target: self.contents.add_text(source.text or "")}
-        path = self.existing(source.path, place, could_be_text=True)
-        with place.locate_errors():
+        path = self.existing(source.path, location, could_be_text=True)
+        with location.locate_errors():
             if not path.is_dir():
                 return {target: self._concealed(path, self.contents.add_file(path), target)}
             is_confined = for_workspace and not is_configuration(f"{target}/") and MIRROR not in str(path)
@@ -142,7 +140,7 @@ class Sources:
             return {f"{target}/{name}": file for name, file in files.items()}
 
     def workspace(self, path: Path) -> Tree:
-        """A workspace's files. What it ignores stays behind even where git doesn't track it."""
+        """Read a workspace's files. What its .gitignore files name is left out, even outside a repository."""
         ignored = ignored_without_git(path) if ignored_by_git(path) is None else set()
 
         linked: set[Path] = set()  # the links that are followed, and all that is reached through them
@@ -155,7 +153,7 @@ class Sources:
                 linked.add(entry)
                 if self._leads_to_answers(entry) or (not is_followed and is_credential(entry)):
                     return True
-            if entry.is_dir() and (is_followed or (not entry.is_symlink() and (entry / ".git").exists())):
+            if entry.is_dir() and (is_followed or _is_nested_repository(entry)):
                 ignored.update(_ignored_in_another_repository(entry))
             return False
 
@@ -164,7 +162,7 @@ class Sources:
     def folder(
         self, path: Path, skip: Callable[[Path], bool] = lambda _: False, *, keeps_ignored: bool = False
     ) -> dict[str, BlobRef]:
-        """A folder's files, less what its repository ignores, bench's own output, and what must stay private."""
+        """Read a folder's files, except what its repository ignores, bench's own output, and private files."""
         skipped = self.private | self._own_output
         if not keeps_ignored:
             skipped |= _ignored(path)
@@ -175,7 +173,8 @@ class Sources:
             if not entry.is_symlink() or is_inner_link(entry, path):
                 return False
             real = Path(os.path.realpath(entry))
-            is_withheld = any(real.is_relative_to(os.path.realpath(one)) for one in skipped if path in one.parents)
+            withheld = (os.path.realpath(inner) for inner in skipped if path in inner.parents)
+            is_withheld = any(map(real.is_relative_to, withheld))
             if is_withheld or leads_to_keys(entry):
                 self.unfollowed.add(entry)
                 return True
@@ -186,7 +185,7 @@ class Sources:
 
     def _leads_to_answers(self, link: Path) -> bool:
         real = Path(os.path.realpath(link))
-        return any(real.is_relative_to(os.path.realpath(one)) for one in (*self.private, *self._own_output))
+        return any(real.is_relative_to(os.path.realpath(path)) for path in (*self.private, *self._own_output))
 
     def _leads_too_far(self, entry: Path, folder: Path) -> bool:
         if not entry.is_symlink() or not entry.exists() or may_follow(entry, folder, self.file.parent):
@@ -211,24 +210,43 @@ class Sources:
                 raise
             return file
 
-    def without_secrets(self, file: BlobRef, data: Any, place: SourceLocation) -> BlobRef:
-        conceal = self.concealer.commands if place.file.name == "hooks.json" else self.concealer.settings
-        if (hidden := conceal(data, place)) == data:
+    def without_secrets(self, file: BlobRef, data: Any, location: SourceLocation) -> BlobRef:
+        conceal = self.concealer.commands if location.file.name == "hooks.json" else self.concealer.settings
+        hidden = conceal(data, location)
+        if hidden == data:
             return file
         return self.contents.add_text(json.dumps(hidden, indent=2))._replace(kind="concealed")
 
-    def overlay(self, files: dict[str, Source | None], place: SourceLocation, *, for_workspace: bool = True) -> Overlay:
+    def overlay(
+        self, files: dict[str, Source | None], location: SourceLocation, *, for_workspace: bool = True
+    ) -> Overlay:
+        """Read a `files` mapping. A null stays None, which removes that path."""
         result: Overlay = {}
         for name, source in files.items():
-            with (place / name).locate_errors():
+            with (location / name).locate_errors():
                 target = inside_workspace(name)
             if source is None:
                 result[target] = None
             else:
-                result |= self.tree(target, source, place / name, for_workspace=for_workspace)
+                result |= self.tree(target, source, location / name, for_workspace=for_workspace)
             if len(result) > MAX_TREE_FILES:
-                raise place.error(f"these are over the limit of {MAX_TREE_FILES:,} files. Use fewer, or `setup`.")
+                raise location.error(f"these are over the limit of {MAX_TREE_FILES:,} files. Use fewer, or `setup`.")
         return result
+
+
+def _checked_patch(text: str) -> str:
+    """Refuse a text that isn't a usable patch, and repair its line endings."""
+    refuse_long_text(text, MAX_PATCH_BYTES)
+    if not re.search(r"(?m)^(diff --git |--- .*\n\+\+\+ )", text):
+        raise ValueError("this holds no change, or isn't a unified diff. Make one with `git diff`.")
+    mention = re.search(r"(?m)^(Only in .*: .*|Binary files .* differ)", text)
+    if mention:
+        raise ValueError(
+            f"the patch only mentions a change ({mention[0].strip()}). Use `diff -ruN` or `git diff --binary`."
+        )
+    if re.search(r"(?m)^\+\+\+ .*\r$", text):  # an editor changed every line's end, not just the files' own
+        text = text.replace("\r\n", "\n")
+    return text if text.endswith("\n") else text + "\n"
 
 
 def _ignored(folder: Path) -> set[Path]:
@@ -237,6 +255,10 @@ def _ignored(folder: Path) -> set[Path]:
     if ignored is not None:
         return ignored
     return ignored_credentials(folder) | set(filter(is_credential, ignored_without_git(folder)))
+
+
+def _is_nested_repository(folder: Path) -> bool:
+    return not folder.is_symlink() and (folder / ".git").exists()
 
 
 def _ignored_in_another_repository(folder: Path) -> set[Path]:

@@ -21,30 +21,25 @@ class Revisions:
         self._digests: dict[str, str] = {}  # by blob, since revisions share most of their files
 
     def folder(self, path: Path, revision: str) -> Tree:
-        """Like a live folder, it lacks the experiment's own files, and its settings' secrets."""
-        root = repository_root(folder := path.resolve())
+        """Read a folder at a revision. Like a live one, it lacks the experiment's files and its settings' secrets."""
+        folder = path.resolve()
+        root = repository_root(folder)
         repository = self.repositories.setdefault(root, Repository(root))
         entries = repository.files(repository.commit(revision), folder)
         if not entries or folder in entries:
             raise ValueError(f"{short_path(path)} wasn't a folder at {revision}. Check the path and the revision.")
         refuse_too_large(path, len(entries), sum(entry.size for entry in entries.values()))
-        hidden = [
-            str(one.resolve()) for one in (self.sources.private - self.sources.answers) | self.sources.configuration
-        ]
-        answers = [str(one.resolve()) for one in self.sources.answers]
-        hidden = [one for one in hidden if one.startswith(f"{folder}/")]
+        answers = _real_paths(self.sources.answers)
+        private = _real_paths((self.sources.private - self.sources.answers) | self.sources.configuration)
+        hidden = [name for name in private if name.startswith(f"{folder}/")]
         tree = {}
         for file, entry in entries.items():
+            if _is_under_any(file, hidden):
+                continue
+            # Only today's version of an answer is left out. An earlier version of a solution is the task itself.
+            if _is_under_any(file, answers) and file.is_file() and file.read_bytes() == repository.read(entry.blob):
+                continue
             name = str(file).removeprefix(f"{folder}/")
-            if any(is_under(str(file), one) for one in hidden):
-                continue
-            # An earlier version of a solution is the task itself.
-            if (
-                any(is_under(str(file), one) for one in answers)
-                and file.is_file()
-                and file.read_bytes() == repository.read(entry.blob)
-            ):
-                continue
             if entry.mode != LINK or _stays_inside(name, os.fsdecode(repository.read(entry.blob))):
                 tree[name.encode(errors="replace").decode()] = self._file(repository, file, entry)
         return tree
@@ -59,13 +54,21 @@ class Revisions:
             return file._replace(kind="link")
         if str(path).endswith(MAY_HOLD_SECRETS):
             with suppress(InputError):  # an old commit's broken file can't be put right
-                place = SourceLocation(path, blob=entry.blob)
-                data = parse_json(contents.text(file), place, allows_repeats=True)
-                return self.sources.without_secrets(file, data, place)
+                location = SourceLocation(path, blob=entry.blob)
+                data = parse_json(contents.text(file), location, allows_repeats=True)
+                return self.sources.without_secrets(file, data, location)
         return file
 
 
 def _stays_inside(name: str, target: str) -> bool:
-    """A `..` after a name could step out through another link."""
+    """Say whether a link points into its workspace. A `..` after a name could leave through another link."""
     is_plain = not target.startswith("/") and ".." not in re.sub(r"^(\.\./)+", "", target + "/").split("/")
     return is_plain and not is_under(os.path.normpath(Path(name).parent / target), "..")
+
+
+def _real_paths(paths: set[Path]) -> list[str]:
+    return [str(path.resolve()) for path in paths]
+
+
+def _is_under_any(file: Path, folders: list[str]) -> bool:
+    return any(is_under(str(file), folder) for folder in folders)

@@ -86,7 +86,7 @@ def is_secret_name(name: str, within: object = "env") -> bool:
 
 
 def is_credential(path: Path) -> bool:
-    """Whether a file is named like one that holds keys, or is a link to one."""
+    """Say whether a file is named like one that holds keys, or is a link to one."""
     if not path.is_symlink():
         return bool(CREDENTIAL_FILE.fullmatch(path.name))
     real = path.resolve()
@@ -94,7 +94,7 @@ def is_credential(path: Path) -> bool:
 
 
 def keys_by_shape(text: str) -> list[Span]:
-    """Find the keys whose very form gives them away."""
+    """Find the keys that their shape alone gives away, such as a known prefix."""
     return _merged([*_matches(SHAPES, text), *_known_to_the_library(text)])
 
 
@@ -123,7 +123,7 @@ def around(text: str, spans: list[Span]) -> list[str]:
 def _matches(patterns: Iterable[str], text: str) -> Iterator[Span]:
     for pattern in patterns:
         for match in re.finditer(pattern, text):  # compiled on first use, which most commands never come to
-            groups = [name for name, found in match.groupdict().items() if found and not name.startswith("_")]
+            groups = [name for name, value in match.groupdict().items() if value and not name.startswith("_")]
             yield match.span(groups[0] if groups else 0)
 
 
@@ -133,11 +133,13 @@ def _known_to_the_library(text: str) -> Iterator[Span]:
     for pattern in _library_patterns():
         for match in pattern.finditer(text):
             # Its patterns also take in what stands around a key, and only some put the key in a group.
-            groups = [match.span(number) for number, found in enumerate(match.groups(), 1) if len(found or "") >= 10]
+            groups = [match.span(number) for number, group in enumerate(match.groups(), 1) if len(group or "") >= 10]
             start, end = groups[-1] if groups else match.span()
             key = re.compile(r"[^\s'\"=:][^\s'\"]*").search(text, start, end)
-            is_inside_a_word = key and re.search(r"[A-Za-z0-9]$", text[max(0, key.start() - 1) : key.start()])
-            if key and not is_inside_a_word:
+            if key is None:
+                continue
+            character_before = text[max(0, key.start() - 1) : key.start()]
+            if not re.search(r"[A-Za-z0-9]$", character_before):  # or it is only the end of a word
                 yield key.span()
 
 
@@ -153,12 +155,15 @@ def _library_patterns() -> list[re.Pattern[str]]:
 
 
 def _random_words(words: re.Pattern[str], text: str) -> Iterator[Span]:
-    """Names and paths change between letter cases and digits far less often. Commit hashes have one case."""
+    """Find the words that often switch between letter cases and digits.
+
+    Names and paths switch far less often, and commit hashes have only one case.
+    """
     for match in words.finditer(text):
         word = match[0]
         changes = len(re.findall(r"[a-z][A-Z]|[A-Z][A-Z][a-z]|[A-Za-z]\d|\d[A-Za-z]", word))
-        fewest = len(word) / 6 if len(word) >= 32 else len(word) / 4
-        if word not in (word.lower(), word.upper()) and changes > fewest:
+        threshold = len(word) / 6 if len(word) >= 32 else len(word) / 4
+        if word not in (word.lower(), word.upper()) and changes > threshold:
             yield match.span()
 
 

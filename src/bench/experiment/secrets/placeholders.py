@@ -1,4 +1,4 @@
-"""The secrets of a sitting. Frozen inputs hold only a placeholder for each, and the place to read it again."""
+"""Reading an experiment's secrets again. A batch holds only a placeholder for each, and where to find it."""
 
 import json
 import os
@@ -24,16 +24,16 @@ ORDINARY = re.compile(r".{0,7}|[a-z]{1,12}([/.][a-z-]+)?|[\d.-]{1,10}|[/~].*")
 
 
 def expanded(value: Any) -> Any:
-    """JSON values with each ${NAME} or ${NAME:-default} filled in from the environment, as Claude Code does."""
+    """Fill in each ${NAME} or ${NAME:-default} in JSON values from the environment, as Claude Code does."""
 
     def fill(variable: re.Match[str]) -> str:
-        if variable[1] not in os.environ and ":-" not in variable[0]:
-            raise InputError(f"the experiment needs the variable {variable[1]}, which isn't set. Export it.")
-        return (
-            json.dumps(os.environ[variable[1]])[1:-1]
-            if variable[1] in os.environ
-            else variable[0].split(":-", 1)[1][:-1]
-        )
+        name = variable[1]
+        if name in os.environ:
+            return json.dumps(os.environ[name])[1:-1]
+        _, has_default, default = variable[0].removesuffix("}").partition(":-")
+        if not has_default:
+            raise InputError(f"the experiment needs the variable {name}, which isn't set. Export it.")
+        return default
 
     return json.loads(VARIABLE.sub(fill, json.dumps(value)))
 
@@ -43,16 +43,16 @@ def require_variables(values: list[str]) -> None:
     expanded(values)
 
 
-def checked_env(env: dict[str, str], place: SourceLocation) -> dict[str, str]:
+def checked_env(env: dict[str, str], location: SourceLocation) -> dict[str, str]:
     """Refuse a real key, which the batch would store. A test suite's made-up password may stand in the file."""
     for name, value in env.items():
         if KEY_SHAPED.search(value):
-            raise (place / name).error(f"keys never go in this file. Export it, and write ${{{name}}}.")
+            raise (location / name).error(f"keys never go in this file. Export it, and write ${{{name}}}.")
     return env
 
 
 class Secrets:
-    """The secret values of one sitting, which live only in memory."""
+    """The secret values of one invocation. They are held only in memory."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._by_placeholder: dict[str, str] = {}
@@ -62,17 +62,14 @@ class Secrets:
                 self._by_placeholder[name] = _read(source)
             except InputError as error:  # judging and reporting can do without them
                 self._unreadable[name] = str(error)
-        variants = experiment.variants.values()
-        agents = [member.agent for member in experiment.scoring.judge.members] + [one.agent for one in variants]
-        named = {agent.api_key_env for agent in agents}
-        for server in (server for variant in variants for server in variant.mcp_servers.values()):
-            named |= set(VARIABLE.findall(json.dumps(server.get("headers"))))
+        named = _key_variables(experiment)
         self.variables = {name for name, value in os.environ.items() if name in named or holds_secret(name, value)}
         self.values: set[str] = set()
         self.add(os.environ[name] for name in self.variables)
         task = _words_of_the_task(experiment) if self._by_placeholder else ""
         for name, value in self._by_placeholder.items():
-            if not (experiment.secrets[name].around and value in task):  # or a right answer would be scrubbed
+            is_part_of_task = experiment.secrets[name].around and value in task
+            if not is_part_of_task:  # or a right answer would be scrubbed
                 self.add([value])
 
     def add(self, values: Iterable[str]) -> None:
@@ -92,7 +89,7 @@ class Secrets:
         return PLACEHOLDER.sub(lambda match: json.dumps(self._by_placeholder.get(match[0], match[0]))[1:-1], text)
 
     def scrub(self, value: Any) -> Any:
-        """JSON values without the secrets, and without the halves of emoji that no file can hold."""
+        """Remove the secrets from JSON values, and also lone surrogates, which no UTF-8 file can hold."""
         if isinstance(value, dict):
             return {self.scrub(key): self.scrub(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -108,10 +105,20 @@ class Secrets:
         return data
 
 
+def _key_variables(experiment: Experiment) -> set[str | None]:
+    """Collect the names of the variables that the experiment uses as keys, whatever they are called."""
+    names = {member.agent.api_key_env for member in experiment.scoring.judge.members}
+    for variant in experiment.variants.values():
+        names.add(variant.agent.api_key_env)
+        for server in variant.mcp_servers.values():
+            names.update(VARIABLE.findall(json.dumps(server.get("headers"))))
+    return names
+
+
 def _words_of_the_task(experiment: Experiment) -> str:
     """Gather what the batch stores openly: the prompts, and what replies are checked for."""
     turns = [turn for prompt in experiment.prompts.values() for turn in prompt.turns]
-    checks = [check for some in experiment.scoring.checks.values() for check in some]
+    checks = [check for of_prompt in experiment.scoring.checks.values() for check in of_prompt]
     sought = [check.contains or check.not_contains or check.regex or check.not_regex or "" for check in checks]
     return "\n".join([*turns, *sought])
 
@@ -131,22 +138,22 @@ def require_secrets(sources: dict[str, SecretSource]) -> None:
 
 
 def _read(source: SecretSource) -> str:
-    value, place = _document_of(source)
-    gone = "the batch needs this secret, which it never stores. Put it back."
+    value, location = _document_of(source)
+    message = "the batch needs this secret, but never stores it. Put it back in the file."
     try:
         for key in source.keys:
-            place /= key
+            location /= key
             if key != 0 or isinstance(value, list):  # a list of one may be written without its brackets
                 value = value[key]
     except (LookupError, TypeError):
-        raise place.error(gone) from None
+        raise location.error(message) from None
     if source.is_words:
         value = " ".join(map(_written, shlex.split(value) if isinstance(value, str) else value))
     if not source.around:
         return _written(value)
     match = re.fullmatch("(.+?)".join(map(re.escape, source.around)), _written(value), re.DOTALL)
     if match is None:
-        raise place.error(gone)
+        raise location.error(message)
     return match[source.part + 1]
 
 
@@ -155,22 +162,27 @@ def _written(value: Any) -> str:
 
 
 def _document_of(source: SecretSource) -> tuple[Any, SourceLocation]:
-    """Read the file that holds a secret, or the secret's line of it if each is a prompt."""
+    """Read the file that holds a secret. Of a file with a prompt on each line, read only the secret's line."""
     file = Path(source.file)
-    place = SourceLocation(file)
+    location = SourceLocation(file)
     if source.blob:
-        with place.locate_errors():
+        with location.locate_errors():
             text = git(repository_root(file), "cat-file", "blob", source.blob)
-            return parse_json(text, place, allows_repeats=True), place
+            return parse_json(text, location, allows_repeats=True), location
     match file.suffix.lower():
         case ".json" if source.keys[:1] == ["prompts"] or isinstance(source.keys[0], int):
             return read_document(file)
         case ".json":
-            return read_claude_json(file), place
+            return read_claude_json(file), location
         case ".jsonl" | ".ndjson":
-            return next(((row, at) for row, at in read_json_lines(file) if at.line == source.line), ({}, place))
+            for row, row_location in read_json_lines(file):
+                if row_location.line == source.line:
+                    return row, row_location
+            return {}, location
         case ".csv" | ".tsv":
             row = dict(read_table(file, [("input", "prompt")]).rows).get(source.line or 0, {})
             column = str(source.keys[0])
-            return ({column: parse_json(row[column], place)} if column in row else {}), place
+            if column not in row:
+                return {}, location
+            return {column: parse_json(row[column], location)}, location
     return read_document(file, 256 * MB)

@@ -1,243 +1,216 @@
-"""From a finished draft to a Variant: imports gathered, sections dropped, and files laid out."""
+"""From a finished VariantBuilder to a Variant: imports gathered, sections dropped, and files laid out."""
 
-import json
-import os
-import re
 from collections.abc import Collection
-from pathlib import Path
 
-from bench.content.files import Overlay, Tree, digest_of, locate, overlaid, user_config_folder
+from bench.content.files import Overlay, Tree, overlaid, user_config_folder
 from bench.content.yaml_reader import SourceLocation
 from bench.experiment.loading.sources import Sources
-from bench.experiment.loading.variants.agent import agent_of, out_of_reach
+from bench.experiment.loading.variants.agent import agent_of, notes_on_unusable
 from bench.experiment.loading.variants.builder import VariantBuilder
-from bench.experiment.loading.variants.config_files import frozen_copy, referenced_files, texts_of, unfrozen_entries
+from bench.experiment.loading.variants.config_files import unfrozen_entries
 from bench.experiment.loading.variants.factors import Cell
 from bench.experiment.loading.variants.installed_plugins import lay_out_installed
+from bench.experiment.loading.variants.self_contained import links_for_duplicates, self_contained
 from bench.experiment.model import AgentConfig, Variant
-from bench.experiment.moved_projects import Earlier
+from bench.experiment.moved_projects import EarlierBatch
 from bench.experiment.project_config import instruction_texts, is_instruction_file, without_configuration
 from bench.experiment.schema.experiment import ExperimentSpec
 from bench.experiment.secrets.patterns import is_credential
 from bench.instructions import markdown
-from bench.instructions.config_paths import in_config_folder, redirected_settings, redirects_for
 from bench.instructions.imports import Gathered, Instruction, SectionRemover, gather, leftover_text
-from bench.text import listing, slug, suggestion
-
-MAIN_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
-SKILL_OR_COMMAND = re.compile(r"skills/[^/]+/SKILL\.md|commands/.*\.md")
+from bench.text import listing, suggestion
 
 
-def set_project_instructions(drafts: Collection[VariantBuilder], starts: Collection[Tree]) -> None:
-    """Once a variant sets the project's CLAUDE.md, the others must not quietly keep the workspace's own."""
-
-    def sets_claude_md(draft: VariantBuilder) -> bool:
-        return "claude_md" in draft.texts or bool(draft.files.get("CLAUDE.md"))
-
-    if not any(map(sets_claude_md, drafts)):
+def set_project_instructions(builders: Collection[VariantBuilder], starts: Collection[Tree]) -> None:
+    """Remove the workspace's own instruction files once a variant sets CLAUDE.md, so that none quietly keeps them."""
+    if not any(map(_sets_claude_md, builders)):
         return
     present = sorted({path for tree in starts for path in tree if is_instruction_file(path)})
-    for draft in drafts:
-        if sets_claude_md(draft):
-            rivals = [path for path in present if path in MAIN_FILES and path != "CLAUDE.md"]
+    for builder in builders:
+        if _sets_claude_md(builder):
+            unwanted = [path for path in present if path == ".claude/CLAUDE.md"]
+            fix = ""
+        elif builder.project_config is None:
+            unwanted = present
+            fix = ". To keep them, add `project_config: true`"
         else:
-            rivals = present if draft.project_config is None else []
-        removed = [path for path in rivals if path not in draft.files]
-        draft.files = dict.fromkeys(removed) | draft.files
+            continue
+        removed = [path for path in unwanted if path not in builder.files]
         if removed:
-            fix = "" if sets_claude_md(draft) else ". To keep them, add `project_config: true`"
-            draft.notes.append(
+            builder.files = dict.fromkeys(removed) | builder.files
+            builder.notes.append(
                 f"runs without the workspace's own {listing(removed)}, since the variants set CLAUDE.md{fix}"
             )
+
+
+def _sets_claude_md(builder: VariantBuilder) -> bool:
+    return "claude_md" in builder.texts or bool(builder.files.get("CLAUDE.md"))
 
 
 def assemble(
     name: str,
     cell: Cell,
-    draft: VariantBuilder,
+    builder: VariantBuilder,
     spec: ExperimentSpec,
     root: SourceLocation,
     sources: Sources,
     starts: Collection[Tree],
 ) -> Variant:
-    place, contents = root / "factors" if cell.levels else root / "variants" / name, sources.contents
-    agent = agent_of(draft, spec, root, place)
-    drop = SectionRemover(list(draft.drops))
-    with place.locate_errors():
-        scopes = _instruction_files(name, draft, agent, spec, drop, sources.earlier)
-        system = {key: drop(text.text) for key, text in draft.texts.items() if key.endswith("system_prompt")}
-    sources.paths.update(path for found in scopes.values() for path in found.imported)
-    delivered = {
-        scope: {path: contents.add_text(text) for path, text in found.texts.items()} for scope, found in scopes.items()
-    }
-    workspace: Overlay = {**draft.files, **delivered["workspace"]}
-    with place.locate_errors():
-        project_drops = _drop_from_workspaces(drop, workspace, starts, draft, sources)
-    for section in (section for section in draft.drops if section not in drop.found):
-        fix = suggestion(section, dict.fromkeys(drop.titles))
-        raise draft.drops[section].error(f"no instruction file of {name!r} has a section {section!r}. {fix}")
+    """Freeze a variant. `starts` has each set of files that a prompt starts from."""
+    location = root / "factors" if cell.levels else root / "variants" / name
+    contents = sources.contents
+    agent = agent_of(builder, spec, root, location)
 
-    trees = [draft.other_config, *draft.skills.values(), *draft.subagents.values(), delivered["config"]]
+    remover = SectionRemover(list(builder.drops))
+    with location.locate_errors():
+        scopes = _instruction_files(name, builder, agent, spec, remover, sources.earlier)
+        system = {key: remover(text.text) for key, text in builder.texts.items() if key.endswith("system_prompt")}
+    delivered: dict[str, Tree] = {}
+    for scope, gathered in scopes.items():
+        sources.paths.update(gathered.imported)
+        delivered[scope] = {path: contents.add_text(text) for path, text in gathered.texts.items()}
+    workspace: Overlay = {**builder.files, **delivered["workspace"]}
+    with location.locate_errors():
+        project_drops = _drop_from_workspaces(remover, workspace, starts, builder, sources)
+    _refuse_unknown_sections(name, builder, remover)
+
+    trees = [builder.other_config, *builder.skills.values(), *builder.subagents.values(), delivered["config"]]
     config = {path: file for tree in trees for path, file in tree.items()}
-    config |= lay_out_installed(draft, contents) | _links_for_twins(config, draft, sources)
+    config |= lay_out_installed(builder, contents) | links_for_duplicates(config, builder, sources)
     redirects: dict[str, str] = {}
-    if (
-        spec.isolation == "private"
-        and not agent.traits.is_direct
-        and (draft.config_folder or agent.kind == "claude-code")
-    ):
-        with place.locate_errors():
-            config, redirects = _self_contained(config, [*scopes["workspace"].texts.values()], draft, sources)
+    has_config_folder = builder.config_folder or agent.kind == "claude-code"
+    if spec.isolation == "private" and has_config_folder and not agent.traits.is_direct:
+        with location.locate_errors():
+            config, redirects = self_contained(config, [*scopes["workspace"].texts.values()], builder, sources)
 
-    readable = {
-        path: contents.text(file)
-        for path, file in (*config.items(), *workspace.items())
-        if drop.dropped and file and (path.endswith(".md") or path in scopes["config"].texts)
-        if not (project_drops and path in draft.files and is_instruction_file(path))
-    }
-    origins = draft.origins | {key: file for key in system if (file := draft.texts[key].file)}
-    origins |= {f"{scope}/{path}": file for scope, found in scopes.items() for path, file in found.sources.items()}
+    remaining = {}  # the texts in which a dropped sentence could still stand
+    if remover.dropped:
+        for path, file in (*config.items(), *workspace.items()):
+            is_instructions = path.endswith(".md") or path in scopes["config"].texts
+            is_cut_later = project_drops and path in builder.files and is_instruction_file(path)
+            if file and is_instructions and not is_cut_later:
+                remaining[path] = contents.text(file)
+    dropped = "".join(remover.dropped)
     return Variant(
         name=name,
         agent=agent,
-        group=draft.group,
+        group=builder.group,
         config=config,
         workspace=workspace,
-        elsewhere=overlaid({}, draft.elsewhere),
-        plugins=draft.plugins,
-        settings=draft.settings,
-        mcp_servers=draft.mcp_servers,
+        elsewhere=overlaid({}, builder.elsewhere),
+        plugins=builder.plugins,
+        settings=builder.settings,
+        mcp_servers=builder.mcp_servers,
         system_prompt=system.get("system_prompt"),
         append_system_prompt=system.get("append_system_prompt"),
-        patches=draft.patches,
-        setup=draft.setup,
-        env=draft.env,
-        project_config=draft.project_config is not False,
+        patches=builder.patches,
+        setup=builder.setup,
+        env=builder.env,
+        project_config=builder.project_config is not False,
         project_drops=project_drops,
-        instructions=[f"{scope}/{path}" for scope, found in scopes.items() for path in found.at_start],
-        named=draft.named,
-        optional=sorted(draft.optional),
+        instructions=[f"{scope}/{path}" for scope, gathered in scopes.items() for path in gathered.at_start],
+        named=builder.named,
+        optional=sorted(builder.optional),
         redirects=redirects,
-        left_out=_left_out(draft, config, scopes["config"]),
-        origins={path: str(file) for path, file in origins.items()},
+        left_out=_left_out(builder, config, scopes["config"]),
+        origins=_origins(builder, system, scopes),
         levels=cell.levels,
-        dropped="".join(drop.dropped),
-        notes=draft.notes + leftover_text("".join(drop.dropped), readable | system) + out_of_reach(draft, agent),
+        dropped=dropped,
+        notes=builder.notes + leftover_text(dropped, remaining | system) + notes_on_unusable(builder, agent),
     )
 
 
+def _refuse_unknown_sections(name: str, builder: VariantBuilder, remover: SectionRemover) -> None:
+    for section, location in builder.drops.items():
+        if section not in remover.found:
+            fix = suggestion(section, dict.fromkeys(remover.titles))
+            raise location.error(f"no instruction file of {name!r} has a section {section!r}. {fix}")
+
+
+def _origins(builder: VariantBuilder, system_prompts: Collection[str], scopes: dict[str, Gathered]) -> dict[str, str]:
+    """Map each of a variant's files and system prompts to the user's file behind it."""
+    origins = dict(builder.origins)
+    for key in system_prompts:
+        file = builder.texts[key].file
+        if file:
+            origins[key] = file
+    for scope, gathered in scopes.items():
+        origins |= {f"{scope}/{path}": file for path, file in gathered.sources.items()}
+    return {path: str(file) for path, file in origins.items()}
+
+
 def _instruction_files(
-    name: str, draft: VariantBuilder, agent: AgentConfig, spec: ExperimentSpec, drop: SectionRemover, earlier: Earlier
+    name: str,
+    builder: VariantBuilder,
+    agent: AgentConfig,
+    spec: ExperimentSpec,
+    remover: SectionRemover,
+    earlier: EarlierBatch,
 ) -> dict[str, Gathered]:
-    user = {"CLAUDE.md": draft.texts["user_claude_md"]} if "user_claude_md" in draft.texts else {}
-    user |= _rules(draft, spec)
-    project = {"CLAUDE.md": draft.texts["claude_md"]} if "claude_md" in draft.texts else {}
-    for path, instruction in draft.named_instructions.items() if agent.traits.is_external else ():
-        (user if path.startswith("~/") else project)[re.sub("^~", "home", path)] = instruction
-    folder = draft.config_folder or user_config_folder()
-    scopes = {"config": user, "workspace": project}
+    """Gather the instruction files and their imports, for the scopes "config" and "workspace"."""
+    user = {}
+    project = {}
+    if "user_claude_md" in builder.texts:
+        user["CLAUDE.md"] = builder.texts["user_claude_md"]
+    user |= _rules(builder, spec)
+    if "claude_md" in builder.texts:
+        project["CLAUDE.md"] = builder.texts["claude_md"]
+    if agent.traits.is_external:
+        for path, instruction in builder.named_instructions.items():
+            if path.startswith("~/"):
+                user["home" + path.removeprefix("~")] = instruction
+            else:
+                project[path] = instruction
+    folder = builder.config_folder or user_config_folder()
     return {
-        scope: gather(roots, drop, folder, is_credential, scope, earlier.import_names(name, scope))
-        for scope, roots in scopes.items()
+        scope: gather(roots, remover, folder, is_credential, scope, earlier.import_names(name, scope))
+        for scope, roots in {"config": user, "workspace": project}.items()
     }
 
 
-def _rules(draft: VariantBuilder, spec: ExperimentSpec) -> dict[str, Instruction]:
+def _rules(builder: VariantBuilder, spec: ExperimentSpec) -> dict[str, Instruction]:
     """Lay out the rules. As in Claude Code, two that link to one file are one."""
     rules: dict[str, Instruction] = {}
-    for name, rule in draft.rules.items():
+    for name, rule in builder.rules.items():
         is_repeated = rule.file is not None and any(rule.file == earlier.file for earlier in rules.values())
-        if is_repeated and draft.config_folder:
+        if is_repeated and builder.config_folder:
             continue
-        path = f"rules/{_neutral(name, draft, spec)}.md"
+        path = f"rules/{_neutral_name(name, builder, spec)}.md"
         rules[path] = rule
         written = f"config/rules/{name}.md"
-        draft.named = {
-            label: [f"config/{path}" if one == written else one for one in paths]
-            for label, paths in draft.named.items()
+        builder.named = {
+            label: [f"config/{path}" if named == written else named for named in paths]
+            for label, paths in builder.named.items()
         }
     return rules
 
 
-def _neutral(rule: str, draft: VariantBuilder, spec: ExperimentSpec) -> str:
-    """The model sees each rule's file name, which mustn't give the variant away."""
+def _neutral_name(rule: str, builder: VariantBuilder, spec: ExperimentSpec) -> str:
+    """Rename a rule that is named after a variant, since the model sees each rule's file name."""
     is_swapped = spec.isolation == "swap" and (user_config_folder() / f"rules/{rule}.md").exists()
     if not is_swapped and rule.casefold() in (name.casefold() for name in spec.variants):
-        return f"rule-{list(draft.rules).index(rule) + 1}"
+        return f"rule-{list(builder.rules).index(rule) + 1}"
     return rule
 
 
 def _drop_from_workspaces(
-    drop: SectionRemover, overlay: Overlay, starts: Collection[Tree], draft: VariantBuilder, sources: Sources
+    remover: SectionRemover, overlay: Overlay, starts: Collection[Tree], builder: VariantBuilder, sources: Sources
 ) -> list[str]:
-    """Show `drop` the workspaces' own instruction files. Returns its sections, if any of those files has one."""
-    if not drop.names:
+    """Run `remover` over the workspaces' own instruction files. Returns its sections, if any such file has one."""
+    if not remover.names:
         return []
     texts: dict[str, None] = {}
     for tree in starts:
-        own = without_configuration(tree) if draft.project_config is False else tree
+        own = without_configuration(tree) if builder.project_config is False else tree
         texts |= dict.fromkeys(instruction_texts(overlaid(own, overlay), sources.contents).values())
-    plain = [text.removeprefix("\ufeff").replace("\r\n", "\n") for text in texts]
-    return drop.names if [drop(text) for text in plain] != plain else []
+    before = [markdown.normalised(text) for text in texts]
+    after = [remover(text) for text in before]
+    return remover.names if after != before else []
 
 
-def _origin(path: str, draft: VariantBuilder) -> Path | None:
-    """Find the real file behind one in the variant's config folder."""
-    for parent in Path("config", path).parents:
-        if str(parent) in draft.origins:
-            return (draft.origins[str(parent)] / Path("config", path).relative_to(parent)).resolve()
-    return None
-
-
-def _links_for_twins(config: Tree, draft: VariantBuilder, sources: Sources) -> Tree:
-    """Link skills and commands that are one file to each other, so that Claude Code lists them once here too."""
-    first: dict[Path, str] = {}
-    links: Tree = {}
-    for path, file in config.items():
-        real = _origin(path, draft) if SKILL_OR_COMMAND.fullmatch(path) and file.kind != "link" else None
-        if real and (twin := first.setdefault(real, path)) != path and config[twin] == file:
-            links[path] = sources.contents.add_text(os.path.relpath(twin, Path(path).parent))._replace(kind="link")
-    return links
-
-
-def _self_contained(
-    config: Tree, other_texts: list[str], draft: VariantBuilder, sources: Sources
-) -> tuple[Tree, dict[str, str]]:
-    """Add the files that the variant refers to, and find the paths that must lead to those copies."""
-    contents, folder = sources.contents, draft.config_folder or user_config_folder()
-    moved = _linked_from_elsewhere(config, draft, folder)
-    for path, source in _mentioned_files(config, folder, sources).items():
-        config = frozen_copy(source, path, draft, sources) | config
-        moved[path] = source
-    texts = [text for tree in (config, *draft.plugins.values()) for text in texts_of(tree, contents)]
-    settings = json.dumps([draft.settings, draft.mcp_servers], ensure_ascii=False).replace('\\"', '"')
-    needed = referenced_files([*texts, *other_texts, settings], draft, sources)
-    draft.settings = redirected_settings(draft.settings, folder, moved)
-    draft.mcp_servers = redirected_settings(draft.mcp_servers, folder, moved)
-    return needed | config, redirects_for([*texts, *texts_of(needed, contents)], folder, moved)
-
-
-def _linked_from_elsewhere(config: Tree, draft: VariantBuilder, folder: Path) -> dict[str, Path]:
-    """Find the skills and folders whose real files lie outside the config folder, as in a dotfiles repository."""
-    names = {"/".join(path.split("/")[: 2 if path.startswith("skills/") else 1]) for path in config}
-    if draft.config_folder:
-        names |= {path.name for path in folder.iterdir() if path.is_symlink() and path.is_dir()}
-    real = {name: (folder / name).resolve() for name in sorted(names) if (folder / name).is_symlink()}
-    is_used = {name: draft.config_folder or f"config/{name}" in draft.origins for name in real}
-    return {name: path for name, path in real.items() if is_used[name] and not Path.home().is_relative_to(path)}
-
-
-def _mentioned_files(config: Tree, folder: Path, sources: Sources) -> dict[str, Path]:
-    """Find the files outside the config folder that a skill or command attaches with @, and name their copies."""
-    texts = texts_of({path: config[path] for path in filter(SKILL_OR_COMMAND.fullmatch, config)}, sources.contents)
-    names = {name for text in texts for name in markdown.imports(text) if name.startswith(("~/", "/"))}
-    paths = (locate(name.replace("\\ ", " "), folder) for name in sorted(names))
-    outside = [path for path in paths if os.path.isfile(path) and not in_config_folder(path, folder)]  # noqa: PTH113
-    return {f"imports/{digest_of(bytes(path))[:6]}-{slug(path.name)}": path for path in outside}
-
-
-def _left_out(draft: VariantBuilder, config: Tree, gathered: Gathered) -> list[str]:
-    found = list(dict.fromkeys(draft.left_out))
-    if draft.config_folder and (rest := unfrozen_entries(draft.config_folder, config)):
-        found.append(f"{listing(rest, most=40)} (credentials, history and other state, or nothing refers to it)")
-    return found + [f"the import {one} (no such file)" for one in gathered.unresolved]
+def _left_out(builder: VariantBuilder, config: Tree, gathered: Gathered) -> list[str]:
+    left_out = list(dict.fromkeys(builder.left_out))
+    unfrozen = unfrozen_entries(builder.config_folder, config) if builder.config_folder else []
+    if unfrozen:
+        left_out.append(f"{listing(unfrozen, 40)} (credentials, history and other state, or nothing refers to it)")
+    return left_out + [f"the import {name} (no such file)" for name in gathered.unresolved]

@@ -54,9 +54,7 @@ class VariantBuilder:
     settings: dict[str, Any] = field(default_factory=dict)
     mcp_servers: dict[str, Any] = field(default_factory=dict)
     drops: dict[str, SourceLocation] = field(default_factory=dict)
-    removals: dict[str, SourceLocation] = field(
-        default_factory=dict
-    )  # the `files` that a workspace must have, to be removed
+    removals: dict[str, SourceLocation] = field(default_factory=dict)  # paths that some workspace must have
     config_folder: Path | None = None  # of `from`
     origins: dict[str, Path] = field(default_factory=dict)  # these three are as in a Variant
     named: dict[str, list[str]] = field(default_factory=dict)
@@ -68,17 +66,19 @@ class VariantBuilder:
         return VariantBuilder(**{key: copy.copy(value) for key, value in vars(self).items()})
 
     def add_settings(self, settings: dict[str, Any]) -> None:
+        """Merge in settings, except those that choose credentials."""
         env = settings.get("env")
         removed: dict[str, Any] = dict.fromkeys(key for key in CREDENTIAL_SETTINGS if key in settings)
         variables = [name for name in CREDENTIAL_VARIABLES if isinstance(env, dict) and name in env]
         for key in [*removed, *(f"env.{name}" for name in variables)]:
             self.left_out.append(f"the setting {key} (credentials come only from the environment or your login)")
-        removed |= {"env": dict.fromkeys(variables)} if variables else {}
+        if variables:
+            removed["env"] = dict.fromkeys(variables)
         self.settings = patched(patched(self.settings, settings), removed)
 
 
 def patched(base: Any, patch: Any) -> Any:
-    """JSON merge patch: mappings merge, null removes, and anything else replaces."""
+    """Apply a JSON merge patch: mappings merge, null removes, and anything else replaces."""
     if not isinstance(patch, dict):
         return patch
     merged = dict(base) if isinstance(base, dict) else {}

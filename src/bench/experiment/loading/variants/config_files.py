@@ -28,21 +28,22 @@ FOLDER_NAME = re.compile(r"""(?<![\w.-])([\w.-]+)/|["']([\w.-]+)["']""")
 
 
 def is_private(path: Path, config_folder: Path) -> bool:
-    """Whether a file is a credential, a log or history, or is a link to one."""
+    """Say whether a file is a credential, a log or history, or is a link to one."""
     if is_credential(path) or path.suffix == ".log" or path.parent.name == "logs":
         return True
     if path.parent == config_folder and STATE.fullmatch(path.name):
         return True
     if not path.is_symlink():
         return False
-    real, own = path.resolve(), config_folder.resolve()
+    real = path.resolve()
+    own = config_folder.resolve()
     folder = own if own in real.parents else user_config_folder().resolve()
     return folder in real.parents and bool(STATE.fullmatch(real.relative_to(folder).parts[0]))
 
 
-def frozen_copy(path: Path, target: str, draft: VariantBuilder, sources: Sources) -> Tree:
+def frozen_copy(path: Path, target: str, builder: VariantBuilder, sources: Sources) -> Tree:
     """Freeze a file or folder as `target`. What git ignores is kept if it fits, since Claude Code would use it."""
-    folder = draft.config_folder or user_config_folder()
+    folder = builder.config_folder or user_config_folder()
     skipped: list[Path] = []
 
     def skip(entry: Path) -> bool:
@@ -61,46 +62,50 @@ def frozen_copy(path: Path, target: str, draft: VariantBuilder, sources: Sources
             inner = sources.folder(path, skip=skip, keeps_ignored=True)
         except InputError:
             inner = sources.folder(path, skip=skip)
-            draft.notes.append(f"{short_path(path)} is too large, so what git ignores in it is left out")
+            builder.notes.append(f"{short_path(path)} is too large, so what git ignores in it is left out")
         tree = {f"{target}/{name}": file for name, file in inner.items()}
     for log_folder in {entry.parent for entry in skipped if entry.parent.name == "logs"}:
         tree[f"{Path(target, log_folder.relative_to(path))}/.keep"] = sources.contents.add_text("")
     if skipped:
-        draft.left_out.append(f"{listing(dict.fromkeys(map(short_path, skipped)))} (credentials or logs)")
+        builder.left_out.append(f"{listing(dict.fromkeys(map(short_path, skipped)))} (credentials or logs)")
     return tree
 
 
-def referenced_files(texts: Iterable[str], draft: VariantBuilder, sources: Sources) -> Tree:
+def referenced_files(texts: Iterable[str], builder: VariantBuilder, sources: Sources) -> Tree:
     """Freeze each entry of the config folder that these texts name, and then those that its files name."""
-    folder = draft.config_folder or user_config_folder()
+    folder = builder.config_folder or user_config_folder()
     reference = reference_pattern(folder)
-    untaken = _entries(folder, draft)
+    untaken = _optional_entries(folder, builder)
     tree: Tree = {}
     waiting = list(texts)
     while waiting and untaken:
         text = waiting.pop()
         names = set(reference.findall(text))
-        if draft.config_folder:  # its own files also name each other by relative paths
+        if builder.config_folder:  # its own files also name each other by relative paths
             names |= _names_in(text, untaken)
         for name in sorted(names & untaken.keys()):
-            added = _frozen_entry(untaken.pop(name), draft, sources)
+            added = _frozen_entry(untaken.pop(name), builder, sources)
             tree |= added
             if name != "node_modules":
                 waiting += texts_of(added, sources.contents)
-    if any(path.endswith(JAVASCRIPT) for path in (*tree, *draft.other_config)):  # Node looks for these above a script
+    if any(path.endswith(JAVASCRIPT) for path in (*tree, *builder.other_config)):  # Node looks for these above a script
         for name in sorted(untaken.keys() & {"package.json", "node_modules"}):
-            tree |= _frozen_entry(untaken.pop(name), draft, sources)
+            tree |= _frozen_entry(untaken.pop(name), builder, sources)
     return tree
 
 
-def _entries(folder: Path, draft: VariantBuilder) -> dict[str, Path]:
-    taken = LOADED | LITTER | set(ALWAYS_FROZEN if draft.config_folder else ())
-    paths = folder.iterdir() if folder.is_dir() else ()
-    return {path.name: path for path in paths if path.name not in taken and not is_private(path, folder)}
+def _optional_entries(folder: Path, builder: VariantBuilder) -> dict[str, Path]:
+    """List the entries of the config folder that are frozen only if something names them."""
+    if not folder.is_dir():
+        return {}
+    taken = LOADED | LITTER
+    if builder.config_folder:
+        taken |= set(ALWAYS_FROZEN)
+    return {path.name: path for path in folder.iterdir() if path.name not in taken and not is_private(path, folder)}
 
 
 def _names_in(text: str, entries: dict[str, Path]) -> set[str]:
-    """A folder counts where it is written as one, since its name may be an everyday word."""
+    """Find the entries that a text names. A folder must be written as one, since its name may be a common word."""
     names = {name for name in entries.keys() - {"node_modules"} if name in text}
     if not names:
         return set()
@@ -109,18 +114,18 @@ def _names_in(text: str, entries: dict[str, Path]) -> set[str]:
     return {name for name in names if name in (folders if entries[name].is_dir() else words)}
 
 
-def _frozen_entry(path: Path, draft: VariantBuilder, sources: Sources) -> Tree:
+def _frozen_entry(path: Path, builder: VariantBuilder, sources: Sources) -> Tree:
     if path.name in SCRATCH and path.is_dir():
         return {f"{path.name}/.keep": sources.contents.add_text("")}
     try:
-        return frozen_copy(path, path.name, draft, sources)
+        return frozen_copy(path, path.name, builder, sources)
     except (InputError, OSError) as error:
-        draft.notes.append(f"{short_path(path)} is left out, though the configuration names it: {error}".rstrip("."))
+        builder.notes.append(f"{short_path(path)} is left out, though the configuration names it: {error}".rstrip("."))
         return {}
 
 
 def texts_of(tree: Tree, contents: BlobStore) -> list[str]:
-    """Read the text files of a tree, but for installed packages."""
+    """Read the text files of a tree, except those of installed packages."""
     files = (file for path, file in tree.items() if not re.search(r"(^|/)(node_modules|\.venv)/", path))
     texts = (contents.text(file) for file in files)
     return [text for text in texts if "\0" not in text]

@@ -20,15 +20,19 @@ CATALOGUE = ".claude-plugin/marketplace.json"
 def install_folders(folder: Path, enabled: Any) -> dict[str, Path | None]:
     """Find where each plugin that `enabled` switches on is installed, if it is."""
     installed = read_claude_json(folder / "plugins/installed_plugins.json").get("plugins", {})
-    found = {}
-    for plugin_id, is_on in enabled.items() if isinstance(enabled, dict) else ():
-        if is_on and not _is_built_in(plugin_id):
-            records = installed.get(plugin_id, [])
-            records = records if isinstance(records, list) else [records]
-            records.sort(key=lambda record: record.get("scope", "user") != "user")
-            paths = (_existing(record.get("installPath", ""), folder) for record in records)
-            found[plugin_id] = next(filter(None, paths), None)
-    return found
+    if not isinstance(enabled, dict):
+        return {}
+    folders = {}
+    for plugin_id, is_on in enabled.items():
+        if not is_on or _is_built_in(plugin_id):
+            continue
+        records = installed.get(plugin_id, [])
+        if not isinstance(records, list):
+            records = [records]
+        records.sort(key=lambda record: record.get("scope", "user") != "user")  # the user's own install first
+        paths = (_existing(record.get("installPath", ""), folder) for record in records)
+        folders[plugin_id] = next(filter(None, paths), None)
+    return folders
 
 
 def _is_built_in(plugin_id: str) -> bool:
@@ -36,33 +40,40 @@ def _is_built_in(plugin_id: str) -> bool:
 
 
 def _existing(recorded: str, folder: Path) -> Path | None:
-    """A copied config folder still records the paths of the original, but has its own plugins."""
-    _, found, inner = recorded.partition("/plugins/")
-    paths = [folder / "plugins" / inner, Path(recorded)] if found else [Path(recorded)]
+    """Find a recorded folder. A copied config folder records the original's paths, but has its own plugins."""
+    _, is_in_plugins, inner = recorded.partition("/plugins/")
+    paths = [folder / "plugins" / inner, Path(recorded)] if is_in_plugins else [Path(recorded)]
     return next((path for path in paths if path.is_absolute() and path.is_dir()), None)
 
 
-def add_enabled_plugins(draft: VariantBuilder, folder: Path, enabled: Any, sources: Sources) -> None:
+def add_enabled_plugins(builder: VariantBuilder, folder: Path, enabled: Any, sources: Sources) -> None:
     if not isinstance(enabled, dict):
         return
-    if switches := {name: is_on for name, is_on in enabled.items() if _is_built_in(name)}:
-        draft.add_settings({"enabledPlugins": switches})
+    switches = {name: is_on for name, is_on in enabled.items() if _is_built_in(name)}
+    if switches:
+        builder.add_settings({"enabledPlugins": switches})
     marketplaces = read_claude_json(folder / "plugins/known_marketplaces.json")
     paths = install_folders(folder, enabled)
-    if missing := [plugin_id for plugin_id, path in paths.items() if path is None]:
+    missing = [plugin_id for plugin_id, path in paths.items() if path is None]
+    if missing:
         settings = short_path(folder / "settings.json")
-        draft.notes.append(f"{settings} enables plugins that aren't installed: {listing(missing, 50)}")
+        builder.notes.append(f"{settings} enables plugins that aren't installed: {listing(missing, 50)}")
     for plugin_id, path in paths.items():
         if path is None:
             continue
         name = slug(plugin_id.partition("@")[0])
-        name = slug(plugin_id) if name in draft.installed else name
-        if found := _installation(plugin_id, path, marketplaces, folder):
-            draft.installed[name], path = found
-        tree = frozen_copy(path, "plugin", draft, sources)
-        draft.plugins[name] = {inner.removeprefix("plugin/"): file for inner, file in tree.items()}
-        draft.optional.add(f"plugins/{name}")
-        draft.origins[f"config/{found[0].folder}" if found else f"plugins/{name}"] = path
+        if name in builder.installed:
+            name = slug(plugin_id)
+        delivered_as = f"plugins/{name}"
+        from_marketplace = _installation(plugin_id, path, marketplaces, folder)
+        if from_marketplace:
+            installation, path = from_marketplace
+            builder.installed[name] = installation
+            delivered_as = f"config/{installation.folder}"
+        tree = frozen_copy(path, "plugin", builder, sources)
+        builder.plugins[name] = {inner.removeprefix("plugin/"): file for inner, file in tree.items()}
+        builder.optional.add(f"plugins/{name}")
+        builder.origins[delivered_as] = path
 
 
 def _installation(
@@ -75,10 +86,11 @@ def _installation(
     if location is None or slug(marketplace) != marketplace:
         return None
     catalogue = read_claude_json(location / CATALOGUE)
-    entry = next((one for one in catalogue.pop("plugins", []) if one.get("name") == name), None)
+    entry = next((plugin for plugin in catalogue.pop("plugins", []) if plugin.get("name") == name), None)
     if entry is None or SECRET_VALUE.search(json.dumps([entry, record])):
         return None
-    source, target = record.get("source", {}), f"plugins/cache/{marketplace}/{slug(name)}/{slug(path.name)}"
+    source = record.get("source", {})
+    target = f"plugins/cache/{marketplace}/{slug(name)}/{slug(path.name)}"
     if source.get("source") == "directory":
         source = {"source": "directory", "path": f"{CONFIG_FOLDER}/plugins/marketplaces/{marketplace}"}
         inner = entry.get("source")
@@ -88,16 +100,16 @@ def _installation(
     return Installation(plugin_id, target, source, catalogue, entry), path
 
 
-def lay_out_installed(draft: VariantBuilder, contents: BlobStore) -> Tree:
-    """Move the installed plugins from `draft.plugins` to their places in the config folder, and enable them."""
+def lay_out_installed(builder: VariantBuilder, contents: BlobStore) -> Tree:
+    """Move the installed plugins from `builder.plugins` to their places in the config folder, and enable them."""
     tree: Tree = {}
     installed: dict[str, Any] = {}
     known: dict[str, Any] = {}
     catalogues: dict[str, Any] = defaultdict(lambda: {"plugins": []})
-    for name, plugin in draft.installed.items():
-        if name not in draft.plugins or f"plugins/{name}" not in draft.optional:  # removed, or replaced
+    for name, plugin in builder.installed.items():
+        if name not in builder.plugins or f"plugins/{name}" not in builder.optional:  # removed, or replaced
             continue
-        tree |= {f"{plugin.folder}/{path}": file for path, file in draft.plugins.pop(name).items()}
+        tree |= {f"{plugin.folder}/{path}": file for path, file in builder.plugins.pop(name).items()}
         marketplace = plugin.id.partition("@")[2]
         location = f"plugins/marketplaces/{marketplace}"
         installed[plugin.id] = [{"scope": "user", "installPath": f"{CONFIG_FOLDER}/{plugin.folder}"}]
@@ -110,8 +122,8 @@ def lay_out_installed(draft: VariantBuilder, contents: BlobStore) -> Tree:
         catalogues[f"{location}/{CATALOGUE}"]["plugins"].append(plugin.entry)
     if not installed:
         return {}
-    draft.settings = draft.settings | {
-        "enabledPlugins": dict.fromkeys(installed, True) | draft.settings.get("enabledPlugins", {})
+    builder.settings = builder.settings | {
+        "enabledPlugins": dict.fromkeys(installed, True) | builder.settings.get("enabledPlugins", {})
     }
     records = {
         "plugins/installed_plugins.json": {"version": 2, "plugins": installed},

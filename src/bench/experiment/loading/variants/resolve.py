@@ -36,58 +36,63 @@ INSTRUCTION_FILE = re.compile(r"(?:~/\.[\w/.-]+/)?(?:AGENTS|GEMINI|QWEN|CLAUDE)\
 
 
 class VariantResolver:
-    def __init__(self, spec: ExperimentSpec, place: SourceLocation, sources: Sources) -> None:
-        self.spec, self.root, self.sources = spec, place, sources
-        self.drafts: dict[str, VariantBuilder] = {}
+    def __init__(self, spec: ExperimentSpec, root: SourceLocation, sources: Sources) -> None:
+        self.spec = spec
+        self.root = root
+        self.sources = sources
+        self._builders: dict[str, VariantBuilder] = {}  # of the written variants
 
-    def draft_of(self, cell: Cell) -> VariantBuilder:
-        bare = cell.base is None
-        draft = self._bare_draft() if bare else self._draft(cell.base or "", ()).copy()
+    def builder_for(self, cell: Cell) -> VariantBuilder:
+        """Start from the cell's written variant, and apply its level of each factor."""
+        builder = self._empty_builder() if cell.base is None else self._resolved(cell.base, ()).copy()
         for factor, levels in self.spec.factors.items():
-            earlier, level = draft.setup, levels[cell.levels[factor]]
-            self._apply(level, draft, self.root / "factors" / factor / cell.levels[factor])
-            if earlier and level.setup:
-                draft.setup = f"(\n{earlier}\n) && (\n{draft.setup}\n)"
-        return draft
+            earlier_setup = builder.setup
+            name = cell.levels[factor]
+            self._apply(levels[name], builder, self.root / "factors" / factor / name)
+            if earlier_setup and levels[name].setup:
+                builder.setup = f"(\n{earlier_setup}\n) && (\n{builder.setup}\n)"
+        return builder
 
-    def _bare_draft(self) -> VariantBuilder:
+    def _empty_builder(self) -> VariantBuilder:
         return VariantBuilder(agent=_agent_keys(self.spec.agent, self.root, self.sources.concealer))
 
-    def _draft(self, name: str, children: tuple[str, ...]) -> VariantBuilder:
-        if name in self.drafts:
-            return self.drafts[name]
-        spec, place = self.spec.variants[name], self.root / "variants" / name
+    def _resolved(self, name: str, children: tuple[str, ...]) -> VariantBuilder:
+        """Resolve a written variant. `children` are the variants that are waiting to extend it."""
+        if name in self._builders:
+            return self._builders[name]
+        spec = self.spec.variants[name]
+        location = self.root / "variants" / name
         if spec.extends is None:
-            draft = self._bare_draft()
+            builder = self._empty_builder()
         elif spec.extends not in self.spec.variants:
             fix = suggestion(spec.extends, set(self.spec.variants) - {name})
-            raise (place / "extends").error(f"there is no variant {spec.extends!r}. {fix}")
+            raise (location / "extends").error(f"there is no variant {spec.extends!r}. {fix}")
         elif spec.extends in (*children, name):
-            raise (place / "extends").error(f"{name!r} ends up extending itself. Break the circle.")
+            raise (location / "extends").error(f"{name!r} ends up extending itself. Remove one `extends`.")
         else:
-            draft = self._draft(spec.extends, (*children, name)).copy()
-        self._apply(spec, draft, place)
-        self.drafts[name] = draft
-        return draft
+            builder = self._resolved(spec.extends, (*children, name)).copy()
+        self._apply(spec, builder, location)
+        self._builders[name] = builder
+        return builder
 
-    def _apply(self, spec: VariantSpec, draft: VariantBuilder, place: SourceLocation) -> None:
-        given, self.sources.last_read = spec.given(), set()
+    def _apply(self, spec: VariantSpec, builder: VariantBuilder, location: SourceLocation) -> None:
+        given = spec.given()
+        self.sources.last_read = set()
         if spec.from_ is not None:
             if self.spec.isolation == "swap":
-                raise (place / "from").error("swapping already runs on your own configuration. Remove `from`.")
-            add_config_folder(draft, self.sources.existing(spec.from_, place / "from"), self.sources, place / "from")
-        draft.agent |= _agent_keys(spec.agent, place, self.sources.concealer)
-        draft.group = given.get("group", draft.group)
+                raise (location / "from").error("swapping already runs on your own configuration. Remove `from`.")
+            folder = self.sources.existing(spec.from_, location / "from")
+            add_config_folder(builder, folder, self.sources, location / "from")
+        builder.agent |= _agent_keys(spec.agent, location, self.sources.concealer)
+        builder.group = given.get("group", builder.group)
         if "setup" in given:
-            draft.setup = spec.setup and self.sources.concealer.command(spec.setup, place / "setup")
-        draft.project_config = given.get("project_config", draft.project_config)
-        draft.env |= checked_env(spec.env, place / "env")
-        draft.drops |= {name: place / "drop_sections" / index for index, name in enumerate(spec.drop_sections)}
-        for key in (key for key in TEXT_KEYS if key in given):
-            draft.texts.pop(key, None)
-            if given[key] is not None:
-                draft.texts[key] = self.sources.instruction(given[key], place / key)
-                draft.named[str(place / key)] = [DELIVERED_AS[key]] if key in DELIVERED_AS else []
+            builder.setup = spec.setup and self.sources.concealer.command(spec.setup, location / "setup")
+        builder.project_config = given.get("project_config", builder.project_config)
+        builder.env |= checked_env(spec.env, location / "env")
+        builder.drops |= {name: location / "drop_sections" / index for index, name in enumerate(spec.drop_sections)}
+        for key in TEXT_KEYS:
+            if key in given:
+                self._text(key, given[key], builder, location / key)
 
         readers: dict[str, Reader] = {
             "rules": self._rules,
@@ -95,193 +100,243 @@ class VariantResolver:
             "subagents": self._subagents,
             "plugins": self._plugins,
         }
-        for key in (key for key in readers if key in given):
-            read = partial(self._named, readers[key], key, draft)
-            setattr(draft, key, _merged(getattr(draft, key), given[key], place / key, read))
+        for key, reader in readers.items():
+            if key in given:
+                read = partial(self._named, reader, key, builder)
+                setattr(builder, key, _merged(getattr(builder, key), given[key], location / key, read))
         if "settings" in given:
-            self._settings(spec.settings, draft, place / "settings")
+            self._settings(spec.settings, builder, location / "settings")
         if "mcp_servers" in given:
-            self._mcp_servers(spec.mcp_servers, draft, place / "mcp_servers")
-        if "patch" in given:
-            draft.patches = draft.patches + self.sources.patches(spec.patch, place / "patch") if spec.patch else []
+            self._mcp_servers(spec.mcp_servers, builder, location / "mcp_servers")
+        if spec.patch:
+            builder.patches = builder.patches + self.sources.patches(spec.patch, location / "patch")
+        elif "patch" in given:
+            builder.patches = []
         self.sources.configuration |= self.sources.last_read
-        self._files(spec.files, draft, place / "files")
+        self._files(spec.files, builder, location / "files")
+
+    def _text(self, key: str, source: Source | None, builder: VariantBuilder, location: SourceLocation) -> None:
+        builder.texts.pop(key, None)
+        if source is not None:
+            builder.texts[key] = self.sources.instruction(source, location)
+            builder.named[str(location)] = [DELIVERED_AS[key]] if key in DELIVERED_AS else []
 
     def _named(
-        self, read: Reader, key: str, draft: VariantBuilder, name: str, source: Source, place: SourceLocation
+        self, read: Reader, key: str, builder: VariantBuilder, name: str, source: Source, location: SourceLocation
     ) -> dict[str, Any]:
         """Read one entry, and record that the user asked for it by name, and where its files are."""
-        entries = read(name, source, place)
+        entries = read(name, source, location)
         paths = {DELIVERED_AS[key].format(inner): inner for inner in entries}
-        draft.named[str(place)] = list(paths)
-        draft.optional -= paths.keys()
-        if source.path:
-            own = place.path(source.path)
-            own = own.parent if own.name == "SKILL.md" else own
-            for path, inner in paths.items():
-                within = own / f"{inner}{'.md' if path.endswith('.md') else ''}"
-                is_whole = key == "plugins" or (own / "SKILL.md").exists() or not own.is_dir()
-                draft.origins[path] = own if is_whole else within
+        builder.named[str(location)] = list(paths)
+        builder.optional -= paths.keys()
+        if not source.path:
+            return entries
+        origin = location.path(source.path)
+        if origin.name == "SKILL.md":
+            origin = origin.parent
+        is_one_entry = key == "plugins" or (origin / "SKILL.md").exists() or not origin.is_dir()
+        for path, inner in paths.items():
+            suffix = ".md" if path.endswith(".md") else ""
+            builder.origins[path] = origin if is_one_entry else origin / f"{inner}{suffix}"
         return entries
 
-    def _markdown(self, name: str, source: Source, place: SourceLocation) -> dict[str, Source]:
-        """One Markdown file, or every one in a folder."""
-        source = self.sources.on_disk(source, place)
-        if source.path is None or not (path := self.sources.existing(source.path, place, could_be_text=True)).is_dir():
+    def _markdown(self, name: str, source: Source, location: SourceLocation) -> dict[str, Source]:
+        """List one Markdown text or file, or every one in a folder, by name."""
+        source = self.sources.on_disk(source, location)
+        path = self.sources.existing(source.path, location, could_be_text=True) if source.path else None
+        if path is None or not path.is_dir():
             return {name.removesuffix(".md"): source}
-        if not (files := markdown_files(path)):
-            raise place.error("this folder holds no .md files. Check the path.")
+        files = markdown_files(path)
+        if not files:
+            raise location.error("this folder holds no .md files. Check the path.")
         return {inner: Source(path=str(file)) for inner, file in files.items()}
 
-    def _rules(self, name: str, source: Source, place: SourceLocation) -> dict[str, Instruction]:
-        return {key: self.sources.instruction(one, place) for key, one in self._markdown(name, source, place).items()}
+    def _rules(self, name: str, source: Source, location: SourceLocation) -> dict[str, Instruction]:
+        rules = self._markdown(name, source, location)
+        return {key: self.sources.instruction(rule, location) for key, rule in rules.items()}
 
-    def _subagents(self, name: str, source: Source, place: SourceLocation) -> dict[str, Tree]:
+    def _subagents(self, name: str, source: Source, location: SourceLocation) -> dict[str, Tree]:
         trees = {}
-        for key, one in self._markdown(name, source, place).items():
-            if self.sources.instruction(one, place).text.startswith("---"):
-                trees[key] = self.sources.tree(f"agents/{key}.md", one, place)
+        for key, subagent in self._markdown(name, source, location).items():
+            if self.sources.instruction(subagent, location).text.startswith("---"):
+                trees[key] = self.sources.tree(f"agents/{key}.md", subagent, location)
         if not trees:
-            raise place.error("Claude Code ignores a subagent without `name` and `description` front matter. Add them.")
+            raise location.error(
+                "Claude Code ignores a subagent without `name` and `description` front matter. Add them."
+            )
         return trees
 
-    def _skills(self, name: str, source: Source, place: SourceLocation) -> dict[str, Tree]:
-        source = self.sources.on_disk(source, place)
-        path = self.sources.existing(source.path, place, could_be_text=True) if source.path else None
+    def _skills(self, name: str, source: Source, location: SourceLocation) -> dict[str, Tree]:
+        source = self.sources.on_disk(source, location)
+        path = self.sources.existing(source.path, location, could_be_text=True) if source.path else None
         if path and path.name == "SKILL.md":
-            path, name = path.parent, path.parent.name if name == "SKILL.md" else name
+            path = path.parent
+            if name == "SKILL.md":
+                name = path.name
         if path is None or path.is_file():
             name = name.removesuffix(".md")
-            return {name: self.sources.tree(f"skills/{name}/SKILL.md", source, place)}
+            return {name: self.sources.tree(f"skills/{name}/SKILL.md", source, location)}
         folders = {file.parent.name: file.parent for file in sorted(path.glob("*/SKILL.md"))}
         if (path / "SKILL.md").is_file():
             folders = {name: path}
         if not folders:
-            raise place.error("neither this folder nor those in it hold a SKILL.md. Name a skill's folder.")
-        return {key: self.sources.tree(f"skills/{key}", Source(path=str(one)), place) for key, one in folders.items()}
+            raise location.error("neither this folder nor those in it hold a SKILL.md. Name a skill's folder.")
+        return {
+            key: self.sources.tree(f"skills/{key}", Source(path=str(folder)), location)
+            for key, folder in folders.items()
+        }
 
-    def _plugins(self, name: str, source: Source, place: SourceLocation) -> dict[str, Tree]:
-        source = self.sources.on_disk(source, place)
-        if source.path is None or not (path := self.sources.existing(source.path, place)).is_dir():
-            raise place.error("a plugin is a folder. Give its path.")
-        with place.locate_errors():
+    def _plugins(self, name: str, source: Source, location: SourceLocation) -> dict[str, Tree]:
+        source = self.sources.on_disk(source, location)
+        path = self.sources.existing(source.path, location) if source.path else None
+        if path is None or not path.is_dir():
+            raise location.error("a plugin is a folder. Give its path.")
+        with location.locate_errors():
             return {name: self.sources.folder(path)}
 
-    def _mapping(self, value: dict[str, Any] | str, place: SourceLocation) -> tuple[dict[str, Any], SourceLocation]:
+    def _mapping(self, value: dict[str, Any] | str, location: SourceLocation) -> tuple[dict[str, Any], SourceLocation]:
+        """Return a mapping and its location, whether it is written in place or in a file."""
         if isinstance(value, dict):
-            return value, place
-        path = self.sources.existing(value, place)
-        data, place = (read_claude_json(path), SourceLocation(path)) if path.suffix == ".json" else read_document(path)
+            return value, location
+        path = self.sources.existing(value, location)
+        if path.suffix == ".json":
+            return read_claude_json(path), SourceLocation(path)
+        data, location = read_document(path)
         if not isinstance(data, dict):
-            raise place.error("expected a mapping here. Write `key: value` pairs.")
-        return data, place
+            raise location.error("expected a mapping here. Write `key: value` pairs.")
+        return data, location
 
-    def _settings(self, value: dict[str, Any] | str | None, draft: VariantBuilder, place: SourceLocation) -> None:
+    def _settings(self, value: dict[str, Any] | str | None, builder: VariantBuilder, location: SourceLocation) -> None:
         if value is None:
-            draft.settings = {}
+            builder.settings = {}
             return
-        settings, place = self._mapping(value, place)
-        draft.optional.discard("settings")
+        settings, location = self._mapping(value, location)
+        builder.optional.discard("settings")
         if isinstance(value, str):
-            draft.origins["config/settings.json"] = place.file
+            builder.origins["config/settings.json"] = location.file
         else:  # each entry is named, and none may be skipped
-            draft.named[str(place)] = [f"settings/{key}" for key in settings]
-        draft.add_settings(json.loads(json.dumps(self.sources.concealer.settings(settings, place))))
+            builder.named[str(location)] = [f"settings/{key}" for key in settings]
+        builder.add_settings(json.loads(json.dumps(self.sources.concealer.settings(settings, location))))
 
-    def _mcp_servers(self, value: dict[str, Any] | str | None, draft: VariantBuilder, place: SourceLocation) -> None:
+    def _mcp_servers(
+        self, value: dict[str, Any] | str | None, builder: VariantBuilder, location: SourceLocation
+    ) -> None:
         if not value:
-            draft.mcp_servers = {}
+            builder.mcp_servers = {}
             return
-        servers, place = self._mapping(value, place)
+        servers, location = self._mapping(value, location)
         if "mcpServers" in servers:
-            servers, place = servers["mcpServers"], place / "mcpServers"
+            servers = servers["mcpServers"]
+            location /= "mcpServers"
         for name, server in servers.items():
             if server is None:
-                _remove(draft.mcp_servers, name, place / name)
+                _remove(builder.mcp_servers, name, location / name)
                 continue
-            config = validate(McpServer, server, place / name).model_dump(exclude_defaults=True)
+            config = validate(McpServer, server, location / name).model_dump(exclude_defaults=True)
             if "command" in config:  # servers start in the workspace, where the experiment's files are not
-                config["args"] = [_absolute_if_file(word, place) for word in config.get("args", [])]
+                config["args"] = [_absolute_if_file(word, location) for word in config.get("args", [])]
                 if "/" in config["command"]:
-                    config["command"] = _absolute_if_file(config["command"], place)
-            draft.optional.discard(f"mcp_servers/{name}")
-            draft.mcp_servers[name] = self.sources.concealer.settings(config, place / name)
+                    config["command"] = _absolute_if_file(config["command"], location)
+            builder.optional.discard(f"mcp_servers/{name}")
+            builder.mcp_servers[name] = self.sources.concealer.settings(config, location / name)
 
-    def _files(self, files: dict[str, Source | None], draft: VariantBuilder, place: SourceLocation) -> None:
+    def _files(self, files: dict[str, Source | None], builder: VariantBuilder, location: SourceLocation) -> None:
+        is_acp = builder.agent.get("kind") == "acp"
         for name, source in files.items():
             path = os.path.normpath(name)
-            draft.named_instructions = {
-                key: one for key, one in draft.named_instructions.items() if not is_under(key, path)
+            builder.named_instructions = {
+                key: instruction for key, instruction in builder.named_instructions.items() if not is_under(key, path)
             }
             if source and INSTRUCTION_FILE.fullmatch(path):
                 self.sources.last_read = set()
-                draft.named_instructions[path] = self.sources.instruction(source, place / name)
-                self.sources.configuration |= self.sources.last_read if draft.agent.get("kind") == "acp" else set()
-            if draft.agent.get("kind") == "acp" and name.startswith("~/"):
-                tree = self.sources.overlay({f"home/{name[2:]}": source}, place, for_workspace=False)
-                draft.other_config = overlaid(draft.other_config, tree)
+                builder.named_instructions[path] = self.sources.instruction(source, location / name)
+                if is_acp:
+                    self.sources.configuration |= self.sources.last_read
+            if is_acp and name.startswith("~/"):
+                tree = self.sources.overlay({f"home/{name[2:]}": source}, location, for_workspace=False)
+                builder.other_config = overlaid(builder.other_config, tree)
             elif self.spec.isolation == "swap" and name.startswith(("~/", "/")):
-                target = str(place.path(name))
-                draft.elsewhere |= {target: None} if source is None else self.sources.tree(target, source, place / name)
+                target = str(location.path(name))
+                if source is None:
+                    builder.elsewhere[target] = None
+                else:
+                    builder.elsewhere |= self.sources.tree(target, source, location / name)
             else:
-                added = self.sources.overlay({name: source}, place)
-                gone = [path for path, file in added.items() if file is None]
-                kept = {path: file for path, file in draft.files.items() if not any(is_under(path, g) for g in gone)}
-                if gone and not any(draft.files[path] for path in draft.files.keys() - kept.keys()):
-                    draft.removals[gone[0]] = place / name
-                draft.files = kept | added
+                self._workspace_file(name, source, builder, location)
+
+    def _workspace_file(
+        self, name: str, source: Source | None, builder: VariantBuilder, location: SourceLocation
+    ) -> None:
+        overlay = self.sources.overlay({name: source}, location)
+        if source is None:
+            [removed] = overlay
+            inherited = {path: file for path, file in builder.files.items() if is_under(path, removed)}
+            if not any(inherited.values()):  # then it must be a workspace's file
+                builder.removals[removed] = location / name
+            builder.files = {path: file for path, file in builder.files.items() if path not in inherited}
+        builder.files = builder.files | overlay
 
 
-def _agent_keys(spec: AgentSpec, place: SourceLocation, concealer: Concealer) -> dict[str, Any]:
+def _agent_keys(spec: AgentSpec, location: SourceLocation, concealer: Concealer) -> dict[str, Any]:
+    """Return the agent keys that are given, with paths made absolute and secrets concealed."""
     keys = spec.given()
     for key in ("tools", "allowed_tools", "disallowed_tools"):
         for index, rule in enumerate(keys.get(key) or ()):
-            with (place / "agent" / key / index).locate_errors():
+            with (location / "agent" / key / index).locate_errors():
                 require_tool(rule)
     if spec.command:  # it starts in the workspace, where the experiment's files are not
-        program, *arguments = concealer.words(spec.command, place / "agent" / "command")
-        keys["command"] = [_absolute_if_file(program, place) if "/" in program else program]
-        keys["command"] += [_absolute_if_file(word, place) for word in arguments]
+        program, *arguments = concealer.words(spec.command, location / "agent" / "command")
+        keys["command"] = [_absolute_if_file(program, location) if "/" in program else program]
+        keys["command"] += [_absolute_if_file(word, location) for word in arguments]
     if spec.arguments:
-        keys["arguments"] = concealer.words(spec.arguments, place / "agent" / "arguments")
+        keys["arguments"] = concealer.words(spec.arguments, location / "agent" / "arguments")
     for name, value in spec.env.items():
         if holds_secret(name, value) and not VARIABLE.search(value):
-            raise (place / "agent" / "env" / name).error(
+            raise (location / "agent" / "env" / name).error(
                 f"keys never go in this file. Export it, and write ${{{name}}}."
             )
-    if isinstance(wider := spec.sandbox, Sandbox):
-        read, write = ([str(place.path(name)) for name in names] for names in (wider.read, wider.write))
-        keys["sandbox"] = Sandbox(read=read, write=write, network=wider.network)
+    if isinstance(spec.sandbox, Sandbox):
+        read = [str(location.path(name)) for name in spec.sandbox.read]
+        write = [str(location.path(name)) for name in spec.sandbox.write]
+        keys["sandbox"] = Sandbox(read=read, write=write, network=spec.sandbox.network)
     return keys
 
 
 def _merged(
     inherited: dict[str, T],
     value: Any,
-    place: SourceLocation,
+    location: SourceLocation,
     read: Callable[[str, Source, SourceLocation], dict[str, T]],
 ) -> dict[str, T]:
-    """A mapping adds to the inherited entries, and null removes one; a list replaces them all."""
+    """Combine inherited entries with a variant's own. A mapping adds, null removes, and a list replaces them all."""
     result = dict(inherited) if isinstance(value, dict) and value else {}
-    for key, source in value.items() if isinstance(value, dict) else enumerate(value or []):
+    written = value if isinstance(value, dict) else dict(enumerate(value or []))
+    for key, source in written.items():
         if source is None:
-            _remove(result, str(key), place / key)
+            _remove(result, str(key), location / key)
             continue
-        name = key if isinstance(key, str) else place.path(source.path).name if source.path else f"item-{key + 1}"
-        with (place / key).locate_errors():
-            name = inside_workspace(name)
-        entries = read(name, source, place / key)
-        if isinstance(key, int) and (twice := entries.keys() & result.keys()):
-            raise (place / key).error(f"two entries are called {min(twice)!r}. Name them in a mapping instead.")
+        with (location / key).locate_errors():
+            name = inside_workspace(_entry_name(key, source, location))
+        entries = read(name, source, location / key)
+        repeated = entries.keys() & result.keys()
+        if repeated and isinstance(key, int):
+            raise (location / key).error(f"two entries are called {min(repeated)!r}. Name them in a mapping instead.")
         result |= entries
     return result
 
 
-def _remove(entries: dict[str, Any], name: str, place: SourceLocation) -> None:
+def _entry_name(key: str | int, source: Source, location: SourceLocation) -> str:
+    """Name an entry by its key in a mapping. In a list, use its file's name, or else its position."""
+    if isinstance(key, str):
+        return key
+    return location.path(source.path).name if source.path else f"item-{key + 1}"
+
+
+def _remove(entries: dict[str, Any], name: str, location: SourceLocation) -> None:
     if entries.pop(name, None) is None:
-        raise place.error(f"there is no {name!r} to remove. {suggestion(name, entries)}")
+        raise location.error(f"there is no {name!r} to remove. {suggestion(name, entries)}")
 
 
-def _absolute_if_file(word: str, place: SourceLocation) -> str:
-    path: Path = place.path(word)
+def _absolute_if_file(word: str, location: SourceLocation) -> str:
+    path: Path = location.path(word)
     return str(path) if os.path.isfile(path) else word  # noqa: PTH113  (never raises)
