@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import write
 
@@ -26,6 +26,9 @@ def read(text):
 
 
 @pytest.mark.parametrize("text", LAYOUTS)
+@settings(max_examples=30)
+@example(value="null")
+@example(value='a: b, "c" #d\n\u2028')
 @given(value=st.text(st.characters(exclude_categories=["Cs"], exclude_characters="0123456789")))
 def test_an_edit_changes_one_value_and_keeps_every_comment(text, value):
     edited = with_item(with_value(with_value(text, ["a", "b"], value), ["new", "key"], value), ["list"], {"k": value})

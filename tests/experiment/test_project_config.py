@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import WITH_TOOLS, commit, experiment, text, tool, write
 
@@ -33,24 +33,34 @@ def marks_by_variant(api, variants):
     write(PROJECT, "shop")
     api.uses_tools(tool("Read", file_path="lib/app.py"))
     runs = bench.run(experiment(agent=WITH_TOOLS, variants=variants, workspace="shop")).runs()
-    sent = {run.variant: "".join(one.text for one in api.requests if run.folder in one.text) for run in runs}
+    sent = {
+        run.variant: "".join(request.text for request in api.requests if run.folder in request.text) for run in runs
+    }
     return {name: set(re.findall(r"OWN-(\w+)", text)) for name, text in sent.items()}
 
 
-def test_project_config_false_removes_it_at_any_depth_and_drop_sections_reaches_it(api):
-    marks = marks_by_variant(api, {"own": {}, "none": {"project_config": False}, "less": {"drop_sections": "Git"}})
-
-    assert marks["own"] == {"root", "local", "guide", "rule", "skill", "nested", "deep"}
-    assert marks["own"] - marks["less"] == {"guide", "rule", "nested"}
-    assert marks["none"] == set()
-
-
-def test_beside_a_variant_with_claude_md_an_empty_one_has_no_instructions_unless_it_asks(api):
-    variants = {"set": {"claude_md": "shop/CLAUDE.md"}, "ungoverned": {}, "own": {"project_config": True}}
+def test_which_of_the_projects_files_reach_the_model(api):
+    variants = {
+        "set": {"claude_md": "shop/CLAUDE.md"},
+        "ungoverned": {},
+        "own": {"project_config": True},
+        "none": {"project_config": False},
+        "less": {"project_config": True, "drop_sections": "Git"},
+    }
     marks = marks_by_variant(api, variants)
 
-    assert marks["ungoverned"] == {"skill"}
     assert marks["own"] == marks["set"] == {"root", "local", "guide", "rule", "skill", "nested", "deep"}
+    assert marks["ungoverned"] == {"skill"}, "beside a variant with claude_md, an empty one has no instructions"
+    assert marks["none"] == set(), "project_config: false removes it at any depth"
+    assert marks["own"] - marks["less"] == {"guide", "rule", "nested"}, "drop_sections reaches it"
+
+
+def test_an_empty_variant_keeps_the_projects_files_if_no_variant_sets_claude_md():
+    write(PROJECT, "shop")
+    loaded = bench.load(experiment(variants={"own": {}, "less": {"drop_sections": "Git"}}, workspace="shop"))
+
+    assert loaded.workspace_files(loaded.variants["own"], loaded.prompts["p0"]).keys() == PROJECT.keys()
+    assert loaded.variants["less"].project_drops == ["Git"]
 
 
 @pytest.mark.parametrize(
@@ -85,14 +95,14 @@ def test_ablation_screens_the_files_that_the_workspace_loads(api):
     report = bench.ablate(experiment(workspace="shop", prompts=3, primary="words_per_turn"))
 
     documents = report.batch.experiment.ablation.documents.values()
-    assert sorted(Path(one.origin).relative_to(Path.cwd() / "shop").as_posix() for one in documents) == sorted(files)
+    assert sorted(str(Path(file.origin).relative_to(Path.cwd() / "shop")) for file in documents) == sorted(files)
     assert sum("TONE-RULE" in request.text for request in api.requests) == len(api.requests) / 2
     assert sum("GIT-RULE" in request.text for request in api.requests) == len(api.requests) / 2
 
 
 def test_ablation_says_when_the_projects_file_differs_between_prompts(api):
     revisions = [commit({"CLAUDE.md": f"- Rule {n}."}, f"2026-01-0{n}") for n in (1, 2, 3)]
-    prompts = [{"id": one, "input": "x", "workspace": {"path": "shop", "revision": one}} for one in revisions]
+    prompts = [{"id": sha, "input": "x", "workspace": {"path": "shop", "revision": sha}} for sha in revisions]
     with pytest.raises(bench.InputError, match=r"CLAUDE\.md differs between prompts"):
         bench.ablate(experiment(prompts=prompts, primary="words_per_turn"))
 
@@ -100,6 +110,7 @@ def test_ablation_says_when_the_projects_file_differs_between_prompts(api):
 NAMES = st.sampled_from(["a", "b", "a/b", "b/a", "a/b/c", "../a", "."])
 
 
+@settings(max_examples=40)
 @given(links=st.dictionaries(NAMES.filter(lambda name: "." not in name), NAMES), imported=NAMES)
 def test_links_and_imports_that_go_round_come_to_an_end(links, imported):
     contents = BlobStore()

@@ -5,6 +5,7 @@ import pytest
 from support import MESSAGES, experiment, text, write
 
 import bench
+from bench.content import yaml_reader
 from bench.experiment.schedule import matrix
 
 HEAD = "agent: {model: m}\n"
@@ -85,7 +86,8 @@ def test_a_key_pasted_in_place_of_its_variable_isnt_repeated():
     assert "12345" not in str(caught.value)
 
 
-def test_expanding_aliases_is_bounded():
+def test_expanding_aliases_is_bounded(monkeypatch):
+    monkeypatch.setattr(yaml_reader, "MAX_VALUES", 10_000)
     levels = "".join(f"l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]\n" for n in range(12))
     with pytest.raises(bench.InputError, match="aliases expanded"):
         load("l0: &l0 x\n" + levels)
@@ -166,7 +168,7 @@ def test_a_bad_prompt_file_names_its_line(name, content, message):
 def test_a_listed_file_is_never_taken_for_a_prompt():
     write({"my prompts.csv": 'Prompt,\nid,input\na,"  if x:\n    y"\n', "p.txt": "Hi"})
 
-    assert [one.turns for one in bench.load(experiment(prompts=["my prompts.csv"])).prompts.values()] == [
+    assert [prompt.turns for prompt in bench.load(experiment(prompts=["my prompts.csv"])).prompts.values()] == [
         ["  if x:\n    y"]
     ]
     with pytest.raises(bench.InputError, match="can't tell the format"):
@@ -307,15 +309,15 @@ def test_a_secret_is_no_part_of_a_fingerprint_or_of_the_frozen_experiment():
 
 def test_the_plan_goes_prompt_by_prompt_in_seeded_order():
     variants = {name: {} for name in "abc"}
-    slots = matrix(bench.load(experiment(agent=MESSAGES, variants=variants, prompts=12, samples=2)))
+    plan = matrix(bench.load(experiment(agent=MESSAGES, variants=variants, prompts=12, samples=2)))
 
-    rounds = [slots[start : start + 3] for start in range(0, 72, 3)]
-    assert all(len({(planned_run.prompt, planned_run.sample) for planned_run in round_}) == 1 for round_ in rounds)
-    assert len({tuple(planned_run.variant for planned_run in round_) for round_ in rounds}) > 3
-    assert [planned_run.prompt for planned_run in slots[::6]] == [planned_run.prompt for planned_run in slots[5::6]]
-    assert [planned_run.prompt for planned_run in slots] != sorted(planned_run.prompt for planned_run in slots)
-    assert slots == matrix(bench.load("experiment.yaml"))
-    assert slots != matrix(bench.load(experiment(agent=MESSAGES, variants=variants, prompts=12, samples=2, seed=1)))
+    rounds = [plan[start : start + 3] for start in range(0, 72, 3)]
+    assert all(len({(run.prompt, run.sample) for run in round_}) == 1 for round_ in rounds)
+    assert len({tuple(run.variant for run in round_) for round_ in rounds}) > 3
+    assert [run.prompt for run in plan[::6]] == [run.prompt for run in plan[5::6]]
+    assert [run.prompt for run in plan] != sorted(run.prompt for run in plan)
+    assert plan == matrix(bench.load("experiment.yaml"))
+    assert plan != matrix(bench.load(experiment(agent=MESSAGES, variants=variants, prompts=12, samples=2, seed=1)))
 
 
 def test_a_list_of_prompts_may_name_files():

@@ -28,7 +28,8 @@ def frozen():
 
 
 def followed():
-    follow_own_file(batch := find_batch(None), Heard())
+    batch = find_batch(None)
+    follow_own_file(batch, Heard())
     return batch
 
 
