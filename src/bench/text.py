@@ -24,17 +24,17 @@ def tagged(name: str, tag: str, applies: object) -> str:
     return f"{name} ({tag})" if applies else name
 
 
-def listing(items: Iterable[object], most: int = 6, separator: str = ", ") -> str:
+def listing(items: Iterable[object], limit: int = 6, separator: str = ", ") -> str:
     names = [str(item) for item in items]
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return separator.join(names[:most]) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return separator.join(names[:limit]) + more
 
 
-def joined(names: Sequence[str], most: int = 6) -> str:
+def joined(names: Sequence[str], limit: int = 6) -> str:
     """List names as a sentence does: "a, b and c"."""
-    if 1 < len(names) <= most:
+    if 1 < len(names) <= limit:
         return f"{', '.join(names[:-1])} and {names[-1]}"
-    return listing(names, most)
+    return listing(names, limit)
 
 
 def shared_notes(notes: Iterable[tuple[str, str]]) -> list[str]:
@@ -45,9 +45,9 @@ def shared_notes(notes: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{listing(names)}: {note}." for note, names in variants.items()]
 
 
-def excerpt(text: str, most: int) -> str:
+def excerpt(text: str, limit: int) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -62,7 +62,7 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     close = nearest(name, known)
     if close:
         return f"Did you mean {close!r}?"
-    return f"Use one of: {listing(known, most=25)}." if known else "There are none to choose from."
+    return f"Use one of: {listing(known, limit=25)}." if known else "There are none to choose from."
 
 
 def number(value: float | None, *, signed: bool = False, beside: float = 0) -> str:

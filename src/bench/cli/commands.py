@@ -175,7 +175,7 @@ def status() -> None:
     batches = status()
     for batch in batches:
         print(f"{batch.id}  {batch.state}  {batch.done:,}/{batch.planned:,} runs  {batch.judged}  spend {batch.spend}")
-        for line in batch.burn:
+        for line in batch.spend_per_run:
             print(f"    {line}")
         if batch.next_step:
             print(f"    next: {batch.next_step}")

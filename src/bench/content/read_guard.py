@@ -20,7 +20,7 @@ class ReadGuard:
     copies: list[Path] = field(default_factory=list)  # temporary folders that may be read too
 
     @contextmanager
-    def raised(self) -> Iterator[None]:
+    def active(self) -> Iterator[None]:
         """Apply this guard to every read within the block."""
         token = CURRENT.set(self)
         try:

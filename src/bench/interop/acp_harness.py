@@ -71,7 +71,7 @@ def _of_run(name: str, run: Run, scorer: Scorer) -> Record:
     errors = [f"the run ended early: {run.ending.replace('_', ' ')}"] * (run.ending != "completed")
     checked = scorer.checked(run)
     errors += [f"failed: {check.description}" for check, result in checked if result and not result.passed]
-    scores = scores_of(scorer.rulings(run), scorer.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC)) | run.rewards
+    scores = scores_of(scorer.panel_results(run), scorer.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC)) | run.rewards
     errors += [f"failed: {name} is {scores[name]:g}" for name in MUST_BE_WHOLE if scores.get(name, 1) < 1]
     unmade = [f"not made: {check.description}" for check, result in checked if result is None]
     status = "timeout" if run.ending == "time_cap" else "failed" if errors else "error" if unmade else "passed"

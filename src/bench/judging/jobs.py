@@ -28,7 +28,7 @@ from bench.store.records import Judgement, Run
 ALIAS = re.compile(r"(?:haiku|sonnet|opus|fable|opusplan|default|best)|.*\[1m\]")
 
 
-def judge_settings(judge: JudgeModel, site: Backend, *, simulated: bool) -> AgentConfig:
+def judge_settings(judge: JudgeModel, backend: Backend, *, simulated: bool) -> AgentConfig:
     """Choose how to call a judge. With an API key, calls go straight to the API.
 
     A subscription, or a model alias, works only in Claude Code.
@@ -37,7 +37,7 @@ def judge_settings(judge: JudgeModel, site: Backend, *, simulated: bool) -> Agen
     if judge.kind_is_chosen or agent.traits.is_direct:
         return agent
     if not simulated:
-        has_key_everywhere = all(site.on_each_machine(partial(has_api_key, agent)))
+        has_key_everywhere = all(backend.on_each_machine(partial(has_api_key, agent)))
         if not has_key_everywhere or ALIAS.fullmatch(agent.model):
             return agent
     return agent.model_copy(update={"kind": "messages"})
@@ -68,7 +68,7 @@ class Judging:
         if second and all(second.name != member.name for member in members):
             self.panels.append([second])
         self.settings = {
-            member.name: judge_settings(member, session.site, simulated=self.batch.header.simulated)
+            member.name: judge_settings(member, session.backend, simulated=self.batch.header.simulated)
             for member in chain(*self.panels)
         }
         self._tried: set[tuple[Subject, str]] = set()
@@ -84,7 +84,7 @@ class Judging:
         index.index(map(RunRef.of, self.batch.runs()))
         jobs: list[Job] = []
         for run in index.entries.values():
-            for subject in index.cases(run):
+            for subject in index.subjects(run):
                 jobs += self._jobs(subject)
         random.Random(f"judge {self.session.experiment.seed}").shuffle(jobs)
         return jobs
@@ -96,7 +96,7 @@ class Judging:
     def _jobs(self, subject: Subject) -> Iterator[Job]:
         needs = []
         for panel in self.panels:
-            for result in self.judgement_index.rulings(subject, panel):
+            for result in self.judgement_index.panel_results(subject, panel):
                 needs += [need for need in result.needs if (subject, need.key) not in self._tried]
         run = subject[0]
         for call in calls_for(needs):

@@ -64,7 +64,7 @@ class JudgementIndex(QuestionSet):
             return {}
         return {judgement.question: judgement for judgement in self.batch.judgements.at(offsets)}
 
-    def rulings(self, subject: Subject, judges: Sequence[JudgeModel] = ()) -> list[PanelResult]:
+    def panel_results(self, subject: Subject, judges: Sequence[JudgeModel] = ()) -> list[PanelResult]:
         """Combine the judges' answers to each question. By default these are the experiment's own judges."""
         answers = self.answers(subject)
         judges = judges or self.judge.members
@@ -81,11 +81,11 @@ class JudgementIndex(QuestionSet):
             return None
         return self.entries.get((self.baseline, run.prompt, run.sample))
 
-    def contests(self, run: RunRef, other: RunRef) -> list[PairwiseResult]:
+    def pairwise_results(self, run: RunRef, other: RunRef) -> list[PairwiseResult]:
         """Return the result of each pairwise question, from both orders."""
-        return list(map(PairwiseResult, self.rulings((run, other)), self.rulings((other, run))))
+        return list(map(PairwiseResult, self.panel_results((run, other)), self.panel_results((other, run))))
 
-    def cases(self, run: RunRef) -> Iterator[Subject]:
+    def subjects(self, run: RunRef) -> Iterator[Subject]:
         """Yield all that is judged about a run: itself, and its pair in both orders."""
         yield (run,)
         opponent = self.opponent(run)
@@ -94,7 +94,7 @@ class JudgementIndex(QuestionSet):
             yield (opponent, run)
 
     def state(self, run: RunRef) -> State:
-        return state_of([result for subject in self.cases(run) for result in self.rulings(subject)])
+        return state_of([result for subject in self.subjects(run) for result in self.panel_results(subject)])
 
 
 def state_of(results: Sequence[PanelResult]) -> State:

@@ -31,5 +31,5 @@ class Job:
 class Concurrency:
     concurrency: int
     is_subscription: bool = False
-    most: int | None = None  # how high it may rise while the machine has memory and processors to spare
+    limit: int | None = None  # how high it may rise while the machine has memory and processors to spare
     follows_slots: bool = False  # it changes as a Dask cluster's workers come and go

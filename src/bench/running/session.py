@@ -28,11 +28,11 @@ from bench.store.log_file import LogFile
 class RunSession:
     """Runs jobs on a batch. Its executor opens with the first job, and closes at the end of the `with` block."""
 
-    def __init__(self, batch: Batch, observer: Observer, site: Backend = LOCAL, until: float | None = None) -> None:
+    def __init__(self, batch: Batch, observer: Observer, backend: Backend = LOCAL, until: float | None = None) -> None:
         self.batch = batch
         self.experiment = batch.experiment
         self.observer = observer
-        self.site = site
+        self.backend = backend
         self._log = LogFile(batch.folder)
         self._until = until
         self._executor: Executor | None = None
@@ -92,7 +92,7 @@ class RunSession:
     def run_local_jobs(self, jobs: Sequence[Job], what: str) -> None:
         """Run jobs that call no model. `what` labels the progress; if it is empty, none is shown."""
         progress = Progress(what, total=len(jobs))
-        self.work(jobs, progress, Concurrency(self.site.slots or os.cpu_count() or 1))
+        self.work(jobs, progress, Concurrency(self.backend.slots or os.cpu_count() or 1))
         if progress.failed:
             raise Stopped(f"{self.pool.last_failure}.")
 
@@ -102,7 +102,7 @@ class RunSession:
         pool = self.pool
         config = ExecutorConfig(self.experiment, self.batch.folder.parent, self.batch.header.simulated)
         callbacks = ExecutorCallbacks(pool.quota.observe, pool.backoff.throttle, pool.backoff.resize)
-        self._executor = self._executor_stack.enter_context(self.site.executor(config, callbacks))
+        self._executor = self._executor_stack.enter_context(self.backend.executor(config, callbacks))
 
     def _close_executor_if_interrupted(self) -> None:
         if self.pool.is_interrupted:

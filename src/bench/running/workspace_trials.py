@@ -36,7 +36,7 @@ class SolutionCheck:
     detail: str = ""
 
 
-def idle_variants(session: RunSession, names: Collection[str], prompts: Collection[str]) -> list[NoOpVariant]:
+def no_op_variants(session: RunSession, names: Collection[str], prompts: Collection[str]) -> list[NoOpVariant]:
     """Find those of `names` that leave the workspace as the baseline or an earlier variant has it."""
     experiment = session.experiment
     variants = [experiment.variants[name] for name in dict.fromkeys([experiment.scoring.baseline, *names])]

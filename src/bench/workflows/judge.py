@@ -80,7 +80,7 @@ def judge_pending(judging: Judging, jobs: int | None, *, may_ask: bool = False) 
     simulated = session.batch.header.simulated
     failed = []
     while pending := judging.pending():
-        concurrency = announce_access(judging.settings.values(), jobs, session.site, observer, simulated=simulated)
+        concurrency = announce_access(judging.settings.values(), jobs, session.backend, observer, simulated=simulated)
         if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
             raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
         session.work(pending, Progress("judge calls", total=len(pending)), concurrency)
@@ -105,7 +105,7 @@ def say_what_was_scored(judging: Judging) -> Stopped | None:
         states: Counter[str] = Counter()
         reasons: Counter[str] = Counter()
         for entry in index.entries.values():
-            results = [result for subject in index.cases(entry) for result in index.rulings(subject, panel)]
+            results = [result for subject in index.subjects(entry) for result in index.panel_results(subject, panel)]
             if results:
                 states[state_of(results)] += 1
             for result in results:

@@ -24,7 +24,7 @@ from bench.running.executor.choose import open_backend
 from bench.running.job import Concurrency
 from bench.running.runs import run_jobs
 from bench.running.session import RunSession
-from bench.running.workspace_trials import idle_variants
+from bench.running.workspace_trials import no_op_variants
 from bench.store.batch import Batch
 from bench.store.results import find_batch, latest_of, results_folder
 from bench.text import count, listing, short_path
@@ -238,7 +238,7 @@ def _refuse_no_op_variants(session: RunSession, chosen: list[PlannedRun]) -> Non
     untried = {run.variant for run in chosen} - begun
     names = [name for name in session.experiment.variants if name in untried]
     problems = []
-    for no_op in idle_variants(session, names, {run.prompt for run in chosen}):
+    for no_op in no_op_variants(session, names, {run.prompt for run in chosen}):
         if no_op.is_total:
             problems.append(no_op.text)
         else:

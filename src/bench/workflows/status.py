@@ -25,7 +25,7 @@ class Status:
     planned: int = 0
     judged: str = ""
     spend: str = ""
-    burn: list[str] = field(default_factory=list)  # sentences on the spend per run
+    spend_per_run: list[str] = field(default_factory=list)  # sentences on the spend per run
 
 
 def status() -> list[Status]:
@@ -69,7 +69,7 @@ def status_of(batch: Batch) -> Status:
         planned=header.planned,
         judged=judged,
         spend=counts.spend,
-        burn=counts.spend_per_run,
+        spend_per_run=counts.spend_per_run,
     )
 
 

@@ -179,7 +179,10 @@ class TestSubscription:
                 bench.run(experiment(prompts=10), options=ONE_AT_A_TIME)
 
         assert finished() == len(subscription.requests) == 3
-        assert "2.00% of the seven-day window per run, so about 20% in all and 14% still to go" in status()[0].burn
+        assert (
+            "2.00% of the seven-day window per run, so about 20% in all and 14% still to go"
+            in status()[0].spend_per_run
+        )
 
     @pytest.mark.parametrize("state", [{"status": "rejected", "five_hour": 1}, {"five_hour": 0.97}])
     def test_it_doesnt_roll_into_overage_unless_told_to(self, subscription, state):

@@ -30,7 +30,7 @@ def between_judges(judgement_index: JudgementIndex, runs: Iterable[RunRef]) -> l
     ratings: dict[tuple[str, tuple[str, str]], list[tuple[float, float]]] = defaultdict(list)
     rated_runs: dict[tuple[str, tuple[str, str]], set[str]] = defaultdict(set)
     on_a_scale = set()
-    subjects = [(run, subject) for run in runs for subject in judgement_index.cases(run)]
+    subjects = [(run, subject) for run in runs for subject in judgement_index.subjects(run)]
     for run, subject in subjects:
         scores: dict[str, dict[str, float]] = defaultdict(dict)  # by topic and judge
         for answer in judgement_index.answers(subject).values():
@@ -79,9 +79,9 @@ def against_labels(
             if metric in one.values and metric in other.values:
                 lead = one.values[metric] - other.values[metric]
                 ratings[metric].append((CHOICES[label.choice], float(lead > 0) if lead else CHOICES["tie"]))
-        for contest in judgement_index.contests(first, second):
-            if contest.shown_first.item.name == label.axis and contest.win is not None:
-                ratings[win_metric(label.axis)].append((CHOICES[label.choice], contest.win))
+        for pairwise in judgement_index.pairwise_results(first, second):
+            if pairwise.shown_first.item.name == label.axis and pairwise.win is not None:
+                ratings[win_metric(label.axis)].append((CHOICES[label.choice], pairwise.win))
     judge = " + ".join(member.name for member in judgement_index.judge.members)
     # Each pair also counts mirrored, or kappa would depend on which side the better runs happened to be shown.
     both_ways = {metric: [*pairs, *((1 - one, 1 - other) for one, other in pairs)] for metric, pairs in ratings.items()}

@@ -49,9 +49,9 @@ class Compliance:
         self._disputed: set[str] = set()
         self._violations: dict[str, str] = {}
 
-    def add(self, variant: str, prompt: str, rulings: Iterable[PanelResult], loaded: Collection[str]) -> None:
+    def add(self, variant: str, prompt: str, panel_results: Iterable[PanelResult], loaded: Collection[str]) -> None:
         self._loaded[variant].update(loaded)
-        for result in rulings:
+        for result in panel_results:
             if result.item.kind is RULES and result.score is not None:
                 self._add_result(result, result.score, prompt, is_loaded=result.item.name in loaded)
 

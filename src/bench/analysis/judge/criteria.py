@@ -52,8 +52,10 @@ def suites_of(batch: Batch) -> list[Suite]:
             suite.remarks.append(
                 f"Sample {run.sample} ended early ({run.ending.replace('_', ' ')}), and was judged as is."
             )
-        rulings = [result for result in judgement_index.rulings((RunRef.of(run),)) if result.item.kind is CRITERIA]
-        for tested, result in zip(suite.criteria, rulings, strict=True):
+        panel_results = [
+            result for result in judgement_index.panel_results((RunRef.of(run),)) if result.item.kind is CRITERIA
+        ]
+        for tested, result in zip(suite.criteria, panel_results, strict=True):
             if result.score is not None:
                 if not tested.failed:
                     tested.reason = result.agreeing[0].reason

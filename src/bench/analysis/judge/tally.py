@@ -49,13 +49,13 @@ class JudgeTally:
         self._entries: list[RunRef] = []
         self._labelled = {run for label in scorer.batch.labels for run in (label.first, label.second)}
         self._labelled_runs: dict[str, tuple[RunRef, RunScores]] = {}
-        self._contests: dict[tuple[str, str], list[PairwiseResult]] = defaultdict(list)
+        self._pairwise_results: dict[tuple[str, str], list[PairwiseResult]] = defaultdict(list)
         self._criteria: dict[tuple[str, bool], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, run: Run, scores: RunScores) -> None:
-        rulings = self.scorer.rulings(run)
-        contests = self.scorer.contests(run)
-        every = [*rulings, *(result for contest in contests for result in contest)]
+        panel_results = self.scorer.panel_results(run)
+        pairwise_results = self.scorer.pairwise_results(run)
+        every = [*panel_results, *(result for pairwise in pairwise_results for result in pairwise)]
         self.states[state_of(every)] += 1
         rubric = self.judgement_index.scoring.rubrics.get(run.prompt, NO_RUBRIC)
         self.lacking.update({name for one in every if not one.is_made for name in metrics_fed_by(one.item, rubric)})
@@ -72,17 +72,17 @@ class JudgeTally:
         if self.judge.panel:
             for result in every:
                 self._add_to_panel(result)
-        for contest in contests:
-            if contest.win is not None:
-                self._contests[run.variant, win_metric(contest.shown_first.item.name)].append(contest)
-        for result in rulings:
+        for pairwise in pairwise_results:
+            if pairwise.win is not None:
+                self._pairwise_results[run.variant, win_metric(pairwise.shown_first.item.name)].append(pairwise)
+        for result in panel_results:
             if result.item.kind is CRITERIA and result.score is not None:
                 self._criteria[result.item.text, result.item.text in rubric.critical][run.variant].append(result.score)
         if self.judge.compliance:
             loaded = self.judgement_index.rule_index.loaded(
                 self.variants[run.variant], run.loaded.instructions.values()
             )
-            self.compliance.add(run.variant, run.prompt, rulings, loaded)
+            self.compliance.add(run.variant, run.prompt, panel_results, loaded)
 
     def _add_cuts(self, run: Run, opinions: Sequence[Judgement]) -> None:
         cuts: set[Cut] = set()
@@ -122,7 +122,9 @@ class JudgeTally:
             length_correlation=dict(agreement.against_length(table)),
             agreement=agreement.between_judges(self.judgement_index, self._entries),
             panel=PanelRecord(**panel, confidence=self._confidence / panel["rulings"]) if panel["rulings"] else None,
-            pairwise=[_win_record(*key, contests) for key, contests in sorted(self._contests.items())],
+            pairwise=[
+                _win_record(*key, pairwise_results) for key, pairwise_results in sorted(self._pairwise_results.items())
+            ],
             criteria=[
                 CriterionRecord(text=text, critical=critical, passed={name: fmean(one) for name, one in marks.items()})
                 for (text, critical), marks in self._criteria.items()
@@ -151,8 +153,8 @@ class JudgeTally:
             runs = self._cuts.get(cut)
             if runs:
                 yield note.format(listing(f"{count(number, 'run')} of {name}" for name, number in runs.items()))
-        for (variant, _), contests in self._contests.items():
-            if fmean(contest.is_consistent for contest in contests) < STEADY:
+        for (variant, _), pairwise_results in self._pairwise_results.items():
+            if fmean(pairwise.is_consistent for pairwise in pairwise_results) < STEADY:
                 yield f"{variant}: on most pairs the judge's choice followed their order, so its ties say little."
         shortened = self._cuts["long_run"].total()
         if shortened:
@@ -167,9 +169,11 @@ def _cuts_by_run(batch: Batch) -> dict[tuple[str, str], list[Cut]]:
     return {(run, call.kind): cuts for call in judge_calls(batch.folder) for run, cuts in call.cuts.items()}
 
 
-def _win_record(variant: str, metric: str, contests: list[PairwiseResult]) -> WinRecord:
-    wins = Counter(contest.win for contest in contests)
-    consistency = Proportion.among(fmean(contest.is_consistent for contest in contests), len(contests))
+def _win_record(variant: str, metric: str, pairwise_results: list[PairwiseResult]) -> WinRecord:
+    wins = Counter(pairwise.win for pairwise in pairwise_results)
+    consistency = Proportion.among(
+        fmean(pairwise.is_consistent for pairwise in pairwise_results), len(pairwise_results)
+    )
     return WinRecord(
         variant=variant, metric=metric, wins=wins[1], ties=wins[UNDECIDED], losses=wins[0], consistency=consistency
     )

@@ -60,8 +60,8 @@ class Scorer:
             for metric, value in turn.items():
                 by_turn[metric][number] = value
         values = self.meter.run(run, turns) | self.python.of(run) | slopes(by_turn) | self._pass_or_fail(run)
-        values |= scores_of(self.rulings(run), self.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC))
-        wins = {win_metric(contest.shown_first.item.name): contest.win for contest in self.contests(run)}
+        values |= scores_of(self.panel_results(run), self.batch.scoring.rubrics.get(run.prompt, NO_RUBRIC))
+        wins = {win_metric(pairwise.shown_first.item.name): pairwise.win for pairwise in self.pairwise_results(run)}
         values |= {metric: win for metric, win in wins.items() if win is not None}
         return RunScores(run.variant, run.prompt, run.sample, values, by_turn)
 
@@ -96,15 +96,15 @@ class Scorer:
     def _counts(self) -> dict[str, list[dict[str, float]]]:
         return {one.run: one.turns for one in self.batch.counts if one.counter == self.meter.fingerprint}
 
-    def rulings(self, run: Run) -> list[PanelResult]:
+    def panel_results(self, run: Run) -> list[PanelResult]:
         if self._latest[0] != run.id:  # several readers ask in turn
-            self._latest = run.id, self.judgement_index.rulings((RunRef.of(run),))
+            self._latest = run.id, self.judgement_index.panel_results((RunRef.of(run),))
         return self._latest[1]
 
-    def contests(self, run: Run) -> list[PairwiseResult]:
+    def pairwise_results(self, run: Run) -> list[PairwiseResult]:
         own = RunRef.of(run)
         opponent = self.judgement_index.opponent(own)
-        return self.judgement_index.contests(own, opponent) if opponent else []
+        return self.judgement_index.pairwise_results(own, opponent) if opponent else []
 
     def checked(self, run: Run) -> list[tuple[Check, CheckResult | None]]:
         """Pair each check with its result, which is None if the check couldn't be made."""

@@ -35,12 +35,12 @@ class AblationRuns:
         self._values: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
         for run, scores in scorer:
             stage = _stage_of(run.variant)
-            rulings = scorer.rulings(run)
+            panel_results = scorer.panel_results(run)
             self.finished[stage] += 1
             self.run_notes.add(run, (result for _, result in scorer.checked(run)), stage)
-            self.states[stage, state_of(rulings)] += 1
+            self.states[stage, state_of(panel_results)] += 1
             self.capped[stage] += run.ending != "completed"
-            self.compliance[stage].add("", run.prompt, rulings, self._keys_on(run.variant))
+            self.compliance[stage].add("", run.prompt, panel_results, self._keys_on(run.variant))
             for metric in scores.values.keys() & self.ablation.metrics:
                 self._values[metric][run.variant, run.prompt].append(scores.values[metric])
         self._started = scorer.started(every_run(self.experiment) if self.ablation.given_up else None)

@@ -27,7 +27,7 @@ class Thinking(Foreign):
     budget_tokens: int = 1024
 
 
-class Provider(Foreign):
+class ScenarioProvider(Foreign):
     name: str | None = None
     provider: Connection
     thinking: Thinking | None = None
@@ -35,7 +35,7 @@ class Provider(Foreign):
     timeout_seconds: float | None = Field(None, gt=0)
 
 
-def read_provider(data: dict[str, Any], place: SourceLocation) -> tuple[Provider, SourceLocation]:
+def read_provider(data: dict[str, Any], place: SourceLocation) -> tuple[ScenarioProvider, SourceLocation]:
     connection = data["provider"] if isinstance(data["provider"], dict) else {}
     public = {key: connection[key] for key in ("kind", "model", "baseUrl") if key in connection}
     address = public.get("baseUrl")
@@ -44,7 +44,7 @@ def read_provider(data: dict[str, Any], place: SourceLocation) -> tuple[Provider
         with (place / "provider" / "baseUrl").locate_errors():
             public["baseUrl"] = _without_secrets(address, secrets)
         public["isCut"] = public["baseUrl"] != address.rstrip("/")
-    return validate(Provider, data | {"provider": public}, place), place
+    return validate(ScenarioProvider, data | {"provider": public}, place), place
 
 
 def _without_secrets(address: str, secrets: list[str]) -> str:
@@ -57,7 +57,7 @@ def _without_secrets(address: str, secrets: list[str]) -> str:
     return plain
 
 
-def add_providers(providers: Sequence[tuple[Provider, SourceLocation]], builder: ExperimentBuilder) -> None:
+def add_providers(providers: Sequence[tuple[ScenarioProvider, SourceLocation]], builder: ExperimentBuilder) -> None:
     """Make one provider the agent. Several become a factor, so that each variant runs on each."""
     levels: dict[str, dict[str, Any]] = {}
     for provider, place in providers:
@@ -79,7 +79,7 @@ def add_providers(providers: Sequence[tuple[Provider, SourceLocation]], builder:
             builder.keys["judge"] = {"model": agent["model"]}
 
 
-def _agent(provider: Provider, name: str, file: str, builder: ExperimentBuilder) -> dict[str, Any]:
+def _agent(provider: ScenarioProvider, name: str, file: str, builder: ExperimentBuilder) -> dict[str, Any]:
     connection = provider.provider
     agent: dict[str, Any] = {"model": connection.model}
     variable = "CLAUDE_CODE_OAUTH_TOKEN" if connection.kind == "oauth" else "ANTHROPIC_API_KEY"

@@ -21,7 +21,7 @@ from bench.text import number
 MAX_DIFFS = 30
 MAX_DIFF_LINES = 300
 LARGEST_DIFFED = 300_000
-MAX_RULINGS = 60
+MAX_RESULTS = 60
 MAX_PROMPTS = 50
 MAX_STEPS = 60
 MAX_CHARACTERS = 6000
@@ -98,7 +98,7 @@ class Side:
     run: Run | None
     values: dict[str, float]
     checks: list[tuple[str, CheckResult | None]]
-    rulings: list[tuple[str, PanelResult]]  # each with a title
+    panel_results: list[tuple[str, PanelResult]]  # each with a title
 
 
 def transcripts(scorer: Scorer, summary: Summary) -> Iterator[tuple[Prompt, list[Side]]]:
@@ -133,47 +133,47 @@ def _size_on_page(side: Side) -> int:
     size = sum(min(len(step.text), MAX_CHARACTERS) + 500 for step in steps)
     if side.run.diff:
         size += 3 * min(len(side.run.diff.text), MAX_CHARACTERS)
-    return size + sum(300 + len(opinion.reason) for _, result in side.rulings for opinion in result.opinions)
+    return size + sum(300 + len(opinion.reason) for _, result in side.panel_results for opinion in result.opinions)
 
 
-def side_of(scorer: Scorer, run: Run | None, most_rulings: int | None = MAX_RULINGS, variant: str = "") -> Side:
+def side_of(scorer: Scorer, run: Run | None, max_results: int | None = MAX_RESULTS, variant: str = "") -> Side:
     if run is None:
         return Side(variant, None, {}, [], [])
     checks = [(check.description, result) for check, result in scorer.checked(run)]
-    return Side(run.variant, run, dict(scorer.scores(run).values), checks, list(_titled(scorer, run))[:most_rulings])
+    return Side(run.variant, run, dict(scorer.scores(run).values), checks, list(_titled(scorer, run))[:max_results])
 
 
 def _titled(scorer: Scorer, run: Run) -> Iterator[tuple[str, PanelResult]]:
     """Give each of the judge's results a title. Of the rules, keep only those that were broken."""
-    for contest in scorer.contests(run):
-        for place, ruling in zip(("first", "second"), contest, strict=True):
-            if ruling.opinions:
+    for pairwise in scorer.pairwise_results(run):
+        for place, result in zip(("first", "second"), pairwise, strict=True):
+            if result.opinions:
                 yield (
-                    f"{ruling.item.name} against {scorer.judgement_index.baseline}, with this one shown {place}",
-                    ruling,
+                    f"{result.item.name} against {scorer.judgement_index.baseline}, with this one shown {place}",
+                    result,
                 )
-    for ruling in scorer.rulings(run):
-        item = ruling.item
-        if ruling.opinions and (item.kind is not RULES or ruling.score == 0):
-            yield item.text if item.kind.prefix else item.name.removeprefix("main.").replace("_", " "), ruling
+    for result in scorer.panel_results(run):
+        item = result.item
+        if result.opinions and (item.kind is not RULES or result.score == 0):
+            yield item.text if item.kind.prefix else item.name.removeprefix("main.").replace("_", " "), result
 
 
-def outcome(ruling: PanelResult) -> str:
-    if not ruling.is_made:
+def outcome(result: PanelResult) -> str:
+    if not result.is_made:
         return "missing."
-    if ruling.item.scale:
-        return f"{number(ruling.score)}."
-    chosen = next((word for word, score in ruling.item.choices.items() if score == ruling.score), "no majority")
-    return f"{chosen}." if ruling.item.choices else ""
+    if result.item.scale:
+        return f"{number(result.score)}."
+    chosen = next((word for word, score in result.item.choices.items() if score == result.score), "no majority")
+    return f"{chosen}." if result.item.choices else ""
 
 
-def shown_steps(steps: list[Any], most: int | None = None) -> list[Any]:
+def shown_steps(steps: list[Any], limit: int | None = None) -> list[Any]:
     """Keep the first and the last steps of a long turn. The last ones hold the answer."""
-    most = most or MAX_STEPS
-    return steps if len(steps) <= most else steps[: most // 2] + steps[-most // 2 :]
+    limit = limit or MAX_STEPS
+    return steps if len(steps) <= limit else steps[: limit // 2] + steps[-limit // 2 :]
 
 
-def clipped(text: str, most: int | None = None) -> str:
-    most = most or MAX_CHARACTERS
-    left_out = len(text) - most
-    return text if left_out <= 0 else f"{text[:most]}\n[{left_out:,} more characters in the run's file]"
+def clipped(text: str, limit: int | None = None) -> str:
+    limit = limit or MAX_CHARACTERS
+    left_out = len(text) - limit
+    return text if left_out <= 0 else f"{text[:limit]}\n[{left_out:,} more characters in the run's file]"

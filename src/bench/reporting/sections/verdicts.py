@@ -64,7 +64,7 @@ def answer(summary: Summary) -> Answer:
         remarks=[*_in_brief(headline[MAX_STATEMENTS:], summary), *_remarks(summary, compared)],
         next_step=next_step(summary),
         further_title="Other differences, to confirm on a fresh batch" if is_exploratory else "Other differences",
-        further={variant: listing(found, most=12, separator="; ") + "." for variant, found in further.items()},
+        further={variant: listing(found, limit=12, separator="; ") + "." for variant, found in further.items()},
         about_judge=about_judge(summary),
     )
 

@@ -35,7 +35,7 @@ class Backoff:
         # On a subscription the first run goes alone, since its reply says how much quota is left.
         self.concurrency = 1 if settings.is_subscription else settings.concurrency
         self._follows_slots = settings.follows_slots
-        self._ceiling = settings.most
+        self._ceiling = settings.limit
         variants = {job.variant for job in jobs}
         if len(variants) == 1:  # with no other variant to compare, failures can't be blamed on this one
             self._working_variants |= variants

@@ -75,7 +75,7 @@ class Editor:
         self.experiment: Experiment | None = None
         self.error: InputError | None = None
         try:
-            with self.guard.raised():
+            with self.guard.active():
                 self.experiment = load(file)
         except InputError as error:
             self.error = error
@@ -116,7 +116,7 @@ class Editor:
     def check(self, texts: Mapping[str, str]) -> Experiment:
         """Load the experiment as it would be with these texts, by file name. Raises InputError."""
         edits = {self.files[name].path: self._unmasked(name, text) for name, text in texts.items()}
-        with ReadGuard(self.guard.project, self.guard.outside | self._named_on_disk(), edits).raised():
+        with ReadGuard(self.guard.project, self.guard.outside | self._named_on_disk(), edits).active():
             return load(self.file)
 
     def _named_on_disk(self) -> set[Path]:

@@ -46,7 +46,7 @@ def announce_access(
     initial = JOBS_ON_A_SUBSCRIPTION if is_subscription else INITIAL_PROCESSES
     limit = JOBS_ON_A_SUBSCRIPTION if is_subscription else MAX_PROCESSES
     fit_in_memory = max(1, free_memory() // MEMORY_PER_AGENT)
-    return Concurrency(min(initial, fit_in_memory), is_subscription, most=min(limit, fit_in_memory))
+    return Concurrency(min(initial, fit_in_memory), is_subscription, limit=min(limit, fit_in_memory))
 
 
 def credentials(experiment: Experiment) -> list[str]:

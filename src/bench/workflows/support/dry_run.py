@@ -14,7 +14,7 @@ from bench.progress import Observer, Progress
 from bench.running.executor.backend import LOCAL
 from bench.running.runs import run_jobs
 from bench.running.session import RunSession
-from bench.running.workspace_trials import NoOpVariant, SolutionCheck, idle_variants, try_solutions
+from bench.running.workspace_trials import NoOpVariant, SolutionCheck, no_op_variants, try_solutions
 from bench.store.batch import Batch
 from bench.store.records import Run
 from bench.workflows.support import consent
@@ -50,7 +50,7 @@ def dry_run(
         batch = Batch.create(results, trial, plan, simulated=True)
         try:
             with RunSession(batch, observer) as session:
-                no_ops = idle_variants(session, trial.variants, trial.prompts)
+                no_ops = no_op_variants(session, trial.variants, trial.prompts)
                 solutions = try_solutions(session)
                 progress = Progress("", len(plan))
                 session.work(run_jobs(session, plan, lambda _: []), progress, concurrency)
