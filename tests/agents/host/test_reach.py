@@ -161,9 +161,9 @@ def test_without_a_sandbox_nothing_that_the_agent_wrote_is_run(api, tmp_path):
 @pytest.mark.parametrize(
     ("agent", "sent"),
     [
-        ({"model": "claude-opus-5", "thinking": 2048}, "`thinking: adaptive` in the place of `thinking: 2048`"),
-        ({"model": "claude-fable-5", "thinking": "off"}, "in the place of `thinking: off`"),
-        ({"model": "claude-haiku-4-5", "effort": "low"}, "no `effort` in the place of `effort: low`"),
+        ({"model": "claude-opus-5", "thinking": 2048}, "`thinking: adaptive` instead of `thinking: 2048`"),
+        ({"model": "claude-fable-5", "thinking": "off"}, "instead of `thinking: off`"),
+        ({"model": "claude-haiku-4-5", "effort": "low"}, "no `effort` instead of `effort: low`"),
     ],
 )
 def test_a_setting_that_claude_code_would_not_send_is_refused(api, agent, sent):

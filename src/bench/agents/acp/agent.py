@@ -1,4 +1,4 @@
-"""One agent process and one session for each run."""
+"""Runs an ACP agent, with a new process and session for each run."""
 
 import asyncio
 import logging
@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from acp import PROTOCOL_VERSION, RequestError
+from acp import RequestError
 from acp.client import ClientSideConnection
-from acp.schema import NewSessionResponse, TextContentBlock
+from acp.schema import TextContentBlock
 from pydantic import ValidationError
 
 from bench.agents import slash_commands
-from bench.agents.acp import launch
 from bench.agents.acp.client import Client
-from bench.agents.acp.dialect import Dialect
+from bench.agents.acp.launch import prepare
 from bench.agents.acp.process import started
 from bench.agents.acp.recorder import AcpRecorder
+from bench.agents.acp.session import open_session
 from bench.agents.host.shell_environment import notes_on_withheld
 from bench.agents.host.write_files import check_ancestors
 from bench.agents.protocol import (
@@ -35,11 +35,11 @@ from bench.agents.turn_clock import TICK, TurnClock
 from bench.store.records import Ending, Loaded, Step, Tokens, Transcript, Turn
 
 WIND_DOWN_SECONDS = 3
-RETRY_SECONDS = 300  # for which an agent may retry one model call; some would never give up
+RETRY_SECONDS = 300  # how long an agent may retry one model call; some would never give up
 COMPACTS = re.compile(r"/(compact|compress|clear)( .*)?")
 ENDINGS: dict[str, Ending] = {"max_tokens": "output_cap", "max_turn_requests": "turn_cap", "refusal": "refused"}
 
-logging.getLogger("acp").addHandler(logging.NullHandler())  # what matters reaches users as a fault
+logging.getLogger("acp").addHandler(logging.NullHandler())  # users get what matters as AgentErrors
 logging.getLogger("acp").propagate = False
 
 
@@ -47,34 +47,33 @@ class Acp:
     needs_folder = True
 
     def __init__(self, context: AgentContext) -> None:
-        self.context, self.stall_after = context, context.experiment.pacing.stall_after
-        self._has_started: set[str] = set()
+        self.context = context
+        self.stall_after = context.experiment.pacing.stall_after
+        self._has_started: set[str] = set()  # the variants whose agent has opened a session at least once
 
-    async def run(self, task: RunRequest) -> Transcript:
-        assert task.folder
-        check_ancestors(task.folder)
-        variant = task.variant
-        plan = launch.prepare(task, task.folder, self.context)
-        recorder = AcpRecorder(plan.dialect, self.context.on_usage)
-        transcript = task.so_far = recorder.transcript
+    async def run(self, request: RunRequest) -> Transcript:
+        assert request.folder
+        check_ancestors(request.folder)
+        variant = request.variant
+        launch = prepare(request, request.folder, self.context)
+        recorder = AcpRecorder(launch.dialect, self.context.on_usage)
+        transcript = recorder.transcript
+        request.so_far = transcript
         session = None
-        client: Any = Client(task, self.context, recorder, is_confined=plan.is_confined)
-        async with started(plan, task.folder) as process:
+        client: Any = Client(request, self.context, recorder, is_confined=launch.is_confined)
+        async with started(launch, request.folder) as process:
             connection = ClientSideConnection(client, process.requests, process.messages, observers=[recorder.observe])
             try:
                 async with asyncio.timeout(self.stall_after):
-                    session = recorder.session = await _open_session(connection, task, plan, transcript)
+                    session = await open_session(connection, request, launch, transcript)
+                recorder.session = session
                 self._has_started.add(variant.name)
-                await self._converse(connection, session, task, recorder)
+                await self._converse(connection, session, request, recorder)
             except AgentError as fault:
                 fault.cost_usd = recorder.cost if session else 0
                 raise
             except RequestError as error:
-                if isinstance(error.data, dict) and isinstance(limits := error.data.get("rateLimit"), dict):
-                    self.context.on_usage(usage := SubscriptionUsage.of(limits))
-                    wait = (usage.limited_until or 0) - time.time()
-                    raise AgentError("usage_limit", str(error), cost_usd=recorder.cost, wait=wait) from error
-                raise _fault(plan.dialect, error, recorder.cost, is_open=session is not None) from error
+                raise self._agent_error(error, recorder, has_session=session is not None) from error
             except (OSError, ValidationError) as error:  # a timeout and a closed pipe are both OSErrors
                 what = "didn't answer" if isinstance(error, TimeoutError) else "ended or broke the protocol"
                 raise AgentError(
@@ -85,24 +84,40 @@ class Acp:
             finally:
                 with suppress(OSError):
                     await asyncio.wait_for(connection.close(), WIND_DOWN_SECONDS)
-        transcript.notes = notes_on_withheld(transcript, plan.withheld)
+        transcript.notes = notes_on_withheld(transcript, launch.withheld)
         transcript.loaded = Loaded(instructions=variant.instruction_files)
         return transcript
 
+    def _agent_error(self, error: RequestError, recorder: AcpRecorder, *, has_session: bool) -> AgentError:
+        """Classify an error that the agent sent. Before it has a session, most errors mean that it isn't set up."""
+        limits = error.data.get("rateLimit") if isinstance(error.data, dict) else None
+        if isinstance(limits, dict):
+            usage = SubscriptionUsage.of(limits)
+            self.context.on_usage(usage)
+            wait = (usage.limited_until or 0) - time.time()
+            return AgentError("usage_limit", str(error), cost_usd=recorder.cost, wait=wait)
+        fault = recorder.dialect.fault(error)
+        if has_session:
+            fault.cost_usd = recorder.cost
+        elif fault.kind != "credential":
+            fault.kind = "set_up"
+        return fault
+
     async def _converse(
-        self, connection: ClientSideConnection, session: str, task: RunRequest, recorder: AcpRecorder
+        self, connection: ClientSideConnection, session: str, request: RunRequest, recorder: AcpRecorder
     ) -> None:
+        """Send the prompt's turns in order, until a cap ends the conversation."""
         meter = SpendMeter()
-        for number, prompt in enumerate(task.prompt.turns, 1):
-            recorder.begin(prompt, TurnClock(task.prompt.limits.minutes * 60, self.stall_after))
-            if self.context.rehearsal_url and not task.variant.agent.is_claude:
-                self._simulate(task, recorder)
+        for number, prompt in enumerate(request.prompt.turns, 1):
+            recorder.begin(prompt, TurnClock(request.prompt.limits.minutes * 60, self.stall_after))
+            if self.context.rehearsal_url and not request.variant.agent.is_claude:
+                self._simulate(request, recorder)
                 continue
             if number > 1:
                 await meter.report(recorder.cost)
                 meter.check()
             tokens_before = recorder.transcript.tokens
-            cap = await self._turn(connection, session, task, recorder, meter)
+            cap = await self._turn(connection, session, request, recorder, meter)
             recorder.transcript.cost_usd = recorder.cost
             used_no_tokens = recorder.transcript.tokens == tokens_before
             if cap:
@@ -114,35 +129,39 @@ class Acp:
             turn = recorder.turn
             turn.is_command = bool(COMPACTS.fullmatch(prompt.strip())) or (called_no_model and prompt.startswith("/"))
             if turn.is_command and not slash_commands.is_command(prompt):
-                raise slash_commands.never_sent(task.prompt.id, number)
+                raise slash_commands.never_sent(request.prompt.id, number)
             if turn.ending == "completed" and not turn.is_command and not "".join(turn.texts).strip():
                 turn.ending = "empty"
         if all(turn.is_command for turn in recorder.transcript.turns):
-            raise slash_commands.never_sent(task.prompt.id, 1)
+            raise slash_commands.never_sent(request.prompt.id, 1)
 
     async def _turn(
-        self, connection: ClientSideConnection, session: str, task: RunRequest, recorder: AcpRecorder, meter: SpendMeter
+        self,
+        connection: ClientSideConnection,
+        session: str,
+        request: RunRequest,
+        recorder: AcpRecorder,
+        meter: SpendMeter,
     ) -> Ending | None:
-        """Send the turn's prompt, and wait for its end. Returns the cap that ended the conversation, if one did."""
+        """Send the turn's prompt, and wait for its end. Return the cap that ended the conversation, if one did."""
         turn = recorder.turn
         blocks: list[Any] = [TextContentBlock(type="text", text=turn.prompt)]
         reply = asyncio.create_task(connection.prompt(session_id=session, prompt=blocks))
         try:
-            cap = await self._watch(reply, task, recorder, meter)
+            cap = await self._watch(reply, request, recorder, meter)
             turn.seconds = recorder.clock.spent
-            if not reply.done():  # read on, for the text so far and the cost
-                with suppress(OSError, RequestError, ValidationError):
-                    async with asyncio.timeout(WIND_DOWN_SECONDS):
-                        await connection.cancel(session_id=session)
-                        await reply
+            if not reply.done():
+                await _wind_down(connection, session, reply)
                 if not cap:
                     meter.check()
-            elif error := reply.exception() or _hidden_error(recorder, reply.result().stop_reason):
-                if not _has_filled_the_context(recorder, error):
-                    raise error
-                cap = "context_full"
-            elif reply.result().stop_reason == "cancelled" and not _was_just_denied(turn):
-                raise AgentError("outage", "the agent gave the turn up by itself")
+            else:
+                error = reply.exception() or _hidden_error(recorder, reply.result().stop_reason)
+                if error:
+                    if not _has_filled_the_context(recorder, error):
+                        raise error
+                    cap = "context_full"
+                elif reply.result().stop_reason == "cancelled" and not _was_just_denied(turn):
+                    raise AgentError("outage", "the agent cancelled the turn by itself")
         finally:
             reply.cancel()
         if recorder.malformed:
@@ -151,22 +170,28 @@ class Acp:
         return cap
 
     async def _watch(
-        self, reply: asyncio.Task[Any], task: RunRequest, recorder: AcpRecorder, meter: SpendMeter
+        self, reply: asyncio.Task[Any], request: RunRequest, recorder: AcpRecorder, meter: SpendMeter
     ) -> Ending | None:
-        """Wait until the reply has come, a cap falls, or the budget is spent while the agent goes on."""
-        while not (await asyncio.wait([reply], timeout=TICK))[0]:
-            if cap := self._cap(task, recorder):
+        """Wait until the reply has come, a cap is reached or the budget is spent. Return the cap, if any."""
+        while True:
+            done, _ = await asyncio.wait([reply], timeout=TICK)
+            if done:
+                return None
+            cap = self._cap(request, recorder)
+            if cap:
                 return cap
-            if meter.refusal:  # since the last tick, so that a turn which was just ending is kept
+            if meter.refusal:  # from the previous tick, so that a turn which was just ending is kept
                 return None
             if recorder.transcript.cost_usd != recorder.cost or recorder.is_using_a_tool:
                 recorder.transcript.cost_usd = recorder.cost
                 await meter.report(recorder.cost or 0)
-        return None
 
-    def _cap(self, task: RunRequest, recorder: AcpRecorder) -> Ending | None:
-        """An agent that is silent with no tool running may be waiting for its API, which is no result."""
-        clock, limits = recorder.clock, task.prompt.limits
+    def _cap(self, request: RunRequest, recorder: AcpRecorder) -> Ending | None:
+        """Return the cap that the turn has reached, if any.
+
+        An agent that is silent with no tool running may be waiting for its API. That is no result, so it raises.
+        """
+        clock = recorder.clock
         is_late = clock.spent > clock.cap
         is_silent = clock.spent - recorder.heard_at > self.stall_after and not recorder.is_using_a_tool
         if recorder.retry and (is_late or is_silent or recorder.retried_for >= RETRY_SECONDS):
@@ -177,11 +202,15 @@ class Acp:
             )
         if recorder.is_too_large:
             return "output_cap"
-        return "time_cap" if is_late else "turn_cap" if recorder.rounds > limits.max_turns else None
+        if is_late:
+            return "time_cap"
+        if recorder.rounds > request.prompt.limits.max_turns:
+            return "turn_cap"
+        return None
 
-    def _simulate(self, task: RunRequest, recorder: AcpRecorder) -> None:
-        """Only Claude Code can be pointed at the simulated endpoint. Any other agent is started, but never prompted."""
-        text = reply_under(task.variant, self.context.experiment.contents, recorder.turn.prompt)
+    def _simulate(self, request: RunRequest, recorder: AcpRecorder) -> None:
+        """Make up a reply without prompting the agent. Only Claude Code can be pointed at the simulated endpoint."""
+        text = reply_under(request.variant, self.context.experiment.contents, recorder.turn.prompt)
         recorder.turn.steps.append(Step(kind="text", text=text))
         recorder.transcript.cost_usd = 0
 
@@ -192,92 +221,26 @@ class Acp:
         pass
 
 
-async def _open_session(
-    connection: ClientSideConnection, task: RunRequest, plan: launch.Launch, transcript: Transcript
-) -> str:
-    """Greet the agent, log it in, and start a session with the variant's mode, model and effort."""
-    agent = task.variant.agent
-    dialect = plan.dialect
-    hello = await connection.initialize(protocol_version=PROTOCOL_VERSION, client_capabilities=dialect.capabilities)
-    if hello.protocol_version != PROTOCOL_VERSION:
-        raise AgentError(
-            "set_up", f"the agent speaks version {hello.protocol_version} of ACP, and bench {PROTOCOL_VERSION}"
-        )
-    info, transports = hello.agent_info, hello.agent_capabilities and hello.agent_capabilities.mcp_capabilities
-    transcript.agent_version = f"{info.name} {info.version}" if info else Path(agent.command[-1]).name
-    if info:
-        _check_identity(info.name, dialect)
-    for server in (one for one in plan.servers if hasattr(one, "url") and not getattr(transports, one.type, False)):
-        raise AgentError(
-            "wrong_load", f"the agent can't reach an MCP server over {server.type}. Remove {server.name!r}"
-        )
-
-    modes = dialect.modes(is_confined=plan.is_confined)
-    if method := dialect.auth_method(plan.env):
-        await connection.authenticate(method_id=method)
-    session = await connection.new_session(cwd=f"{task.folder}/workspace", mcp_servers=plan.servers)
-    await _set_mode(connection, session, modes, dialect)
-
-    options: dict[object, Any] = {option.category: option for option in session.config_options or ()}
-    if agent.names_model and not dialect.takes_model_at_start:
-        await _set_option(connection, session, options.get("model"), "model", agent.model)
-    if agent.effort:
-        await _set_option(connection, session, options.get("thought_level"), "effort", agent.effort)
-    transcript.model = agent.model if agent.names_model or "model" not in options else options["model"].current_value
-    return session.session_id
-
-
-def _check_identity(reported_name: str, dialect: Dialect) -> None:
-    """Stop an agent that needs its own handling and got none: it would ignore variants, or have errors scored."""
-    for known in launch.DIALECTS:
-        if reported_name == known.reported_name and not isinstance(dialect, known):
-            raise AgentError(
-                "set_up",
-                f"`command` starts {reported_name} under another name, so bench couldn't prepare for it. "
-                f"Start it through a program or link named `{known.program}`",
-            )
-
-
-async def _set_mode(
-    connection: ClientSideConnection, session: NewSessionResponse, wanted: list[str], dialect: Dialect
-) -> None:
-    """Set the first mode that the agent offers. Its own default may be one in which it never asks."""
-    offered = [mode.id for mode in session.modes.available_modes] if session.modes else []
-    if mode := next((one for one in wanted if one in offered), None):
-        await connection.set_session_mode(session_id=session.session_id, mode_id=mode)
-    elif wanted != ["default"]:
-        raise AgentError(
-            "set_up",
-            f"the agent has no mode like {wanted[0]}, which `permission_mode: {dialect.agent.permission_mode}` needs. "
-            "Change that, or update the agent",
-        )
-
-
-async def _set_option(
-    connection: ClientSideConnection, session: NewSessionResponse, option: Any, key: str, value: str
-) -> None:
-    if option is None:
-        raise AgentError(
-            "set_up", f"the agent can't be told its {key} through ACP. Put that in `command`, not in `{key}`"
-        )
-    try:
-        await connection.set_config_option(config_id=option.id, session_id=session.session_id, value=value)
-    except RequestError as error:
-        offered = ", ".join(one.value for one in getattr(option, "options", ()) if hasattr(one, "value"))
-        raise AgentError("set_up", f"the agent refused `{key}: {value}` ({error}). It offers: {offered}") from error
+async def _wind_down(connection: ClientSideConnection, session: str, reply: asyncio.Task[Any]) -> None:
+    """Cancel the turn, and keep reading to get its text so far and its cost."""
+    with suppress(OSError, RequestError, ValidationError):
+        async with asyncio.timeout(WIND_DOWN_SECONDS):
+            await connection.cancel(session_id=session)
+            await reply
 
 
 def _hidden_error(recorder: AcpRecorder, stop_reason: str) -> RequestError | None:
     """Return the API's error, if the agent ended the turn normally after one."""
     if stop_reason != "end_turn":
         return None
-    if error := recorder.dialect.hidden_error(recorder.turn.prompt):
+    error = recorder.dialect.hidden_error(recorder.turn.prompt)
+    if error:
         return error
     return RequestError(500, recorder.retry.error) if recorder.retry else None
 
 
 def _has_filled_the_context(recorder: AcpRecorder, error: BaseException) -> bool:
-    """Tell a full context that is the model's own doing from a first request that was too long."""
+    """Tell whether the model filled its context. A first request that was too long doesn't count."""
     words = recorder.dialect.context_full
     if words not in str(error):
         return False
@@ -290,12 +253,3 @@ def _was_just_denied(turn: Turn) -> bool:
     """Tell whether the turn's last tool call was denied, after which Codex ends the turn as cancelled."""
     calls = [step for step in turn.steps if step.kind == "tool"]
     return bool(calls) and calls[-1].denied
-
-
-def _fault(dialect: Dialect, error: RequestError, cost_usd: float | None, *, is_open: bool) -> AgentError:
-    fault = dialect.fault(error)
-    if is_open:
-        fault.cost_usd = cost_usd
-    elif fault.kind != "credential":
-        fault.kind = "set_up"
-    return fault

@@ -18,7 +18,7 @@ from bench.experiment.model import Variant
 
 QUOTA_EXCEEDED = -32003
 UNKNOWN_RESET_SECONDS = 900
-# A 400 comes as the API's own message, with no status. The failures that may pass are in Codex's words.
+# Codex passes on a 400 as the API's own message, with no status. It words the failures that are worth a retry itself.
 TRANSIENT = re.compile(
     r"stream (disconnected|closed)|connection|high demand|at capacity|overloaded|timed out|incomplete response"
     r"|error while reading|internal error|try again",
@@ -35,7 +35,7 @@ class Codex(Dialect):
 
     def __init__(self, variant: Variant) -> None:
         super().__init__(variant)
-        self._own_words = ""  # the adapter's, in this turn
+        self._adapter_text = ""  # what the adapter itself, and not the model, has said in this turn
         self._has_failed = False
         self._outputs: dict[str, str] = {}  # by tool call
         self._mcp_calls: set[str] = set()
@@ -46,7 +46,7 @@ class Codex(Dialect):
             config |= json.loads(env.get("CODEX_CONFIG") or "{}")
         except (ValueError, TypeError):
             raise AgentError("set_up", "CODEX_CONFIG in `env` isn't a JSON object. Correct it") from None
-        if not self._allows("WebSearch"):  # the API searches, so nobody is asked
+        if not self._allows("WebSearch"):  # the API does the search, so bench would never be asked
             config["web_search"] = "disabled"
         return {"CODEX_CONFIG": json.dumps(config), "NO_BROWSER": "1"}
 
@@ -56,10 +56,11 @@ class Codex(Dialect):
         return "api-key" if any(map(env.get, OWN_KEYS["codex"])) else None
 
     def modes(self, *, is_confined: bool) -> list[str]:
-        """Choose between its sandbox and bench's. Inside bench's its own fails, and no command runs or is reported."""
+        """Choose between Codex's sandbox and bench's. Inside bench's, Codex's own fails every command silently."""
         mode = self.agent.permission_mode
         if self.agent.sandbox:
-            if problem := self._why_not_full_access(is_confined=is_confined):
+            problem = self._why_not_full_access(is_confined=is_confined)
+            if problem:
                 raise AgentError("set_up", f"{problem}, or set `sandbox: false` to leave Codex to its own sandbox")
             return ["agent-full-access"]
         if mode == "bypassPermissions":
@@ -78,7 +79,7 @@ class Codex(Dialect):
             if not self._allows(f"mcp__{server}") and not self._allows(f"mcp__{server}__*"):
                 missing.append(f"mcp__{server}")
         if missing:
-            return f"inside bench's sandbox Codex uses its tools unasked. Add {', '.join(missing)} to `allowed_tools`"
+            return f"in bench's sandbox Codex never asks to use a tool. Add {', '.join(missing)} to `allowed_tools`"
         return None
 
     def _allows(self, tool: str) -> bool:
@@ -87,14 +88,14 @@ class Codex(Dialect):
     def translate(self, update: Json) -> Json | Retry | None:
         kind = update["sessionUpdate"]
         if kind == "agent_message_chunk" and not update.get("messageId"):  # whatever the model says has an id
-            self._own_words += update["content"].get("text", "")
+            self._adapter_text += update["content"].get("text", "")
             return None
         if kind in ("tool_call", "tool_call_update"):
             return self._tool_call(update)
-        news = (update.get("_meta") or {}).get("codex") or {}
-        if "threadStatus" in news:
-            self._has_failed = news["threadStatus"]["type"] == "systemError"
-        error = news.get("error") or {}
+        codex_meta = (update.get("_meta") or {}).get("codex") or {}
+        if "threadStatus" in codex_meta:
+            self._has_failed = codex_meta["threadStatus"]["type"] == "systemError"
+        error = codex_meta.get("error") or {}
         if error.get("willRetry"):
             return Retry(error.get("additionalDetails") or error["message"])
         return update
@@ -106,14 +107,14 @@ class Codex(Dialect):
         meta = update.get("_meta") or {}
         if update.get("name") in ("exec_command", "write_stdin"):
             del call["name"]  # its `kind` says whether the command reads, searches or does anything else
-        given = update.get("rawInput") or {}
-        if meta.get("is_mcp_tool_call") and "server" in given:
+        raw_input = update.get("rawInput") or {}
+        if meta.get("is_mcp_tool_call") and "server" in raw_input:
             self._mcp_calls.add(call_id)
-            call["name"] = f"mcp__{given['server']}__{given['tool']}"
+            call["name"] = f"mcp__{raw_input['server']}__{raw_input['tool']}"
         if call_id in self._mcp_calls:
             call["kind"] = "other"  # as `execute`, it would be allowed with Bash
-            call["rawInput"] = given.get("arguments")
-        diffs = [one for one in update.get("content") or () if one["type"] == "diff"]
+            call["rawInput"] = raw_input.get("arguments")
+        diffs = [part for part in update.get("content") or () if part["type"] == "diff"]
         if diffs and all(diff.get("oldText") is None for diff in diffs):
             call["name"] = "Write"
         if "terminal_output_delta" in meta:
@@ -129,8 +130,8 @@ class Codex(Dialect):
         return reported | {"totalTokens": 0}  # after a full context it is the window's size
 
     def hidden_error(self, prompt: str) -> RequestError | None:
-        words = self._own_words.strip()
-        self._own_words = ""
+        words = self._adapter_text.strip()
+        self._adapter_text = ""
         answers_a_command = prompt.lstrip().startswith("/")  # such as /status
         if not self._has_failed and (answers_a_command or not words):
             return None
@@ -143,7 +144,8 @@ class Codex(Dialect):
         message = f"the agent said: {error}"
         resets_at = error.data.get("resetsAt") if isinstance(error.data, dict) else None
         if resets_at:
-            return AgentError("usage_limit", message, wait=datetime.fromisoformat(resets_at).timestamp() - time.time())
+            wait = datetime.fromisoformat(resets_at).timestamp() - time.time()
+            return AgentError("usage_limit", message, wait=wait)
         if "hit your usage limit" in message:
             return AgentError("usage_limit", message, wait=UNKNOWN_RESET_SECONDS)
         return AgentError("billing", message)

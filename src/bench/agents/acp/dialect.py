@@ -27,14 +27,14 @@ class Retry:
 
 
 def first_model(result: Json) -> str | None:
-    """Read the list of models in which both Gemini CLI and Codex account for a prompt."""
+    """Return the first model in the usage list that Gemini CLI and Codex add to a prompt's result."""
     quota = (result.get("_meta") or {}).get("quota") or {}
-    models = (one["model"] for one in quota.get("model_usage") or ())
+    models = (entry["model"] for entry in quota.get("model_usage") or ())
     return next((model for model in models if model != "auto"), None)
 
 
 class Dialect:
-    """One instance serves one run."""
+    """The behaviour of a standard ACP agent. Each run has its own instance."""
 
     program: ClassVar[str] = ""  # as `command` names it
     reported_name: ClassVar[str] = ""  # as the agent introduces itself
@@ -53,7 +53,7 @@ class Dialect:
 
     @property
     def reports_tokens(self) -> bool:
-        """Whether it is known to, so that a turn with none made no model call."""
+        """Whether the agent is known to report tokens. If so, a turn with none made no model call."""
         return self.agent.is_claude or bool(self.program)
 
     def prepare(self, home: Path, env: dict[str, str]) -> dict[str, str]:
@@ -73,7 +73,7 @@ class Dialect:
         return ["default"]  # the agent asks, and bench's client decides
 
     def translate(self, update: Json) -> Json | Retry | None:
-        """Return the update as the recorder knows it, or None if it is neither the model's words nor its deed."""
+        """Return the update as the recorder knows it, or None if it doesn't come from the model."""
         return update
 
     def usage(self, reported: Json) -> Json:
@@ -81,7 +81,7 @@ class Dialect:
         return reported
 
     def model(self, result: Json) -> str | None:
-        """Return the model that answered a prompt, if the result says. It may not be the one asked for."""
+        """Return the model that answered a prompt, if the result says. It may not be the entry asked for."""
         return None
 
     def hidden_error(self, prompt: str) -> RequestError | None:
@@ -105,5 +105,6 @@ class Dialect:
         for words, kind in self.faults.items():
             if words.lower() in message.lower():
                 return AgentError(kind, message)
-        named = HTTP_STATUS.search(message)
-        return AgentError(fault_kind(int(named[1]) if named else error.code, message), message)
+        status_match = HTTP_STATUS.search(message)
+        status = int(status_match[1]) if status_match else error.code
+        return AgentError(fault_kind(status, message), message)

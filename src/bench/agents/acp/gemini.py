@@ -28,7 +28,7 @@ TOOLS = {
 RETRY = re.compile(r"\[Retry \d+/\d+\] (?P<error>.*)\. Retrying in (?P<delay>\d+)s\.\.\.", re.DOTALL)
 MODE_CHANGE = re.compile(r"\[MODE_UPDATE\] \w+")
 COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)  # or a string, which may look like one
-# It would search unasked, whatever `allowed_tools` says.
+# Without this rule it would search without asking, whatever `allowed_tools` says.
 POLICY = '[[rule]]\ntoolName = "google_web_search"\ndecision = "ask_user"\npriority = 999\n'
 
 
@@ -71,7 +71,7 @@ class Gemini(Dialect):
         if self.agent.names_model:
             added["GEMINI_MODEL"] = self.agent.model
         elif not self._is_told_its_model():
-            raise AgentError("set_up", "Gemini CLI would choose a model for each prompt, and not alike. Name a `model`")
+            raise AgentError("set_up", "Gemini CLI may pick a different model for each prompt. Name a `model`")
         return added
 
     def _is_told_its_model(self) -> bool:
@@ -93,7 +93,8 @@ class Gemini(Dialect):
     def translate(self, update: Json) -> Json | Retry | None:
         kind = update["sessionUpdate"]
         if kind == "agent_thought_chunk":
-            if retry := RETRY.fullmatch(update["content"].get("text", "")):
+            retry = RETRY.fullmatch(update["content"].get("text", ""))
+            if retry:
                 return Retry(retry["error"], float(retry["delay"]))
             if (update.get("_meta") or {}).get("retry"):
                 return None
@@ -109,7 +110,7 @@ class Gemini(Dialect):
         return update
 
     def _tool_call(self, update: Json) -> Json:
-        """Add the tool's name, which only begins the call's id, and its input, which only the title shows."""
+        """Add the tool's name and input. Gemini CLI gives those only in the call's id and in its title."""
         call = dict(update)
         own_name, separator, _ = update["toolCallId"].partition("__")
         if separator:
@@ -119,7 +120,7 @@ class Gemini(Dialect):
         if update.get("kind") == "execute" and update.get("title"):
             call["rawInput"] = {"command": update["title"]}
         if update.get("status") not in ("completed", "failed"):  # so far, text describes the call and isn't its result
-            call["content"] = [one for one in update.get("content") or () if one["type"] != "content"]
+            call["content"] = [part for part in update.get("content") or () if part["type"] != "content"]
         return call
 
     def _name_of(self, tool: str) -> str:
@@ -144,10 +145,10 @@ class Gemini(Dialect):
 
 
 def _opt_out_of_statistics(file: Path) -> None:
-    """Turn them off unless the variant's settings choose. The user's own opt-out is in a home that it doesn't see."""
+    """Turn off usage statistics, unless the variant sets them. Gemini CLI can't see the user's own opt-out."""
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file.exists() else "{}"
     try:
-        settings = json.loads(COMMENT.sub(lambda found: found[1] or "", text))
+        settings = json.loads(COMMENT.sub(lambda match: match[1] or "", text))
         settings.setdefault("privacy", {}).setdefault("usageStatisticsEnabled", False)
     except (ValueError, AttributeError):
         raise AgentError("set_up", "the variant's ~/.gemini/settings.json isn't a JSON object. Correct it") from None

@@ -1,4 +1,4 @@
-"""The command line and environment of one ACP agent, in a home folder of its own."""
+"""Builds the command line and environment of one ACP agent, in a home folder of its own."""
 
 import re
 import shutil
@@ -15,13 +15,13 @@ from bench.agents.acp.gemini import Gemini
 from bench.agents.host import private_home
 from bench.agents.host.readable_folders import files_named_in
 from bench.agents.host.sandbox import Confinement, is_confining
-from bench.agents.host.shell_environment import PROXY, program_folders, shell_environment
+from bench.agents.host.shell_environment import PROXY, ShellEnvironment, program_folders, shell_environment
 from bench.agents.host.temporary import SYSTEM_TMP, temporary_folder
 from bench.agents.host.write_files import filled_in, write_tree
 from bench.agents.protocol import AgentContext, AgentError, RunRequest
 from bench.content.files import locate
-from bench.experiment.model import Variant
-from bench.experiment.secrets.placeholders import expanded
+from bench.experiment.model import AgentConfig, Variant
+from bench.experiment.secrets.placeholders import Secrets, expanded
 from bench.instructions.config_paths import redirected
 
 # These would lead an agent back to the user's own configuration, or apply to every variant unseen.
@@ -43,50 +43,40 @@ class Launch:
     servers: list[Any]
     is_confined: bool
     dialect: Dialect
-    withheld: set[str]  # variables
+    withheld: set[str]  # the user's variables that the agent doesn't get
 
 
 def _dialect_of(variant: Variant) -> Dialect:
-    known = (dialect for dialect in DIALECTS if variant.agent.runs(dialect.program))
-    return next(known, Dialect)(variant)
+    for dialect in DIALECTS:
+        if variant.agent.runs(dialect.program):
+            return dialect(variant)
+    return Dialect(variant)
 
 
-def prepare(task: RunRequest, folder: Path, context: AgentContext) -> Launch:
-    variant, agent, secrets = task.variant, task.variant.agent, context.secrets
-    experiment, home = context.experiment, folder / "home"
-    _deliver(variant, folder, context)
-    logins = [locate(name, Path.home()) for name in agent.login_files]
-    for login in logins:  # linked, since a copy would go stale when the agent refreshes it
-        if not login.is_file() or not login.is_relative_to(Path.home()):
-            raise AgentError(
-                "set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first"
-            )
-        secrets.add(TOKEN.findall(login.read_text(errors="replace")))
-        private_home.link(home, str(login.relative_to(Path.home())), login)
+def prepare(request: RunRequest, folder: Path, context: AgentContext) -> Launch:
+    """Write the variant's files into the run's folder, and work out how to start the agent."""
+    variant = request.variant
+    agent = variant.agent
+    experiment = context.experiment
+    secrets = context.secrets
+    _write_variant(variant, folder, context)
+    logins = _link_logins(agent, folder / "home", secrets)
 
-    shell = shell_environment(experiment, variant, task.prompt, folder, secrets)
-    unwanted = {name for name in shell.withheld | shell.dropped if not _is_needed_for_its_api(name)}
-    env = environment.of_a_command(agent, folder, context, lambda name: name in unwanted or _is_configuring(name))
-    env |= {name: value for name, value in shell.added.items() if name not in agent.env}
-    env |= {"HOME": str(home), "TMPDIR": str(temporary_folder(folder))}
-    if agent.is_claude:
-        if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
-            env.pop("IS_SANDBOX", None)
-        env |= environment.for_claude_code(folder, context) | {"CLAUDE_CONFIG_DIR": str(folder / "config")}
-        env |= {"ANTHROPIC_MODEL": agent.model} if agent.names_model else {}  # the adapter lists only aliases
-
+    shell = shell_environment(experiment, variant, request.prompt, folder, secrets)
+    env = _environment(agent, shell, folder, context)
     dialect = _dialect_of(variant)
-    env |= dialect.prepare(home, env)
+    env |= dialect.prepare(folder / "home", env)
 
-    servers = [
-        _server(name, one) for name, one in expanded(filled_in(variant.mcp_servers, folder / "config", secrets)).items()
-    ]
+    server_configs = expanded(filled_in(variant.mcp_servers, folder / "config", secrets))
+    servers = [_server(name, config) for name, config in server_configs.items()]
     program, *arguments = secrets.reveal(agent.command)
     command = [_program(program), *arguments]
-    words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
-    words += [word for one in servers if isinstance(one, McpServerStdio) for word in (one.command, *one.args)]
     is_confined = is_confining(agent.sandbox)
     if is_confined:
+        words = [*command, env.get("CLAUDE_CODE_EXECUTABLE", "")]
+        for server in servers:
+            if isinstance(server, McpServerStdio):
+                words += [server.command, *server.args]
         confinement = Confinement.of_a_run(folder, agent.sandbox, context.unreadable, program_folders(experiment))
         confinement.set("read", *files_named_in(words, [SYSTEM_TMP, *context.unreadable]))
         confinement.set("write", folder, *logins)
@@ -95,9 +85,41 @@ def prepare(task: RunRequest, folder: Path, context: AgentContext) -> Launch:
     return Launch(command, env, servers, is_confined, dialect, shell.withheld - env.keys())
 
 
-def _deliver(variant: Variant, folder: Path, context: AgentContext) -> None:
+def _link_logins(agent: AgentConfig, home: Path, secrets: Secrets) -> list[Path]:
+    """Link the login files into the run's home, and return them. A copy would go stale when the agent refreshes it."""
+    logins = [locate(name, Path.home()) for name in agent.login_files]
+    for login in logins:
+        if not login.is_file() or not login.is_relative_to(Path.home()):
+            raise AgentError(
+                "set_up", f"the login file {login} isn't a file in your home folder. Log in to the agent first"
+            )
+        secrets.add(TOKEN.findall(login.read_text(errors="replace")))
+        private_home.link(home, str(login.relative_to(Path.home())), login)
+    return logins
+
+
+def _environment(agent: AgentConfig, shell: ShellEnvironment, folder: Path, context: AgentContext) -> dict[str, str]:
+    """Return the variables of the run's shell, with those that the agent needs to reach its model."""
+    unwanted = {name for name in shell.withheld | shell.dropped if not _is_needed_for_its_api(name)}
+    env = environment.of_a_command(agent, folder, context, lambda name: name in unwanted or _is_configuring(name))
+    env |= {name: value for name, value in shell.added.items() if name not in agent.env}
+    env["HOME"] = str(folder / "home")
+    env["TMPDIR"] = str(temporary_folder(folder))
+    if agent.is_claude:
+        if env.get("IS_SANDBOX") != "1":  # the adapter takes any value, and Claude Code as root then refuses to start
+            env.pop("IS_SANDBOX", None)
+        env |= environment.for_claude_code(folder, context)
+        env["CLAUDE_CONFIG_DIR"] = str(folder / "config")
+        if agent.names_model:  # the adapter's own option takes only aliases
+            env["ANTHROPIC_MODEL"] = agent.model
+    return env
+
+
+def _write_variant(variant: Variant, folder: Path, context: AgentContext) -> None:
     """Write the variant's files: those for `~` into the home, and Claude Code's into a config folder."""
-    contents, secrets, config = context.experiment.contents, context.secrets, folder / "config"
+    contents = context.experiment.contents
+    secrets = context.secrets
+    config = folder / "config"
     in_home = {path: file for path, file in variant.config.items() if path.startswith("home/")}
     others = {path: file for path, file in variant.config.items() if path not in in_home}
     write_tree(in_home, folder, contents, secrets)
@@ -115,9 +137,10 @@ def _is_configuring(name: str) -> bool:
 
 
 def _program(name: str) -> str:
-    if not (found := shutil.which(name)):
+    path = shutil.which(name)
+    if not path:
         raise AgentError("set_up", f"there is no program {name!r}. Install it, or correct `command`")
-    return found
+    return path
 
 
 def _server(name: str, config: dict[str, Any]) -> Any:

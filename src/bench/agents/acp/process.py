@@ -1,4 +1,4 @@
-"""An agent's process, from which only what may be a message gets through."""
+"""Starts an agent's process, and passes on only the lines of its output that look like protocol messages."""
 
 import asyncio
 import os
@@ -21,9 +21,10 @@ class Process:
     requests: asyncio.StreamWriter
     messages: asyncio.StreamReader
     errors: Path
-    junk: bytes = b""
+    junk: bytes = b""  # the last line of output that was no message
 
     def output_tail(self) -> str:
+        """Return the end of what the agent printed, for an error message."""
         with self.errors.open("rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - KEPT_BYTES))
             return (file.read().strip() or self.junk).decode(errors="replace") or "it said nothing"
@@ -44,23 +45,24 @@ async def started(launch: Launch, folder: Path) -> AsyncIterator[Process]:
         )
     assert child.stdin and child.stdout
     process = Process(child.stdin, asyncio.StreamReader(), folder / "errors")
-    sifting = asyncio.create_task(_sift(child.stdout, process))
+    filtering = asyncio.create_task(_filter_messages(child.stdout, process))
     try:
         yield process
     finally:
         end_processes(folder, group=child.pid)
-        sifting.cancel()
-        await asyncio.wait([sifting])
+        filtering.cancel()
+        await asyncio.wait([filtering])
         with suppress(TimeoutError):
             await asyncio.wait_for(child.communicate(), 5)
 
 
-async def _sift(output: asyncio.StreamReader, process: Process) -> None:
-    """Agents print banners and logs, each of which the library would answer with an error."""
+async def _filter_messages(output: asyncio.StreamReader, process: Process) -> None:
+    """Drop the banners and logs that agents print. The library would answer each with an error."""
     try:
         async for line in output:
-            if b'"jsonrpc"' in line and (start := MESSAGE.search(line)):  # junk with no newline may precede it
-                process.messages.feed_data(line[start.start() :])
+            message = MESSAGE.search(line) if b'"jsonrpc"' in line else None
+            if message:  # junk with no newline may precede it
+                process.messages.feed_data(line[message.start() :])
             else:
                 process.junk = line.strip()[:KEPT_BYTES] or process.junk
             await asyncio.sleep(0)  # a flood mustn't hold up the other runs

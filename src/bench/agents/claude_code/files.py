@@ -20,22 +20,23 @@ SETTING_SOURCES: tuple[Literal["user", "project", "local"], ...] = ("user", "pro
 
 @cache
 def executable() -> str:
+    """Find the Claude Code that the SDK bundles, or else the one on the PATH."""
     sdk = find_spec("claude_agent_sdk")
     assert sdk and sdk.origin
     bundled = Path(sdk.origin).with_name("_bundled") / "claude"
-    found = str(bundled) if bundled.is_file() else shutil.which("claude")
-    if not found:
+    program = str(bundled) if bundled.is_file() else shutil.which("claude")
+    if not program:
         raise AgentError("set_up", "claude-agent-sdk has no Claude Code for this platform. Install it on your PATH.")
-    return found
+    return program
 
 
 def config_folder(folder: Path) -> Path:
-    """A run's own. It is called .claude, since patterns in users' settings count on that."""
+    """Return a run's config folder. It is called .claude, since patterns in users' settings rely on that name."""
     return folder / "config/.claude"
 
 
 def name_of(path: Path, folder: Path, config: Path) -> str:
-    """Turn the path of a run's file into config/…, workspace/… or plugins/…. Any other stays absolute."""
+    """Turn the path of a run's file into config/…, workspace/… or plugins/…. Any other path stays absolute."""
     for scope, root in (("workspace", folder / "workspace"), ("config", config), ("plugins", folder / "plugins")):
         for spelling in (root, root.resolve()):
             if path.is_relative_to(spelling):

@@ -1,7 +1,7 @@
-"""The hooks in settings, plugins and front matter.
+"""Reads and rewrites the hooks in settings, plugins and front matter.
 
-One with `args` is started with no shell, and so past the prefix that gives hooks their home and their sandbox. It is
-delivered as the same command for a shell.
+Claude Code starts a hook that has `args` without a shell. That skips prefix.sh, which gives hooks their home and their
+sandbox. So bench rewrites such a hook as the same command for a shell.
 """
 
 import json
@@ -15,7 +15,7 @@ from bench.instructions.markdown import front_matter
 
 PLACEHOLDER = re.compile(r"(\$\{(?:CLAUDE_\w+|user_config\.\w+)\})")
 FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---")
-IN_A_PROJECT = ("settings*.json", "skills/*/SKILL.md", "agents/**/*.md", "commands/**/*.md")
+PROJECT_FILES = ("settings*.json", "skills/*/SKILL.md", "agents/**/*.md", "commands/**/*.md")
 
 
 def hooks_in(settings: Any) -> list[dict[str, Any]]:
@@ -30,7 +30,7 @@ def commands_in(settings: Any) -> list[str]:
 
 
 def use_a_shell(settings: Any) -> bool:
-    """Change each hook that has `args`. Returns whether there was any."""
+    """Rewrite each hook that has `args` as a shell command, in place. Return whether there was any."""
     hooks = [hook for hook in hooks_in(settings) if "command" in hook and isinstance(hook.get("args"), list)]
     for hook in hooks:
         hook["command"] = _for_a_shell(hook)
@@ -39,7 +39,7 @@ def use_a_shell(settings: Any) -> bool:
 
 
 def using_a_shell(data: bytes) -> bytes:
-    """Do the same for a JSON or Markdown file. Any other comes back as it is."""
+    """Apply `use_a_shell` to the content of a JSON or Markdown file. Return any other content unchanged."""
     if b"hooks" not in data or b"args" not in data:
         return data
     with suppress(ValueError):
@@ -47,14 +47,19 @@ def using_a_shell(data: bytes) -> bytes:
         settings = front_matter(text) or json.loads(text)
         if use_a_shell(settings):
             written = json.dumps(settings, indent=2, ensure_ascii=False, default=str)  # which is YAML too
-            rest = FRONT_MATTER.sub("", text)
-            return (written if rest == text else f"---\n{written}\n---{rest}").encode()
+            body = FRONT_MATTER.sub("", text)
+            if body == text:  # it has no front matter
+                return written.encode()
+            return f"---\n{written}\n---{body}".encode()
     return data
 
 
 def use_a_shell_in(workspace: Path) -> None:
-    for path in (path for pattern in IN_A_PROJECT for path in workspace.glob(f".claude/{pattern}")):
-        if path.is_file() and path.resolve().is_relative_to(workspace):
+    """Apply `use_a_shell` to the files in a workspace's .claude folder."""
+    for pattern in PROJECT_FILES:
+        for path in workspace.glob(f".claude/{pattern}"):
+            if not path.is_file() or not path.resolve().is_relative_to(workspace):
+                continue
             data = path.read_bytes()
             changed = using_a_shell(data)
             if changed != data:
@@ -68,10 +73,12 @@ def _for_a_shell(hook: dict[str, Any]) -> str:
 
 
 def _quoted(word: str) -> str:
-    """Quote a word but for its placeholders, which a hook also gets as variables."""
+    """Quote a word for the shell. Its placeholders become variables, which Claude Code also gives to a hook."""
     pieces = []
     for piece in filter(None, PLACEHOLDER.split(word)):
-        is_placeholder = PLACEHOLDER.fullmatch(piece)
-        variable = piece.replace("user_config.", "CLAUDE_PLUGIN_OPTION_").upper()
-        pieces.append(f'"{variable}"' if is_placeholder else shlex.quote(piece))
+        if PLACEHOLDER.fullmatch(piece):
+            variable = piece.replace("user_config.", "CLAUDE_PLUGIN_OPTION_").upper()
+            pieces.append(f'"{variable}"')
+        else:
+            pieces.append(shlex.quote(piece))
     return "".join(pieces) or "''"

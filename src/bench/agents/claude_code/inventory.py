@@ -1,4 +1,4 @@
-"""Asking Claude Code what it loads from a variant and a workspace. No model is called, and no hook or server runs."""
+"""Asks Claude Code what it loads from a variant and a workspace. No model is called, and no hook or server runs."""
 
 import json
 import os
@@ -48,6 +48,7 @@ def listed_files(context: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: BlobStore, secrets: Secrets) -> Inventory:
+    """Write the variant and the workspace into `folder`, and list what Claude Code loads from them."""
     config = files.config_folder(folder)
     write_tree(workspace, folder / "workspace", contents, secrets)
     files.write_config(variant, filled_in(variant.settings, config, secrets), folder, contents, secrets)
@@ -56,32 +57,39 @@ def take_inventory(variant: Variant, workspace: Tree, folder: Path, contents: Bl
     def names(items: list[dict[str, Any]]) -> list[str]:
         return [files.name_of(Path(item["path"]), folder, config) for item in items]
 
-    first = answers = _ask(folder, plugins, with_plugins=bool(plugins))
-    delivered = [*(config / path for path in variant.config), *(folder / "workspace" / path for path in workspace)]
-    if _unscope(delivered):
-        answers = _ask(folder, plugins)
-    at_start, in_all = first["get_context_usage"], answers["get_context_usage"]
-    instructions, listed = names(at_start["memoryFiles"]), names(listed_files(at_start))
+    first_answers = _ask(folder, plugins, with_plugins=bool(plugins))
+    unscoped_answers = first_answers
+    delivered = [config / path for path in variant.config]
+    delivered += [folder / "workspace" / path for path in workspace]
+    if _disable_path_scopes(delivered):
+        unscoped_answers = _ask(folder, plugins)
+
+    at_start = first_answers["get_context_usage"]
+    instructions = names(at_start["memoryFiles"])
+    skills_and_agents = names(listed_files(at_start))
+    unscoped = unscoped_answers["get_context_usage"]
+    all_files = names(unscoped["memoryFiles"] + listed_files(unscoped))
     return Inventory(
         instructions=instructions,
-        skills_and_agents=listed,
-        later=[
-            name for name in names(in_all["memoryFiles"] + listed_files(in_all)) if name not in instructions + listed
-        ],
-        skill_names={skill["name"] for skill in answers["get_skills_dialog"]["skills"]},
+        skills_and_agents=skills_and_agents,
+        later=[name for name in all_files if name not in instructions + skills_and_agents],
+        skill_names={skill["name"] for skill in unscoped_answers["get_skills_dialog"]["skills"]},
         agent_names={agent["agentType"] for agent in at_start["agents"] if agent.get("path")},
-        plugins=names(first.get("reload_plugins", {}).get("plugins", [])),
+        plugins=names(first_answers.get("reload_plugins", {}).get("plugins", [])),
     )
 
 
-def _unscope(paths: list[Path]) -> bool:
-    """Rename the key `paths` in rules and skills, to tell those that load later from those that never do."""
+def _disable_path_scopes(paths: list[Path]) -> bool:
+    """Rename the key `paths` in rules and skills, and return whether any had it.
+
+    They then load at the start, which tells the files that load later from those that never load.
+    """
     is_changed = False
     for path in paths:
         is_scopable = path.name == "SKILL.md" or (path.suffix == ".md" and "rules" in path.parts)
         if is_scopable and path.is_file() and not path.is_symlink():
-            data, found = PATHS_KEY.subn(rb"\1unused", path.read_bytes())
-            if found:
+            data, replacements = PATHS_KEY.subn(rb"\1unused", path.read_bytes())
+            if replacements:
                 path.write_bytes(data)
                 is_changed = True
     return is_changed
@@ -99,15 +107,18 @@ def _ask(folder: Path, plugins: list[Path], *, with_plugins: bool = False) -> di
         messages = (json.loads(line) for line in process.stdout if line.startswith(b"{"))
         process.stdin.write(_request("initialize", {}) + f"{json.dumps(turn)}\n".encode())
         process.stdin.flush()
-        next((message for message in messages if message["type"] == "result"), None)
+        for message in messages:
+            if message["type"] == "result":
+                break
         process.stdin.write(b"".join(_request(name, details) for name, details in questions.items()))
         process.stdin.close()
-        responses = [message["response"] for message in messages if message["type"] == "control_response"]
-        answers = {one["request_id"]: one["response"] for one in responses if one["subtype"] == "success"}
+        replies = [message["response"] for message in messages if message["type"] == "control_response"]
+        answers = {reply["request_id"]: reply["response"] for reply in replies if reply["subtype"] == "success"}
         if answers.keys() >= questions.keys():
             return answers
-    said = " ".join((folder / "errors").read_text(errors="replace").split())[-300:] or "nothing"
-    raise Stopped(f"Claude Code didn't say what it loads from this configuration. It said: {said}")
+    errors = (folder / "errors").read_text(errors="replace")
+    last_words = " ".join(errors.split())[-300:] or "nothing"
+    raise Stopped(f"Claude Code didn't say what it loads from this configuration. It said: {last_words}")
 
 
 def _request(name: str, details: dict[str, str]) -> bytes:

@@ -5,5 +5,5 @@ from pathlib import Path
 
 
 def project_folder(config: Path, workspace: Path) -> Path:
-    """Where it puts large tool results and notes on subagents."""
+    """Return the folder where Claude Code puts large tool results and notes on subagents."""
     return config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(workspace))

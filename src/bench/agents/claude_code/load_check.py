@@ -1,4 +1,4 @@
-"""Proof of what a run loaded: Claude Code's own account, checked against what it listed before the batch."""
+"""Records what Claude Code says a run loaded, and compares that with what it listed before the batch."""
 
 import re
 from pathlib import Path
@@ -23,16 +23,19 @@ NO_SUCH_SCRIPT = re.compile(r"No such file|can(no|')t open")
 
 
 class LoadCheck:
-    def __init__(self, task: RunRequest, folder: Path, context: AgentContext) -> None:
-        self.task, self.variant, self.folder = task, task.variant, folder
-        self.experiment, self.secrets = context.experiment, context.secrets
+    def __init__(self, request: RunRequest, folder: Path, context: AgentContext) -> None:
+        self.request = request
+        self.variant = request.variant
+        self.folder = folder
+        self.experiment = context.experiment
+        self.secrets = context.secrets
         self.in_own_config = self.experiment.isolation == "swap"
         self.config = user_config_folder() if self.in_own_config else config_folder(folder)
         present = {name for name in (*AGENTS_FILES, "CLAUDE.md") if (folder / "workspace" / name).exists()}
         self._has_agents_md = bool(present) and "CLAUDE.md" not in present
         self.loaded = Loaded()
-        self.problem: str | None = None
-        self.notes: list[str] = []  # what failed, though the user's own Claude Code would go on too
+        self.problem: str | None = None  # why the batch must stop
+        self.notes: list[str] = []  # failures that wouldn't stop the user's own Claude Code either
 
     async def before_spending(self, client: Any) -> None:
         await self._compare(client, is_early=True)
@@ -45,73 +48,82 @@ class LoadCheck:
         # The SDK's own get_context_usage() can't ask for this form, and makes 36 API calls to count tokens.
         context = await client._query._send_control_request({"subtype": "get_context_usage", "detail": "summary"})
         for file in context["memoryFiles"]:
-            self._instruction(Path(file["path"]), file["type"])
-        found = set(self.loaded.instructions)
+            self._record_instruction(Path(file["path"]), file["type"])
+        loaded_names = set(self.loaded.instructions)
         for item in listed_files(context):
-            found.add(self._name(Path(item["path"])))
+            path = Path(item["path"])
+            loaded_names.add(self._name(path))
             if item["source"] in ("userSettings", "projectSettings"):
-                self._refuse_outsider(Path(item["path"]), is_users=item["source"] == "userSettings")
+                self._check_for_leak(path, is_users=item["source"] == "userSettings")
         has_skills = bool(context.get("skills"))  # none is listed without the Skill tool
-        expected = [name for name in self.variant.expected if has_skills or "/agents/" in name]
-        if self._has_agents_md:  # the project's instructions are then listed only once a turn has begun
-            in_project = [name for name in self.variant.instructions if name.startswith("workspace/")]
-            others = [name for name in self.variant.instructions if name not in in_project]
-            expected = [*others, *expected] if is_early else in_project
-        else:
-            expected += self.variant.instructions
-        for name in expected:
-            if name not in found and not self.problem:
-                self.problem = f"{self._shown(name)} didn't load. Check `claudeMdExcludes`, `patch` and `setup`."
+        for name in self._expected(has_skills=has_skills, is_early=is_early):
+            if name not in loaded_names and not self.problem:
+                self.problem = f"{self._users_path(name)} didn't load. Check `claudeMdExcludes`, `patch` and `setup`."
         self.check()
 
+    def _expected(self, *, has_skills: bool, is_early: bool) -> list[str]:
+        """List the files that must have loaded by now."""
+        instructions = self.variant.instructions
+        skills_and_agents = [name for name in self.variant.expected if has_skills or "/agents/" in name]
+        if not self._has_agents_md:
+            return [*skills_and_agents, *instructions]
+        # With AGENTS.md, the project's instructions are listed only once a turn has begun.
+        in_project = [name for name in instructions if name.startswith("workspace/")]
+        if not is_early:
+            return in_project
+        outside_project = [name for name in instructions if name not in in_project]
+        return [*outside_project, *skills_and_agents]
+
     async def on_later_load(self, event: HookInput, tool_use_id: str | None, context: HookContext) -> HookJSONOutput:
-        """For nested and path-scoped files. Those of the start often load before the SDK has registered this hook."""
+        """Record a nested or path-scoped file. Those of the start often load before the SDK registers this hook."""
         details: Any = event
-        self._instruction(Path(details["file_path"]), details["memory_type"])
+        self._record_instruction(Path(details["file_path"]), details["memory_type"])
         return {}
 
-    def _refuse_outsider(self, path: Path, *, is_users: bool) -> None:
+    def _check_for_leak(self, path: Path, *, is_users: bool) -> None:
         if Path(self._name(path)).is_absolute() and not (is_users and self.in_own_config):
             self.problem = f"{path} leaked into the run. Stop importing it, or make it part of a variant."
 
-    def _instruction(self, path: Path, scope: str) -> None:
+    def _record_instruction(self, path: Path, scope: str) -> None:
         if scope != "Managed":  # an organisation's file loads whatever bench does, and under every variant alike
-            self._refuse_outsider(path, is_users=scope == "User")
-        if (name := self._name(path)) in self.loaded.instructions or not path.is_file():
+            self._check_for_leak(path, is_users=scope == "User")
+        name = self._name(path)
+        if name in self.loaded.instructions or not path.is_file():
             return
         data = path.read_bytes()
-        if name.startswith("config/") and any(one.file(name) for one in self.experiment.variants.values()):
-            own = self.variant.file(name)
-            frozen = self.experiment.contents.read(own.digest) if own else None
+        if name.startswith("config/") and any(variant.file(name) for variant in self.experiment.variants.values()):
+            own_file = self.variant.file(name)
+            frozen = self.experiment.contents.read(own_file.digest) if own_file else None
             if frozen is not None and data == redirected(frozen, self.variant.redirects, self.config):
                 data = frozen  # without this run's paths
             else:
-                self.problem = (
-                    f"something else wrote {path}, so it isn't as the variant has it. Leave it alone for now."
-                )
+                self.problem = f"something else wrote {path}. Leave that file alone while the batch runs."
         data = self.secrets.scrub_bytes(data)
-        self.task.blobs[digest_of(data)] = data
+        self.request.blobs[digest_of(data)] = data
         self.loaded.instructions[name] = BlobRef(digest_of(data))
 
     def _name(self, path: Path) -> str:
         return name_of(path, self.folder, self.config)
 
-    def _shown(self, name: str) -> str:
+    def _users_path(self, name: str) -> str:
         if self.in_own_config and name.startswith("config/") and name not in self.variant.origins:
             return str(self.config / name.removeprefix("config/"))
-        return self.experiment.users_path(name, self.variant, self.task.prompt)
+        return self.experiment.users_path(name, self.variant, self.request.prompt)
 
-    def _in_users_terms(self, text: str) -> str:
+    def _with_users_paths(self, text: str) -> str:
         for home in (self.folder / "home", self.folder / "private/home"):
             text = text.replace(f"{home}/.claude", str(self.config)).replace(str(home), "~")
-        path = rf"{re.escape(str(self.folder))}/(?:config/\.claude|workspace|plugins)/[\w./@-]*\w"
-        return excerpt(re.sub(path, lambda match: self._shown(self._name(Path(match[0]))), text), 400).rstrip(".")
+        run_path = rf"{re.escape(str(self.folder))}/(?:config/\.claude|workspace|plugins)/[\w./@-]*\w"
+        text = re.sub(run_path, lambda match: self._users_path(self._name(Path(match[0]))), text)
+        return excerpt(text, 400).rstrip(".")
 
     def note(self, text: str) -> None:
-        if (shown := self._in_users_terms(text)) not in self.notes:
-            self.notes.append(shown)
+        text = self._with_users_paths(text)
+        if text not in self.notes:
+            self.notes.append(text)
 
     def on_start(self, init: dict[str, Any]) -> None:
+        """Record the skills, subagents, plugins and servers in Claude Code's first message."""
         servers = {server["name"]: server["status"] for server in init.get("mcp_servers", [])}
         plugins = [plugin for plugin in init.get("plugins", []) if plugin.get("path") != "builtin"]
         self.loaded.skills = sorted(init.get("skills", []))
@@ -119,17 +131,19 @@ class LoadCheck:
         self.loaded.plugins = sorted(plugin["name"] for plugin in plugins)
         self.loaded.mcp_servers = sorted(name for name, status in servers.items() if status == "connected")
 
-        for name in sorted((servers.keys() | self.variant.mcp_servers.keys()) - set(self.loaded.mcp_servers)):
+        wanted_servers = servers.keys() | self.variant.mcp_servers.keys()
+        for name in sorted(wanted_servers - set(self.loaded.mcp_servers)):
             if name not in self.variant.mcp_servers:
                 self.note(f"the MCP server {name!r} didn't connect")
             elif f"mcp_servers/{name}" in self.variant.optional:
-                self.note(f"the MCP server {name!r} in {self._shown('mcp_servers')} didn't connect")
+                self.note(f"the MCP server {name!r} in {self._users_path('mcp_servers')} didn't connect")
             else:
                 fix = f"Fix it, or remove it: mcp_servers: {{{name}: null}}."
                 self.problem = f"the MCP server {name!r} didn't connect. {fix}"
         for error in init.get("plugin_errors", []):
             self.note(f"Claude Code passes over the plugin {error.get('plugin')}, or part of it: {error['message']}")
-        for path in (Path(plugin["path"]) for plugin in plugins):
+        for plugin in plugins:
+            path = Path(plugin["path"])
             if not self.in_own_config and not path.is_relative_to(self.folder):
                 self.problem = f"the plugin at {path} leaked into the run. Disable it in the workspace's settings."
         self.check()
@@ -139,12 +153,15 @@ class LoadCheck:
         named = {path for paths in self.variant.named.values() for path in paths}
         has_named_settings = bool(self.variant.settings) and "settings" not in self.variant.optional
         for line in SETTINGS_PROBLEM.finditer(message):
-            name, key = self._name(Path(line["file"])), line["key"] or ""
-            is_whole = SKIPPED_ENTRIES not in message[: line.start()]
-            is_variants = Path(name).is_absolute() or (name == "config/settings.json" and not self.in_own_config)
+            name = self._name(Path(line["file"]))
+            key = line["key"] or ""
+            is_whole = SKIPPED_ENTRIES not in message[: line.start()]  # the whole file is ignored
+            is_outside_run = Path(name).is_absolute()
+            is_variants = is_outside_run or (name == "config/settings.json" and not self.in_own_config)
             what = f"{key} in {line['file']}" if key else line["file"]
-            if is_whole and (Path(name).is_absolute() or (is_variants and has_named_settings)):
-                self.problem = f"its settings did not load. {self._in_users_terms(f'{what}: ' + line['why'])}."
+            if is_whole and (is_outside_run or (is_variants and has_named_settings)):
+                reason = self._with_users_paths(f"{what}: {line['why']}")
+                self.problem = f"its settings did not load. {reason}."
             elif is_variants and f"settings/{key.partition('.')[0]}" in named:
                 self.problem = f"its setting {key} did not load: {line['why']}"
             else:
@@ -152,17 +169,21 @@ class LoadCheck:
         self.check()
 
     def on_hook_end(self, result: dict[str, Any]) -> None:
-        said = result.get("stderr") or result.get("output") or ""
+        """Note a hook that failed. One that blocks an action on purpose hasn't failed."""
+        output = result.get("stderr") or result.get("output") or ""
         status = result.get("exit_code")
-        if result.get("outcome") == "success" or (status == BLOCKING_STATUS and not NO_SUCH_SCRIPT.search(said)):
+        has_blocked = status == BLOCKING_STATUS and not NO_SUCH_SCRIPT.search(output)
+        if result.get("outcome") == "success" or has_blocked:
             return
         how = "was cancelled or timed out" if result.get("outcome") == "cancelled" else f"failed with status {status}"
-        lines = said.strip().splitlines() or ["it said nothing"]
-        cause = next((line for line in reversed(lines) if re.search(r"(?i)error|not found|no such", line)), lines[-1])
+        lines = output.strip().splitlines() or ["it said nothing"]
+        error_lines = [line for line in lines if re.search(r"(?i)error|not found|no such", line)]
+        cause = (error_lines or lines)[-1]
         self.note(f"a {result['hook_event']} hook {how}: {cause}")
 
     def check(self) -> None:
+        """Raise an AgentError if the run hasn't loaded what it should."""
         if (self.folder / "private/server-refused").exists():
-            self.note("an MCP server wasn't started after the agent had changed files, which it might have run")
+            self.note("an MCP server wasn't started after the agent had changed files, because it might have run them")
         if self.problem:
             raise AgentError("wrong_load", f"in the variant {self.variant.name!r}, {self.problem}")

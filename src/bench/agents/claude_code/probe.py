@@ -1,4 +1,4 @@
-"""One free run against a simulated endpoint: does the agent's shell work here, and do its settings reach the API?"""
+"""Checks that the agent's shell works and that its settings reach the API, in a free run on a simulated endpoint."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from bench.experiment.model import AgentConfig, Prompt, Variant
 from bench.text import excerpt
 
 COMMAND = "echo ready > probe.txt && cat probe.txt"
-CHECKED = ("thinking", "effort", "max_tokens")
+CHECKED_KEYS = ("thinking", "effort", "max_tokens")
 REQUEST_SETTINGS = ("effortLevel", "alwaysThinkingEnabled")  # these can outrank the agent's
 # Other variables are left out, since some take Bash from the main agent while its subagents still need the sandbox.
 PROBED_VARIABLES = re.compile("THINKING|EFFORT|TOKENS|MODEL|EXTRA_BODY|BETAS|SHELL")
@@ -41,21 +41,21 @@ class ProbeEndpoint(SimulatedServer):
 def reduced(variant: Variant) -> Variant:
     """Keep only what the probe is about. Variants that are then equal need one probe."""
     agent = variant.agent
-    kept = agent.model_dump(include={"model", "sandbox", *CHECKED})
+    kept = agent.model_dump(include={"model", "sandbox", *CHECKED_KEYS})
     settings = {key: variant.settings[key] for key in REQUEST_SETTINGS if key in variant.settings}
-    if isinstance(env := variant.settings.get("env"), dict):
+    env = variant.settings.get("env")
+    if isinstance(env, dict):
         settings["env"] = {name: value for name, value in env.items() if PROBED_VARIABLES.search(name)}
-    return Variant(
-        name="probe", agent=AgentConfig(**kept, tools=["Bash"] if has_shell(agent) else []), settings=settings
-    )
+    tools = ["Bash"] if has_shell(agent) else []
+    return Variant(name="probe", agent=AgentConfig(**kept, tools=tools), settings=settings)
 
 
 async def probe(variant: Variant, folder: Path, context: AgentContext) -> list[str]:
-    """List the settings that don't arrive. Raises Fault if the sandbox can't run a command."""
+    """List the settings that don't reach the API. Raise an AgentError if the sandbox can't run a command."""
     variant = reduced(variant)
     shell = repr((variant.agent.sandbox, os.environ.get("PATH")))
     runs_command = has_shell(variant.agent) and is_confining(variant.agent.sandbox) and shell not in _proven_shells
-    if not runs_command and not any(getattr(variant.agent, key) for key in CHECKED):
+    if not runs_command and not any(getattr(variant.agent, key) for key in CHECKED_KEYS):
         return []
     (folder / "workspace").mkdir()
     experiment = context.experiment.model_copy(update={"isolation": "private"})
@@ -63,23 +63,33 @@ async def probe(variant: Variant, folder: Path, context: AgentContext) -> list[s
         agent = make_agent("claude-code", replace(context, experiment=experiment, rehearsal_url=endpoint.url))
         transcript = await agent.run(RunRequest(variant, Prompt(id="probe", turns=["Hello."]), folder))
     if runs_command:
-        said = " ".join(call.text for call in transcript.tool_calls)
-        if "ready" not in said.split():
+        output = " ".join(call.text for call in transcript.tool_calls)
+        if "ready" not in output.split():
             fix = "On Ubuntu, AppArmor may be the cause; see docs/install.md. Or set `sandbox: false`"
-            raise AgentError("set_up", f"Claude Code's sandbox can't run a command here ({excerpt(said, 300)}). {fix}")
+            raise AgentError(
+                "set_up", f"Claude Code's sandbox can't run a command here ({excerpt(output, 300)}). {fix}"
+            )
         _proven_shells.add(shell)
     return list(_lost_settings(variant.agent, endpoint.requests[0]))
 
 
 def _lost_settings(agent: AgentConfig, request: Json) -> Iterator[str]:
-    thinking = request.get("thinking") or {"type": "disabled"}
     sent: dict[str, Any] = {
-        "thinking": {"enabled": thinking.get("budget_tokens"), "disabled": "off"}.get(thinking["type"], "adaptive"),
+        "thinking": _sent_thinking(request),
         "effort": (request.get("output_config") or {}).get("effort"),
         "max_tokens": request["max_tokens"],
     }
-    for key in CHECKED:
+    for key in CHECKED_KEYS:
         wanted = getattr(agent, key)
         if wanted and sent[key] != wanted:
-            instead = f"`{key}: {sent[key]}`" if sent[key] else f"no `{key}`"
-            yield f"for {agent.model}, Claude Code sends {instead} in the place of `{key}: {wanted}`"
+            actual = f"`{key}: {sent[key]}`" if sent[key] else f"no `{key}`"
+            yield f"for {agent.model}, Claude Code sends {actual} instead of `{key}: {wanted}`"
+
+
+def _sent_thinking(request: Json) -> int | str | None:
+    """Return a request's thinking setting, as an experiment would write it."""
+    thinking = request.get("thinking") or {"type": "disabled"}
+    if thinking["type"] == "enabled":
+        budget: int | None = thinking.get("budget_tokens")
+        return budget
+    return "off" if thinking["type"] == "disabled" else "adaptive"

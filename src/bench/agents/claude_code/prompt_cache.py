@@ -1,4 +1,4 @@
-"""Runs that start together would each pay to cache the same tools and system prompt. So one goes first."""
+"""Lets one run go first, since runs that start together would each pay to cache the same tools and system prompt."""
 
 import asyncio
 import time
@@ -17,18 +17,19 @@ class PromptCache:
         self._first_reply: asyncio.Event | None = None
 
     @asynccontextmanager
-    async def in_turn(self) -> AsyncIterator[Callable[[], None]]:
-        """Wait if another run is filling the cache. Yields what to call whenever a reply begins."""
-        own = None
+    async def fill_or_wait(self) -> AsyncIterator[Callable[[], None]]:
+        """Wait if another run is filling the cache. Yield a function to call whenever a reply begins."""
+        own_reply = None
         if self._first_reply:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._first_reply.wait(), LONGEST_WAIT)
         elif time.time() - self._used_at > KEPT_SECONDS:
-            own = self._first_reply = asyncio.Event()
+            own_reply = asyncio.Event()  # this run fills the cache, and the others wait for it
+            self._first_reply = own_reply
 
         def release() -> None:
-            if own and not own.is_set():
-                own.set()
+            if own_reply and not own_reply.is_set():
+                own_reply.set()
                 self._first_reply = None
 
         def on_reply() -> None:

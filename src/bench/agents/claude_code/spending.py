@@ -1,4 +1,4 @@
-"""Holding one Claude Code process to the budget."""
+"""Holds one Claude Code process to the budget."""
 
 import asyncio
 from contextlib import suppress
@@ -14,14 +14,15 @@ ANSWER_SECONDS = 5
 
 
 class Spending:
-    """Claude Code knows its cost after each model call, but tells it unasked only at the end of a turn."""
+    """Asks Claude Code for its cost after each model call. By itself it reports that only at the end of a turn."""
 
     def __init__(self, recorder: ClaudeCodeRecorder) -> None:
         self.recorder = recorder
         self.meter = SpendMeter()
         self.client: Any = None
         self._reading: asyncio.Task[None] | None = None
-        self._refusal: str | None = None  # once a call has been held back, after which the turn only seems to end well
+        # Set once a call has been held back. The turn then seems to end well, but it is incomplete.
+        self._refusal: str | None = None
 
     async def before_turn(self) -> None:
         if self.recorder.transcript.turns:
@@ -30,13 +31,13 @@ class Spending:
             self.meter.check()
 
     async def after_tools(self, event: Any, tool_use_id: str | None, context: Any) -> Any:
-        """The PostToolBatch hook. The agent, or a subagent, makes its next call only once this has returned."""
+        """Stop the agent if the budget is spent. This is the PostToolBatch hook, so the next model call waits."""
         await self._read()
         self._refusal = self._refusal or self.meter.refusal
         return {"continue_": False} if self._refusal else {}
 
     async def on_message(self, message: Message) -> None:
-        """Raise a Fault once the budget has stopped the run."""
+        """Raise an AgentError once the budget has stopped the run."""
         if self._refusal:
             raise AgentError("over_budget", self._refusal)
         if isinstance(message, StreamEvent) and message.event["type"] == "message_stop":

@@ -34,10 +34,10 @@ class Totals:
         )
 
     def cost(self, model: str) -> float | None:
-        """None if some model has no price."""
+        """Return the cost in dollars, or None if some model has no price."""
         extras = Extras(self._sum("cacheCreationEphemeral1hInputTokens"), self._sum("webSearchRequests"))
         is_guess = any(entry.get("costBasis") == "unknown" for entry in (*self._cleared, *self._current))
-        reported = None if is_guess else self._sum("costUSD")  # a guess is priced as some other model
         if is_guess and not self.price:
             return None
+        reported = None if is_guess else self._sum("costUSD")  # a guess uses some other model's price
         return run_cost(reported, self.tokens, model, self.price, extras)

@@ -20,24 +20,29 @@ class ClaudeLog:
     @classmethod
     def read(cls, folder: Path) -> "ClaudeLog":
         path = folder / "claude-code.txt"
-        if not (log := cls(path.is_file() and not path.is_symlink())).exists:
-            return log
+        if not path.is_file() or path.is_symlink():
+            return cls()
+        log = cls(exists=True)
         with path.open("rb") as lines:
             for line in lines:
-                with suppress(ValueError, LookupError, TypeError, AttributeError):  # its errors go there too
-                    log._take(json.loads(line))
+                with suppress(
+                    ValueError, LookupError, TypeError, AttributeError
+                ):  # the file also has lines that are no events
+                    log._record(json.loads(line))
         return log
 
-    def _take(self, event: dict[str, Any]) -> None:
+    def _record(self, event: dict[str, Any]) -> None:
         if event["type"] == "rate_limit_event":
             self.usage.append(SubscriptionUsage.of(event["rate_limit_info"]))
         elif event["type"] == "result":
             self.is_context_full = event.get("terminal_reason") in CONTEXT_FULL
             models = (event.get("modelUsage") or {}).values()
             self.cache_writes = sum(model["cacheCreationInputTokens"] for model in models)
-            if status := event.get("api_error_status"):
+            status = event.get("api_error_status")
+            if status:
                 kind = fault_kind(status, event.get("result") or "")
-                self.api_fault = kind if kind == "spend_limit" else self.api_fault or kind
+                if kind == "spend_limit" or not self.api_fault:
+                    self.api_fault = kind
         elif event.get("subtype") == "api_retry":
             self.api_fault = fault_kind(event.get("error_status"), "", event.get("error"))
         elif event["type"] in ("assistant", "user"):

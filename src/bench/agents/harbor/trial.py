@@ -1,16 +1,26 @@
-"""A finished Harbor trial as a transcript: its result.json, and its trajectories in the ATIF format."""
+"""Turns a finished Harbor trial into a transcript."""
 
 import re
 import time
 from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from bench.agents.harbor.claude_log import ClaudeLog
+from bench.agents.harbor.formats import (
+    Call,
+    Content,
+    Event,
+    Failure,
+    HarborUsage,
+    Output,
+    Trajectory,
+    TrialResult,
+    TrialStep,
+)
 from bench.agents.protocol import SPEND_LIMIT, AgentError, FaultKind
 from bench.content.files import read_text
 from bench.store.records import MAX_TRANSCRIPT_BYTES, Ending, Step, Tokens, Transcript, Turn
@@ -23,7 +33,8 @@ ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(("OutputTokenExceededError", "OutputLengthExceededError"), "output_cap"),
     **dict.fromkeys(("AgentSafetyRefusalError", "ContentPolicyViolationError"), "refused"),
 }
-FAULTS: dict[str, FaultKind] = {  # any other is an outage. None that Harbor calls final is retried
+# Any other exception is an outage. bench retries none that Harbor calls final.
+FAULTS: dict[str, FaultKind] = {
     **dict.fromkeys(("AgentAuthenticationError", "AuthenticationError", "PermissionDeniedError"), "credential"),
     **dict.fromkeys(("ModelNotFoundError", "ApiProviderResourceNotFoundError", "NotFoundError"), "unknown_model"),
     **dict.fromkeys(("ApiRateLimitError", "RateLimitError"), "rate_limit"),
@@ -36,170 +47,105 @@ FAULTS: dict[str, FaultKind] = {  # any other is an outage. None that Harbor cal
     **dict.fromkeys(("ServiceOperationsUnsupportedError", "VercelScopeError"), "set_up"),
     **dict.fromkeys(("DspyImportError", "MissingExtraError"), "set_up"),
 }
-Content = str | list[dict[str, Any]] | None
-
-
-class HarborUsage(BaseModel):
-    n_input_tokens: int | None = None  # with those from the cache
-    n_cache_tokens: int | None = None
-    n_output_tokens: int | None = None
-    cost_usd: float | None = None
-
-
-class Failure(BaseModel):
-    exception_type: str
-    exception_message: str = ""
-
-
-class Timing(BaseModel):
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
-
-
-class TrialStep(BaseModel):
-    """A whole trial, or one step of a task that has several."""
-
-    step_name: str | None = None
-    agent_result: HarborUsage | None = None
-    agent_execution: Timing | None = None
-    exception_info: Failure | None = None
-
-
-class Rewards(BaseModel):
-    rewards: dict[str, float] | None = None
-
-
-class ModelInfo(BaseModel):
-    name: str
-    provider: str | None = None
-
-
-class AgentInfo(BaseModel):
-    name: str
-    version: str = ""
-    model_info: ModelInfo | None = None
-
-
-class TrialResult(TrialStep, Timing):
-    task_name: str
-    task_checksum: str
-    config: dict[str, Any] = {}
-    agent_info: AgentInfo
-    verifier_result: Rewards | None = None
-    step_results: list[TrialStep] | None = None
-
-
-class Call(BaseModel):
-    tool_call_id: str
-    function_name: str
-    arguments: dict[str, Any]
-
-
-class Output(BaseModel):
-    source_call_id: str | None = None
-    content: Content = None
-    extra: dict[str, Any] | None = None
-
-
-class Observation(BaseModel):
-    results: list[Output]
-
-
-class Event(BaseModel):
-    source: str
-    timestamp: datetime | None = None
-    model_name: str | None = None
-    message: Content = None
-    reasoning_content: str | None = None
-    tool_calls: list[Call] | None = None
-    observation: Observation | None = None
-    is_copied_context: bool | None = None
-    extra: dict[str, Any] | None = None
-
-
-class Trajectory(BaseModel):
-    steps: list[Event]
-    continued_trajectory_ref: str | None = None
 
 
 class HarborTrial:
     def __init__(self, folder: Path) -> None:
-        """Raises ValueError or InputError if the folder holds no trial's result."""
-        self.folder, self.result = (
-            folder,
-            TrialResult.model_validate_json(read_text(folder / "result.json", MAX_TRANSCRIPT_BYTES)),
-        )
+        """Read the trial. Raise ValueError or InputError if the folder holds no trial's result."""
+        self.folder = folder
+        self.result = TrialResult.model_validate_json(read_text(folder / "result.json", MAX_TRANSCRIPT_BYTES))
         self.stages = self.result.step_results or [self.result]
         self.events = [list(self._events(stage)) for stage in self.stages]
 
     @property
     def instructions(self) -> list[str]:
-        """As the agent got them, where its trajectories say."""
-        told = (next((_text(one.message) for one in events if one.source == "user"), "") for events in self.events)
-        return [text for text in told if text.strip()]
+        """The instruction of each stage as the agent got it, where its trajectory has one."""
+        instructions = []
+        for events in self.events:
+            text = next((_text(event.message) for event in events if event.source == "user"), "")
+            if text.strip():
+                instructions.append(text)
+        return instructions
 
     @property
     def working_folders(self) -> list[str]:
-        """Only Claude Code's trajectories name them."""
-        return [cwd for events in self.events for one in events if (cwd := (one.extra or {}).get("cwd"))]
+        """The folders that the agent worked in. Only Claude Code's trajectories name them."""
+        extras = [event.extra for events in self.events for event in events if event.extra]
+        return [extra["cwd"] for extra in extras if extra.get("cwd")]
 
     def transcript(self, instructions: list[str]) -> Transcript:
-        """Raises Fault if the trial says nothing about the agent."""
-        result, used = self.result, [stage.agent_result for stage in self.stages if stage.agent_result]
-        costs = [one.cost_usd for one in used if one.cost_usd is not None]
+        """Build the transcript. Raise an AgentError if the trial says nothing about how well the agent did."""
+        result = self.result
+        agent = result.agent_info
+        usages = [stage.agent_result for stage in self.stages if stage.agent_result]
+        costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
         has_started = any(stage.agent_execution for stage in self.stages)
-        is_free = not has_started or result.agent_info.name in ("oracle", "nop")
+        is_free = not has_started or agent.name in ("oracle", "nop")
         cost = sum(costs) if costs or is_free else None
-        turns = [
-            _turn(instructions[min(number, len(instructions) - 1)], stage, events)
-            for number, (stage, events) in enumerate(zip(self.stages, self.events, strict=True))
-        ]
-        for failure in filter(None, (stage.exception_info for stage in (result, *self.stages))):
-            turns[-1].ending = self._ending(failure, turns, cost) if has_started else self._fail(failure, cost)
+
+        turns = []
+        for number, (stage, events) in enumerate(zip(self.stages, self.events, strict=True)):
+            prompt = instructions[min(number, len(instructions) - 1)]
+            turns.append(_turn(prompt, stage, events))
+        failures = [stage.exception_info for stage in (result, *self.stages) if stage.exception_info]
+        for failure in failures:
+            if not has_started:
+                self._fail(failure, cost)
+            turns[-1].ending = self._ending(failure, turns, cost)
         if not (result.verifier_result and result.verifier_result.rewards):
             raise AgentError("rejected", "Harbor's trial gave no reward", cost_usd=cost)
-        cached = sum(one.n_cache_tokens or 0 for one in used)
-        uncached = sum(one.n_input_tokens or 0 for one in used) - cached
-        written = min(sum(ClaudeLog.read(self._logs(stage)).cache_writes for stage in self.stages), uncached)
         return Transcript(
             turns=turns,
-            model=result.agent_info.model_info.name if result.agent_info.model_info else result.agent_info.name,
-            agent_version=f"{result.agent_info.name} {result.agent_info.version}",
-            tokens=Tokens(
-                input=uncached - written,
-                cache_read=cached,
-                cache_write=written,
-                output=sum(one.n_output_tokens or 0 for one in used),
-            ),
+            model=agent.model_info.name if agent.model_info else agent.name,
+            agent_version=f"{agent.name} {agent.version}",
+            tokens=self._tokens(usages),
             cost_usd=cost,
             rewards=result.verifier_result.rewards,
             is_verified=False,
             is_recorded=all(self.events),
         )
 
+    def _tokens(self, usages: list[HarborUsage]) -> Tokens:
+        cached = sum(usage.n_cache_tokens or 0 for usage in usages)
+        uncached = sum(usage.n_input_tokens or 0 for usage in usages) - cached
+        logged_writes = sum(ClaudeLog.read(self._logs(stage)).cache_writes for stage in self.stages)
+        written = min(logged_writes, uncached)
+        output = sum(usage.n_output_tokens or 0 for usage in usages)
+        return Tokens(input=uncached - written, cache_read=cached, cache_write=written, output=output)
+
     def _ending(self, failure: Failure, turns: list[Turn], cost: float | None) -> Ending:
-        """Harbor grades a timeout or an exit even if the API was the cause."""
-        has_worked, log = any(turn.steps for turn in turns), self.log
+        """Return how the run ended, or raise if the agent wasn't the cause.
+
+        Harbor grades a timeout or an exit even if the API caused it.
+        """
+        log = self.log
         ending = "context_full" if log.is_context_full else ENDINGS.get(failure.exception_type)
         if log.api_fault and ending in (None, "time_cap", "agent_error"):
             self._fail(failure, cost, log.api_fault)
+        if ending is None:
+            self._fail(failure, cost)
+        if any(turn.steps for turn in turns):
+            return ending
+        # The agent did nothing, or else it is one whose work isn't recorded.
         is_recorded = log.exists or any(self.events)
-        if ending is None or (
-            not has_worked and (ending in ("agent_error", "context_full") or (is_recorded and ending == "time_cap"))
-        ):
+        if ending in ("agent_error", "context_full") or (is_recorded and ending == "time_cap"):
             self._fail(failure, cost)
         return ending
 
-    def _fail(self, failure: Failure, cost: float | None, kind: FaultKind | None = None) -> NoReturn:
-        name, message = failure.exception_type, failure.exception_message
-        said = [message, *re.findall(r'"result":"(.+?)",', message)][-1][-400:]
-        words = f"Harbor's trial ended with {name}{' while the API was failing' * bool(kind)}: {said}"
-        kind = kind or FAULTS.get(name, "outage")
-        if kind in ("rate_limit", "billing") and SPEND_LIMIT.search(message):
-            kind = "spend_limit"
-        if kind in ("rate_limit", "billing") and self.log.usage and (until := self.log.usage[-1].limited_until):
-            raise AgentError("usage_limit", words, cost_usd=cost, wait=until - time.time())
-        raise AgentError(kind, words, cost_usd=cost)
+    def _fail(self, failure: Failure, cost: float | None, api_fault: FaultKind | None = None) -> NoReturn:
+        name = failure.exception_type
+        results = re.findall(r'"result":"(.+?)",', failure.exception_message)  # in Claude Code's output
+        detail = results[-1] if results else failure.exception_message
+        when = " while the API was failing" if api_fault else ""
+        message = f"Harbor's trial ended with {name}{when}: {detail[-400:]}"
+        kind = api_fault or FAULTS.get(name, "outage")
+        if kind in ("rate_limit", "billing"):
+            if SPEND_LIMIT.search(failure.exception_message):
+                raise AgentError("spend_limit", message, cost_usd=cost)
+            limited_until = self.log.usage[-1].limited_until if self.log.usage else None
+            if limited_until:
+                raise AgentError("usage_limit", message, cost_usd=cost, wait=limited_until - time.time())
+        raise AgentError(kind, message, cost_usd=cost)
 
     @cached_property
     def log(self) -> ClaudeLog:
@@ -209,7 +155,10 @@ class HarborTrial:
         return self.folder / (f"steps/{Path(stage.step_name).name}/agent" if stage.step_name else "agent")
 
     def _events(self, stage: TrialStep) -> Iterator[Event]:
-        folder, name, seen = self._logs(stage), "trajectory.json", set()
+        """Yield a stage's events, from its trajectory and any that continue it."""
+        folder = self._logs(stage)
+        name = "trajectory.json"
+        seen = set()
         while name and name not in seen and (folder / name).is_file() and not (folder / name).is_symlink():
             seen.add(name)
             try:
@@ -221,35 +170,47 @@ class HarborTrial:
 
 
 def _turn(prompt: str, stage: TrialStep, events: list[Event]) -> Turn:
-    turn, timing = Turn(prompt=prompt), stage.agent_execution
+    turn = Turn(prompt=prompt)
+    timing = stage.agent_execution
     if timing and timing.started_at and timing.finished_at:
         turn.seconds = (timing.finished_at - timing.started_at).total_seconds()
     times = [event.timestamp.timestamp() for event in events if event.timestamp]
-    # Claude Code words an API error as a reply from this model.
-    for event in (one for one in events if one.source == "agent" and one.model_name != "<synthetic>"):
-        shared: dict[str, Any] = {"at": event.timestamp.timestamp() - times[0] if event.timestamp else 0}
-        shared["in_subagent"] = bool((event.extra or {}).get("is_sidechain"))
-        if event.reasoning_content:
-            turn.steps.append(Step(kind="thinking", text=event.reasoning_content, **shared))
-        if text := _text(event.message):
-            turn.steps.append(Step(kind="text", text=text, **shared))
-        outputs, calls = event.observation.results if event.observation else [], event.tool_calls or []
-        for call in calls:
-            own = [one for one in outputs if (one.source_call_id or calls[-1].tool_call_id) == call.tool_call_id]
-            text = "\n".join(_text(one.content) for one in own)
-            failed = any((one.extra or {}).get("tool_result_is_error") for one in own)
-            turn.steps.append(
-                Step(
-                    kind="tool",
-                    tool=call.function_name,
-                    input=call.arguments,
-                    text=text,
-                    failed=failed,
-                    seconds=0 if own else None,
-                    **shared,
-                )
-            )
+    for event in events:
+        # Claude Code words an API error as a reply from the model <synthetic>.
+        if event.source == "agent" and event.model_name != "<synthetic>":
+            at = event.timestamp.timestamp() - times[0] if event.timestamp else 0
+            turn.steps += _steps(event, at)
     return turn
+
+
+def _steps(event: Event, at: float) -> Iterator[Step]:
+    """Yield the thinking, text and tool calls of one model reply, which came `at` seconds into the turn."""
+    in_subagent = bool((event.extra or {}).get("is_sidechain"))
+    if event.reasoning_content:
+        yield Step(kind="thinking", text=event.reasoning_content, at=at, in_subagent=in_subagent)
+    text = _text(event.message)
+    if text:
+        yield Step(kind="text", text=text, at=at, in_subagent=in_subagent)
+    for call in event.tool_calls or ():
+        outputs = _outputs_of(call, event)
+        yield Step(
+            kind="tool",
+            tool=call.function_name,
+            input=call.arguments,
+            text="\n".join(_text(output.content) for output in outputs),
+            failed=any((output.extra or {}).get("tool_result_is_error") for output in outputs),
+            seconds=0 if outputs else None,
+            at=at,
+            in_subagent=in_subagent,
+        )
+
+
+def _outputs_of(call: Call, event: Event) -> list[Output]:
+    """List a call's outputs. One that names no call belongs to the event's last call."""
+    if not event.observation or not event.tool_calls:
+        return []
+    last_id = event.tool_calls[-1].tool_call_id
+    return [output for output in event.observation.results if (output.source_call_id or last_id) == call.tool_call_id]
 
 
 def _text(content: Content) -> str:

@@ -1,4 +1,4 @@
-"""Comparing paths as the file system does."""
+"""Compares paths as the file system does."""
 
 import os
 import sys
@@ -16,10 +16,13 @@ def is_within(path: Path, folders: Iterable[Path]) -> bool:
 
 def is_open(path: Path, opened: Iterable[Path], hidden: Iterable[Path]) -> bool:
     """Tell whether `path` lies in an opened folder, and not in a hidden part of that."""
-    around = [folder for folder in hidden if is_within(path, [folder])]
-    for folder in (folder for folder in opened if is_within(path, [folder])):
+    hidden_above = [folder for folder in hidden if is_within(path, [folder])]
+    for folder in opened:
+        if not is_within(path, [folder]):
+            continue
         real = Path(os.path.realpath(folder))
-        if not any(is_within(one.parent, [real]) for one in around):
+        is_hidden_inside = any(is_within(part.parent, [real]) for part in hidden_above)
+        if not is_hidden_inside:
             return True
     return False
 

@@ -38,7 +38,7 @@ REGISTRY_SETTINGS = (
     ".aws", ".config/gcloud", ".docker", "Library/Keychains",
 )  # fmt: skip
 MOVED_BY = {".config": "XDG_CONFIG_HOME", ".local/share": "XDG_DATA_HOME", ".cargo": "CARGO_HOME"}
-HOLD_CACHES = ("go", "Library")  # unlike the home's other visible folders
+CACHE_FOLDERS = ("go", "Library")  # `setup` gets links to the home's other visible folders, but not to these
 NPM_SWITCH = re.compile(r"(?m)^[a-z-]+ *= *(?:true|false)\b")
 # With the last two, the index of a repository that the agent made still holds for a copy.
 GIT_SETTINGS = """\
@@ -69,7 +69,7 @@ def toolchains() -> list[Path]:
 
 
 def make_home(home: Path, also: Iterable[Path] = ()) -> None:
-    """Make a home, or complete the copy of one that `setup` filled. `also` has more of the real one to link to."""
+    """Make a home, or complete the copy of one that `setup` filled. Also link those of `also` in the real home."""
     links = _existing(TOOLCHAINS)
     for name, folder in _existing(PROGRAM_FOLDERS).items():
         links |= {f"{name}/{program.name}": program for program in folder.glob("*")}
@@ -82,7 +82,7 @@ def make_home(home: Path, also: Iterable[Path] = ()) -> None:
 
 
 def link(home: Path, name: str, target: Path) -> bool:
-    """Link to `target`, unless something is there already. Returns whether it did."""
+    """Link to `target`, unless something is there already. Return whether it did."""
     if not _is_free(home, name):
         return False
     (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -91,17 +91,19 @@ def link(home: Path, name: str, target: Path) -> bool:
 
 
 def _is_free(home: Path, name: str) -> bool:
-    """Below a link, a new file would land in the real home."""
+    """Tell whether a new file can go at `name`. It can't below a link, where it would land in the real home."""
     parents = (home / parent for parent in Path(name).parents[:-1])
-    return not os.path.lexists(home / name) and not any(one.is_symlink() or one.is_file() for one in parents)
+    if os.path.lexists(home / name):
+        return False
+    return not any(parent.is_symlink() or parent.is_file() for parent in parents)
 
 
 @contextmanager
 def home_for_setup(home: Path) -> Iterator[None]:
-    """Lend a home the user's registry settings, tokens and own folders. Afterwards it has only the downloads."""
+    """Give a home the user's registry settings, tokens and folders while `setup` runs. Only the downloads stay."""
     make_home(home)
     (home / ".gitconfig").unlink()
-    visible = [path.name for path in Path.home().glob("[!.]*") if path.name not in HOLD_CACHES]
+    visible = [path.name for path in Path.home().glob("[!.]*") if path.name not in CACHE_FOLDERS]
     linked = []
     for name, path in _existing((*REGISTRY_SETTINGS, *visible)).items():
         if name in REGISTRY_SETTINGS and path.is_file() and _is_free(home, name):  # a copy, as tools rewrite these
@@ -112,22 +114,28 @@ def home_for_setup(home: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        kept = {".cargo/config.toml": _cargo_mirrors(home), ".npmrc": _npm_preferences(home)}
-        for name in (*linked, *REGISTRY_SETTINGS, ".npm/_logs"):
-            if (home / name).parent.resolve().is_relative_to(home):
-                remove(home / name)
-        for name, text in kept.items():
-            if text:
-                (home / name).write_text(text)
-        for record in home.glob(".m2/repository/**/_remote.repositories"):  # or Maven refuses what a mirror gave it
-            record.unlink()
+        _remove_users_files(home, linked)
+
+
+def _remove_users_files(home: Path, linked: list[str]) -> None:
+    """Remove what `home_for_setup` added, except for some settings that hold no secret."""
+    kept = {".cargo/config.toml": _cargo_mirrors(home), ".npmrc": _npm_preferences(home)}
+    for name in (*linked, *REGISTRY_SETTINGS, ".npm/_logs"):
+        if (home / name).parent.resolve().is_relative_to(home):
+            remove(home / name)
+    for name, text in kept.items():
+        if text:
+            (home / name).write_text(text)
+    for record in home.glob(".m2/repository/**/_remote.repositories"):  # or Maven refuses what a mirror gave it
+        record.unlink()
 
 
 def _cargo_mirrors(home: Path) -> str:
-    """Keep the addresses of Cargo's mirrors, without which it doesn't find what it has cached from them."""
+    """Return the addresses of Cargo's mirrors. Without them it doesn't find what it has cached."""
     lines = []
     with suppress(OSError, ValueError, AttributeError):
-        for name, source in tomllib.loads((home / ".cargo/config.toml").read_text()).get("source", {}).items():
+        config = tomllib.loads((home / ".cargo/config.toml").read_text())
+        for name, source in config.get("source", {}).items():
             lines.append(f"[source.{json.dumps(name)}]")
             lines += [f"{key} = {json.dumps(value)}" for key, value in source.items()]
     text = "".join(f"{line}\n" for line in lines)
@@ -135,14 +143,14 @@ def _cargo_mirrors(home: Path) -> str:
 
 
 def _npm_preferences(home: Path) -> str:
-    """Keep the switches, such as ignore-scripts, which decide how what was installed behaves. None can be a secret."""
+    """Return npm's true/false settings, such as ignore-scripts. They affect what was installed, and hold no secret."""
     with suppress(OSError, ValueError):
         return "".join(f"{line}\n" for line in NPM_SWITCH.findall((home / ".npmrc").read_text()))
     return ""
 
 
 def mirror_home(home: Path, config: Path) -> None:
-    """Make a home for programs that run unconfined: the user's own, but that `.claude` is the run's config folder."""
+    """Make a home for programs that run unconfined. It links to the user's own, except that `.claude` is `config`."""
     home.mkdir()
     (home / ".claude").symlink_to(config)
     for path in Path.home().glob("*"):

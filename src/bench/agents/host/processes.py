@@ -1,4 +1,4 @@
-"""Finding and ending the processes that bench started, by a mark in the environment that they inherit."""
+"""Finds and ends the processes that bench started, by a mark in the environment that they inherit."""
 
 import os
 import signal
@@ -16,8 +16,8 @@ GRACE_SECONDS = 30
 def end_processes(folder: Path, since: float | None = None, group: int | None = None) -> None:
     """Kill whatever was started for this folder or one inside it, with all descendants.
 
-    Processes from before `since`, by default this one's own start, aren't even looked at. A process `group` goes too:
-    on macOS, a process's environment may be unreadable.
+    Processes that started before `since` are ignored. It defaults to this process's own start. The process `group`
+    is killed too, since on macOS a process's environment may be unreadable.
     """
     try:
         _end_marked(folder, since)
@@ -28,18 +28,21 @@ def end_processes(folder: Path, since: float | None = None, group: int | None = 
 
 
 def _end_marked(folder: Path, since: float | None) -> None:
-    since = psutil.Process().create_time() - 1 if since is None else since
+    if since is None:
+        since = psutil.Process().create_time() - 1
     for attempt in range(10):  # one may fork while the others die
-        if not (found := _started_for(folder, since)):
+        processes = _started_for(folder, since)
+        if not processes:
             return
-        if not attempt:
-            _ask_to_end(found)
-        for process in found:
+        if attempt == 0:
+            _ask_to_end(processes)
+        for process in processes:
             with suppress(psutil.Error):
                 process.kill()
 
 
 def _ask_to_end(processes: set[psutil.Process]) -> None:
+    """Send SIGTERM to the programs that need time to clean up, and wait for them."""
     asked = []
     for process in processes:
         with suppress(psutil.Error, OSError):
@@ -55,14 +58,15 @@ def _ask_to_end(processes: set[psutil.Process]) -> None:
 
 
 def _started_for(folder: Path, since: float) -> set[psutil.Process]:
-    found: set[psutil.Process] = set()
+    marked: set[psutil.Process] = set()
     sessions = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.create_time() >= since and process.status() != psutil.STATUS_ZOMBIE:
                 sessions[process] = os.getsid(process.pid)
-                if (mark := process.environ().get(MARK)) and Path(mark).is_relative_to(folder):
-                    found |= {process, *process.children(recursive=True)}
+                mark = process.environ().get(MARK)
+                if mark and Path(mark).is_relative_to(folder):
+                    marked |= {process, *process.children(recursive=True)}
     # A child that cleared its environment and lost its parent still shares a session with a marked leader.
-    led = {process.pid for process in found}
-    return {process for process, session in sessions.items() if process in found or session in led}
+    leaders = {process.pid for process in marked}
+    return {process for process, session in sessions.items() if process in marked or session in leaders}

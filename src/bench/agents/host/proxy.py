@@ -44,12 +44,15 @@ async def open_proxy(folder: Path, domains: Sequence[str]) -> AsyncIterator[None
 
 def through_proxy(folder: Path) -> list[str]:
     """Make the start of a command line that, inside the sandbox, points a program at the proxy."""
-    is_shared = sys.platform == "darwin"
-    port = (folder / "proxy-port").read_text() if is_shared else INNER_PORT
+    shares_loopback = sys.platform == "darwin"
+    port = (folder / "proxy-port").read_text() if shares_loopback else INNER_PORT
     address = f"http://127.0.0.1:{port}"
-    settings = {"http_proxy": address, "https_proxy": address, "no_proxy": LOCAL_HOSTS}
-    env = ["env", *(f"{name}={value}" for key, value in settings.items() for name in (key, key.upper()))]
-    return env if is_shared else [*env, "sh", "-c", BRIDGE, str(_socket(folder))]
+    command = ["env"]
+    for name, value in {"http_proxy": address, "https_proxy": address, "no_proxy": LOCAL_HOSTS}.items():
+        command += [f"{name}={value}", f"{name.upper()}={value}"]
+    if not shares_loopback:
+        command += ["sh", "-c", BRIDGE, str(_socket(folder))]
+    return command
 
 
 def _socket(folder: Path) -> Path:
@@ -65,7 +68,9 @@ async def _serve(domains: Sequence[str], reader: asyncio.StreamReader, writer: a
 
 
 async def _forward(domains: Sequence[str], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    request, *headers = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split("\r\n")[:-2]
+    """Pass one request on to its host, or to the user's own proxy, if its domain is allowed."""
+    head = await reader.readuntil(b"\r\n\r\n")
+    request, *headers = head.decode("latin-1").split("\r\n")[:-2]
     method, target, version = request.split()
     is_tunnel = method == "CONNECT"
     url = urlsplit(f"https://{target}" if is_tunnel else target)
@@ -74,7 +79,7 @@ async def _forward(domains: Sequence[str], reader: asyncio.StreamReader, writer:
         return
     upstream = _users_proxy(url)
     peer = upstream or url
-    answers, onward = await asyncio.open_connection(peer.hostname, peer.port or 80)
+    peer_reader, peer_writer = await asyncio.open_connection(peer.hostname, peer.port or 80)
     try:
         if is_tunnel and not upstream:
             writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
@@ -87,12 +92,12 @@ async def _forward(domains: Sequence[str], reader: asyncio.StreamReader, writer:
             if not is_tunnel:  # a second request on this connection might be for another host
                 headers = [line for line in headers if not line.lower().startswith("connection:")]
                 headers.append("Connection: close")
-            onward.write("\r\n".join([f"{method} {target} {version}", *headers, "", ""]).encode("latin-1"))
-        sending = asyncio.create_task(_copy(reader, onward))
-        await _copy(answers, writer)
+            peer_writer.write("\r\n".join([f"{method} {target} {version}", *headers, "", ""]).encode("latin-1"))
+        sending = asyncio.create_task(_copy(reader, peer_writer))
+        await _copy(peer_reader, writer)
         sending.cancel()
     finally:
-        onward.close()
+        peer_writer.close()
 
 
 def _users_proxy(url: SplitResult) -> SplitResult | None:

@@ -28,15 +28,20 @@ INSTALLATION_MARKS = ("lib", "libexec", "pyvenv.cfg")
 def hidden_paths(experiment: Experiment, results: Path, scratch: Path) -> list[Path]:
     """List what no command may read, unless it is given a part. `scratch`, in TMPDIR, holds the other runs."""
     paths = {path for path in Path("/").iterdir() if path.name not in SYSTEM_FOLDERS and os.path.isdir(path)}  # noqa: PTH112
-    paths |= {Path.home(), user_config_folder(), *map(Path, USERS_DATA), *(Path.home() / name for name in KEY_STORES)}
+    paths |= {Path.home(), user_config_folder(), *map(Path, USERS_DATA)}
+    paths |= {Path.home() / name for name in KEY_STORES}
     paths |= {scratch, scratch.parent, results, results.with_name("reports")}
     paths |= {Path(source.file) for source in experiment.secrets.values()}
     projects = {Path(experiment.source).parent, *map(Path, experiment.private_paths)}
-    paths |= projects | {root for path in projects for root in path.parents if os.path.lexists(root / ".git")}
-    real = {path.resolve() for path in paths if os.access(path, os.F_OK)}
-    real -= {Path("/"), SYSTEM_TMP}  # a run gets a /tmp of its own instead
-    experiments = {path.resolve() for path in projects}
-    return sorted(path for path in real if experiments.isdisjoint(path.parents) or path == Path.home().resolve())
+    repositories = {root for path in projects for root in path.parents if os.path.lexists(root / ".git")}
+    paths |= projects | repositories
+
+    real_paths = {path.resolve() for path in paths if os.access(path, os.F_OK)}
+    real_paths -= {Path("/"), SYSTEM_TMP}  # a run gets a /tmp of its own instead
+    real_projects = {path.resolve() for path in projects}
+    home = Path.home().resolve()
+    # What lies inside a project is hidden with it.
+    return sorted(path for path in real_paths if real_projects.isdisjoint(path.parents) or path == home)
 
 
 def toolchains_within(hidden: Sequence[Path], programs: Sequence[Path]) -> list[Path]:
@@ -60,12 +65,16 @@ def _leads_outside(entry: os.DirEntry[str]) -> bool:
 
 
 def shown_within(hidden: Sequence[Path], wanted: Iterable[Path]) -> list[Path]:
-    """Keep those of the `wanted` paths that are hidden now, but none that would show a hidden one whole."""
-    paths = {one for path in wanted for one in (path, path.resolve()) if os.access(path, os.F_OK)}
-    covering = {parent for path in hidden for parent in (path, *path.parents)}
+    """List the `wanted` paths that are hidden now, except any that would show all of a hidden folder."""
+    paths = set()
+    for path in wanted:
+        if os.access(path, os.F_OK):
+            paths |= {path, path.resolve()}
+    hidden_or_above = {parent for path in hidden for parent in (path, *path.parents)}
     roots = set(hidden)
-    kept = {path for path in paths if not roots.isdisjoint(path.parents) and path.resolve() not in covering}
-    return sorted(path for path in kept if kept.isdisjoint(path.parents))
+    inside_hidden = {path for path in paths if not roots.isdisjoint(path.parents)}
+    kept = {path for path in inside_hidden if path.resolve() not in hidden_or_above}
+    return sorted(path for path in kept if kept.isdisjoint(path.parents))  # only the outermost
 
 
 def code_of(program: Path) -> Path:
@@ -78,11 +87,20 @@ def code_of(program: Path) -> Path:
 
 
 def _installation(folder: Path) -> Path:
-    """Give the folder above a `bin` where that is a toolchain's own, and not a project or a store of keys."""
+    """Return the folder above a `bin` if that is a toolchain's own, and not a project or a store of keys.
+
+    Otherwise return `folder` itself.
+    """
     above = folder.parent
-    is_installation = folder.name in ("bin", "shims") and any(os.path.lexists(above / n) for n in INSTALLATION_MARKS)
-    is_project = not above.name.startswith(".") and any(os.path.lexists(above / n) for n in (".git", ".env"))
-    return above if is_installation and not is_project and above.name != ".local" else folder
+    if folder.name not in ("bin", "shims") or above.name == ".local":
+        return folder
+    is_installation = _has_any(above, INSTALLATION_MARKS)
+    is_project = not above.name.startswith(".") and _has_any(above, (".git", ".env"))
+    return above if is_installation and not is_project else folder
+
+
+def _has_any(folder: Path, names: Iterable[str]) -> bool:
+    return any(os.path.lexists(folder / name) for name in names)
 
 
 def files_named_in(words: Iterable[str], hidden: Sequence[Path]) -> list[Path]:
@@ -90,4 +108,4 @@ def files_named_in(words: Iterable[str], hidden: Sequence[Path]) -> list[Path]:
     files = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
     keys = [Path.home() / name for name in KEY_STORES]
     files = [file for file in files if not is_within(file.resolve(), keys)]
-    return shown_within(hidden, [code_of(one) for file in files for one in (file, file.resolve())])
+    return shown_within(hidden, [code_of(spelling) for file in files for spelling in (file, file.resolve())])

@@ -1,4 +1,4 @@
-"""Confining a command: a check, a hook or an ACP agent. Claude Code's own sandbox does that for its shell."""
+"""Confines a check, a hook or an ACP agent. Claude Code's shell is confined by Claude Code's own sandbox."""
 
 import json
 import os
@@ -22,12 +22,16 @@ Access = Literal["hidden", "read", "write"]
 
 @cache
 def why_no_sandbox() -> str | None:
+    """Return why this machine can't confine commands, or None if it can."""
     if sys.platform == "darwin":
         return None if shutil.which("sandbox-exec") else "sandbox-exec is missing"
-    if missing := [name for name in ("bwrap", "socat") if not shutil.which(name)]:
+    missing = [name for name in ("bwrap", "socat") if not shutil.which(name)]
+    if missing:
         return f"{' and '.join(missing)} not found; install the packages bubblewrap and socat"
-    trial = subprocess.run([*BUBBLEWRAP, "true"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    return f"bubblewrap can't start ({trial.stderr.strip()}); allow it user namespaces" if trial.returncode else None
+    attempt = subprocess.run([*BUBBLEWRAP, "true"], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if attempt.returncode:
+        return f"bubblewrap can't start ({attempt.stderr.strip()}); let it create user namespaces"
+    return None
 
 
 def is_confining(sandbox: Sandbox | bool) -> bool:
@@ -35,8 +39,12 @@ def is_confining(sandbox: Sandbox | bool) -> bool:
 
 
 def has_private_tmp(rights: Sandbox) -> bool:
-    """It takes a mount, which macOS's sandbox doesn't have. And the experiment may have opened the real one."""
-    return sys.platform != "darwin" and not is_within(SYSTEM_TMP, map(Path, (*rights.read, *rights.write)))
+    """Tell whether commands get a /tmp of their own. That takes a mount, which macOS's sandbox can't make."""
+    return sys.platform != "darwin" and not _opens_system_tmp(rights)
+
+
+def _opens_system_tmp(rights: Sandbox) -> bool:
+    return is_within(SYSTEM_TMP, map(Path, (*rights.read, *rights.write)))
 
 
 def has_private_ports(sandbox: Sandbox | bool) -> bool:
@@ -54,16 +62,18 @@ class Confinement:
 
     @classmethod
     def of_a_run(cls, folder: Path, sandbox: Sandbox | bool, hidden: list[Path], programs: list[Path]) -> Self:
-        """Give the rights of the agent's shell. `programs` are the folders on the PATH."""
+        """Make a confinement with the rights of the agent's shell. `programs` are the folders on the PATH."""
         extra = Sandbox.of(sandbox)
         network: Literal["none", "proxy"] = "proxy" if extra.network else "none"
-        made = cls(folder, {}, network, has_private_tmp(extra))
-        if not is_within(SYSTEM_TMP, map(Path, (*extra.read, *extra.write))):
+        confinement = cls(folder, {}, network, has_private_tmp(extra))
+        if not _opens_system_tmp(extra):
             hidden = [SYSTEM_TMP, *hidden]
-        made.set("hidden", *hidden)
-        made.set("read", *toolchains_within(hidden, programs), *map(Path, extra.read))
-        made.set("write", folder / "workspace", folder / "home", temporary_folder(folder), *map(Path, extra.write))
-        return made
+        confinement.set("hidden", *hidden)
+        confinement.set("read", *toolchains_within(hidden, programs), *map(Path, extra.read))
+        confinement.set(
+            "write", folder / "workspace", folder / "home", temporary_folder(folder), *map(Path, extra.write)
+        )
+        return confinement
 
     def set(self, access: Access, *paths: Path) -> None:
         self.rules |= {path: access for path in paths if os.access(path, os.F_OK)}
@@ -77,28 +87,32 @@ class Confinement:
         """List the rules from the outermost path to the innermost, without those that change nothing."""
         kept: dict[Path, Access] = {}
         for path in sorted(self.rules):
-            around = next((kept[parent] for parent in path.parents if parent in kept), None)
-            if around != self.rules[path]:
+            inherited = next((kept[parent] for parent in path.parents if parent in kept), None)
+            if inherited != self.rules[path]:
                 kept[path] = self.rules[path]
         return list(kept.items())
 
     def _for_linux(self) -> list[str]:
         mounts: list[str | Path] = []
         for path, access in self._in_order():
-            if access != "hidden":
-                mounts += ["--ro-bind-try" if access == "read" else "--bind-try", path, self._mount_point(path)]
+            if access == "read":
+                mounts += ["--ro-bind-try", path, self._mount_point(path)]
+            elif access == "write":
+                mounts += ["--bind-try", path, self._mount_point(path)]
             elif path == SYSTEM_TMP and self.has_private_tmp:
                 mounts += ["--bind", private_tmp(self.folder), path]
+            elif path.is_dir():
+                mounts += ["--tmpfs", path]
             else:
-                mounts += ["--tmpfs", path] if path.is_dir() else ["--ro-bind", "/dev/null", path]
+                mounts += ["--ro-bind", "/dev/null", path]
         if self.network == "whole":
             mounts.append("--share-net")
         return [*BUBBLEWRAP, "--cap-drop", "ALL", *map(str, mounts)]
 
     def _mount_point(self, path: Path) -> Path:
-        """Follow a link that the command still sees. Any other is gone with the hidden folder that held it."""
-        around = next((self.rules[parent] for parent in path.parents if parent in self.rules), None)
-        return path if around == "hidden" else path.resolve()
+        """Return where to mount a path. A link is followed, unless it has vanished with a hidden folder."""
+        inherited = next((self.rules[parent] for parent in path.parents if parent in self.rules), None)
+        return path if inherited == "hidden" else path.resolve()
 
     def _for_macos(self) -> list[str]:
         effects = {

@@ -38,7 +38,7 @@ class ShellEnvironment:
 
     added: dict[str, str]
     withheld: set[str]  # all of the user's that aren't known to be harmless
-    dropped: set[str]  # and those that are better not passed on, since they would lead outside
+    dropped: set[str]  # removed too, but never suggested to the user, since they would lead outside the run
 
     def applied_to(self, env: Mapping[str, str]) -> dict[str, str]:
         removed = self.withheld | self.dropped
@@ -49,7 +49,7 @@ def shell_environment(
     experiment: Experiment, variant: Variant, prompt: Prompt, folder: Path, secrets: Secrets
 ) -> ShellEnvironment:
     """Work out the variables for the agent's shell and for checks. `folder` holds the workspace and the home."""
-    added = _for_tools(folder)
+    added = _tool_variables(folder)
     is_offline = variant.agent.sandbox and not Sandbox.of(variant.agent.sandbox).network
     if is_offline:  # each of these checks would show as a denied call
         added |= {"npm_config_update_notifier": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
@@ -72,7 +72,10 @@ def _is_harmless(name: str) -> bool:
 def for_checks(
     experiment: Experiment, variant: Variant, prompt: Prompt, folder: Path, secrets: Secrets
 ) -> ShellEnvironment:
-    """Add the project's own `env` settings. A variant without them is still graded with them, like the others."""
+    """Work out the variables for checks: the shell's, with the project's own `env` settings.
+
+    A variant that removes those settings is still graded with them, like the others.
+    """
     shell = shell_environment(experiment, variant, prompt, folder, secrets)
     own = _project_env(experiment, variant, prompt)
     hidden = {name for name, value in own.items() if holds_secret(name, value) or PLACEHOLDER.search(value)}
@@ -82,17 +85,17 @@ def for_checks(
 
 
 def for_setup(experiment: Experiment, folder: Path) -> dict[str, str]:
-    """Give `setup` the user's registry settings and tokens too, but not the model's."""
-    agents = [one.agent for one in experiment.variants.values()]
-    agents += [one.agent for one in experiment.scoring.judge.members]
+    """Return the variables for `setup`. It gets the user's registry settings and tokens, but no model's key."""
+    agents = [variant.agent for variant in experiment.variants.values()]
+    agents += [judge.agent for judge in experiment.scoring.judge.members]
     keys = {agent.api_key_env for agent in agents}
-    result = {
+    env = {
         name: value
         for name, value in os.environ.items()
         if name not in keys and not LEADS_OUTSIDE.fullmatch(name) and not MODEL_ACCESS.fullmatch(name)
     }
-    result |= _for_tools(folder, result.get("MAVEN_OPTS", "")) | expanded(experiment.env)
-    return result | {"PATH": _run_path(result.get("PATH", os.defpath), experiment, folder)}
+    env |= _tool_variables(folder, env.get("MAVEN_OPTS", "")) | expanded(experiment.env)
+    return env | {"PATH": _run_path(env.get("PATH", os.defpath), experiment, folder)}
 
 
 def _project_env(experiment: Experiment, variant: Variant, prompt: Prompt) -> dict[str, str]:
@@ -100,7 +103,8 @@ def _project_env(experiment: Experiment, variant: Variant, prompt: Prompt) -> di
     return settings_env(overlaid(experiment.start_files(prompt), changed), experiment.contents)
 
 
-def _for_tools(folder: Path, maven_options: str = "") -> dict[str, str]:
+def _tool_variables(folder: Path, maven_options: str = "") -> dict[str, str]:
+    """Return the variables that keep build tools and their caches inside the run's folder."""
     home = folder / "home"
     return {
         "HOME": str(home),
@@ -125,12 +129,14 @@ def _run_path(search_path: str, experiment: Experiment, folder: Path) -> str:
 def program_folders(experiment: Experiment, search_path: str | None = None) -> list[Path]:
     """List the PATH without bench's virtual environment and the user's own, which run other code than the run's."""
     environments = {os.environ.get("VIRTUAL_ENV"), sys.prefix if sys.prefix != sys.base_prefix else None}
-    unwanted = {Path(one, "bin") for one in environments if one}
-    for origin in filter(None, (workspace.origin for workspace in experiment.workspaces.values())):
-        unwanted |= {Path(origin, name) for name in (*WORKSPACE_PROGRAMS, "venv/bin")}
+    unwanted = {Path(environment, "bin") for environment in environments if environment}
+    for workspace in experiment.workspaces.values():
+        if workspace.origin:
+            unwanted |= {Path(workspace.origin, name) for name in (*WORKSPACE_PROGRAMS, "venv/bin")}
     entries = search_path.split(os.pathsep) if search_path else os.get_exec_path()
-    kept = [path for path in map(Path, filter(None, entries)) if path not in unwanted]
-    return list(dict.fromkeys([*kept, Path(sys.base_prefix, "bin")]))  # so that there is always a python3
+    folders = [Path(entry) for entry in entries if entry and Path(entry) not in unwanted]
+    folders.append(Path(sys.base_prefix, "bin"))  # so that there is always a python3
+    return list(dict.fromkeys(folders))
 
 
 def variables_needed(withheld: Iterable[str], command: str, failure: str) -> list[str]:
@@ -143,7 +149,8 @@ def variables_needed(withheld: Iterable[str], command: str, failure: str) -> lis
 def notes_on_withheld(transcript: Transcript, withheld: Collection[str]) -> list[str]:
     names: set[str] = set()
     for call in transcript.tool_calls:
-        if command := (call.input or {}).get("command"):
+        command = (call.input or {}).get("command")
+        if command:
             names.update(variables_needed(withheld, str(command), call.text if call.failed else ""))
     return [withheld_note("a command of the agent's", sorted(names))] if names else []
 

@@ -35,11 +35,11 @@ def temporary_folder(folder: Path) -> Path:
 
 
 def private_tmp(folder: Path) -> Path:
-    """Where a run's commands really write when they write to /tmp."""
+    """Return the folder that a run's commands see as /tmp."""
     return temporary_folder(folder) / "root"
 
 
 def remove_short_folders(name: str) -> None:
-    """Remove those of one run, named `parent-folder`, or with a pattern those of many."""
+    """Remove the folders that `temporary_folder` linked to. `name` is a run's `parent-folder`, or a pattern."""
     for path in (SYSTEM_TMP / f"bench-{os.getuid()}").glob(name):
         remove(path)

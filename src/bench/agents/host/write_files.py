@@ -1,4 +1,4 @@
-"""Writing frozen files where an agent will find them."""
+"""Writes frozen files where an agent will find them."""
 
 import json
 import os
@@ -18,22 +18,29 @@ INHERITED += [f".claude/{name}" for name in ("CLAUDE.md", "rules", "skills", "ag
 
 
 def check_ancestors(folder: Path) -> None:
+    """Stop if a folder above the run has a file that an agent would load."""
     for parent in folder.parents:
-        if name := next((name for name in INHERITED if os.access(f"{parent}/{name}", os.F_OK)), None):
-            raise AgentError(
-                "wrong_load",
-                f"{parent / name} would leak into every run, since an agent loads what lies above a workspace. "
-                f"Set TMPDIR to a folder outside {parent}.",
-            )
+        for name in INHERITED:
+            if os.access(f"{parent}/{name}", os.F_OK):
+                raise AgentError(
+                    "wrong_load",
+                    f"{parent / name} would leak into every run, because an agent loads files from the folders above "
+                    f"its workspace. Set TMPDIR to a folder outside {parent}.",
+                )
 
 
 def content_of(file: BlobRef, contents: BlobStore, secrets: Secrets) -> bytes:
-    return secrets.reveal_json(contents.text(file)).encode() if file.kind == "concealed" else contents.read(file.digest)
+    """Read a frozen file, with its secrets put back in."""
+    if file.kind == "concealed":
+        return secrets.reveal_json(contents.text(file)).encode()
+    return contents.read(file.digest)
 
 
 def filled_in(value: Any, config: Path | str, secrets: Secrets) -> Any:
     """Put a run's config folder and the secrets into settings or MCP servers."""
-    return secrets.reveal(json.loads(json.dumps(value).replace(CONFIG_FOLDER, json.dumps(str(config))[1:-1])))
+    escaped_config = json.dumps(str(config))[1:-1]
+    text = json.dumps(value).replace(CONFIG_FOLDER, escaped_config)
+    return secrets.reveal(json.loads(text))
 
 
 def write_tree(
@@ -43,7 +50,10 @@ def write_tree(
     secrets: Secrets,
     edit: Callable[[bytes], bytes] = bytes,
 ) -> None:
-    """Replace whatever is in the way. An agent may have left a link there, and nothing is written through one."""
+    """Write the tree's files under `root`, and remove those that are None in it.
+
+    Whatever is in the way is replaced. An agent may have left a link there, so nothing is written through one.
+    """
     root.mkdir(parents=True, exist_ok=True)
     folders = {""}
 
@@ -55,14 +65,18 @@ def write_tree(
                 (root / name).mkdir()
             folders.add(name)
 
-    for name in (name for name, file in tree.items() if file is None):
-        if (root / name).parent.resolve().is_relative_to(root.resolve()):
+    for name, file in tree.items():
+        if file is None and (root / name).parent.resolve().is_relative_to(root.resolve()):
             remove(root / name)
-    for name, file in ((name, file) for name, file in tree.items() if file):
-        make_folder(name if file.kind == "folder" else name.rpartition("/")[0])
-        if file.kind == "folder":
+    for name, file in tree.items():
+        if file is None:
             continue
-        remove(path := root / name)
+        if file.kind == "folder":
+            make_folder(name)
+            continue
+        make_folder(name.rpartition("/")[0])
+        path = root / name
+        remove(path)
         if file.kind == "link":
             path.symlink_to(contents.text(file))
         else:
