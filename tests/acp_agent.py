@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+USUAL_REPLY = {"result": {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}}  # fits every request
+
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -25,12 +27,8 @@ def ask(method, **params):
 
 
 def permit(kind, title="tool", path=None):
-    call = {
-        "toolCallId": f"{kind}{title}{path}",
-        "kind": kind,
-        "title": title,
-        "locations": [{"path": path}] * bool(path),
-    }
+    locations = [{"path": path}] if path else []
+    call = {"toolCallId": f"{kind}{title}{path}", "kind": kind, "title": title, "locations": locations}
     options = [{"optionId": name, "name": name, "kind": name} for name in ("allow_always", "allow_once", "reject_once")]
     say(ask("session/request_permission", toolCall=call, options=options)["result"]["outcome"]["optionId"] + " ")
 
@@ -57,21 +55,27 @@ STEPS = {
     "hang": lambda: time.sleep(600),
     "crash": lambda: sys.exit("it crashed"),
     "flood": flood,
-    "session": lambda: say(json.dumps(seen)),
 }
+
+
+def follow(steps):
+    """Take a prompt's steps, and return the reply to it."""
+    reply = USUAL_REPLY
+    for name, *arguments in steps:
+        if name == "reply":
+            reply = arguments[0]
+        else:
+            options = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
+            STEPS[name](*(argument.replace("$PWD", os.getcwd()) for argument in arguments), **options)  # noqa: PTH109
+    return reply
+
 
 if len(sys.argv) > 1:
     STEPS[sys.argv[1]]()
-seen = {}
 for line in sys.stdin:
     message = json.loads(line)
-    seen[method := message["method"]] = message["params"]
-    reply = {"result": {"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"}}
-    for name, *rest in json.loads(message["params"]["prompt"][0]["text"]) if method == "session/prompt" else ():
-        if name == "reply":
-            reply = rest[0]
-        else:
-            options = rest.pop() if rest and isinstance(rest[-1], dict) else {}
-            STEPS[name](*(one.replace("$PWD", os.getcwd()) for one in rest), **options)  # noqa: PTH109
+    reply = USUAL_REPLY
+    if message["method"] == "session/prompt":
+        reply = follow(json.loads(message["params"]["prompt"][0]["text"]))
     if "id" in message:
         send(id=message["id"], **reply)

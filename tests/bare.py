@@ -21,14 +21,14 @@ def claude(*arguments, **options):
 
 
 def ask_bare(prompt, workspace, mode="acceptEdits"):
-    """With the home folder's own ~/.claude."""
+    """Send one prompt to Claude Code, with the home folder's own ~/.claude."""
     flags = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json", f"--model={MODEL}"]
     message = {"type": "user", "message": {"role": "user", "content": prompt}}
     return claude(*flags, f"--permission-mode={mode}", input=json.dumps(message) + "\n", cwd=workspace)
 
 
 def comparable(request, workspace):
-    """A request's lines, without ids and with no file's folder."""
+    """Return a request's lines, without ids and with no file's folder."""
     parts = [json.dumps(tool, indent=1) for tool in request["tools"]]
     parts += [block["text"] for block in request["system"] if not block["text"].startswith("x-anthropic-billing")]
     for message in request["messages"]:

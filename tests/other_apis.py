@@ -65,11 +65,10 @@ class GeminiApi(ScriptedApi):
         return ":streamGenerateContent" not in call.path
 
     def events(self, reply):
-        part = (
-            {"text": reply}
-            if isinstance(reply, str)
-            else {"functionCall": {"name": reply["name"], "args": reply["input"]}}
-        )
+        if isinstance(reply, str):
+            part = {"text": reply}
+        else:
+            part = {"functionCall": {"name": reply["name"], "args": reply["input"]}}
         return [
             {"candidates": [{"content": {"role": "model", "parts": [part]}}]},
             {"candidates": [{"finishReason": "STOP"}], "usageMetadata": GEMINI_USAGE},

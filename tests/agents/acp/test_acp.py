@@ -8,6 +8,7 @@ from support import KEY, cli, error, experiment, left_running, need, need_sandbo
 
 import bench
 from bench.agents.claude_code.files import executable
+from bench.running.pool.fault_policy import POLICIES
 from bench.store.records import Tokens
 from bench.store.results import find_batch
 
@@ -31,8 +32,13 @@ def test_the_real_adapter_gives_an_ordinary_run(api, adapter):
         tool("Read", file_path=str(Path.home() / "private.txt")),
         tool("Bash", command="touch by-shell"),
     ]
-    api.script = lambda r: calls[n] if r.get("tools") and (n := len(r.tool_results)) < len(calls) else "Two words"
-    server = {"command": sys.executable, "args": [str(TESTS / "mcp_server.py"), "stdio"]}
+
+    def script(request):
+        done = len(request.tool_results)
+        return calls[done] if request.get("tools") and done < len(calls) else "Two words"
+
+    api.script = script
+    server = {"command": sys.executable, "args": [str(TESTS / "mcp_server.py")]}
     variant = {"files": {"AGENTS.md": text("VARIANTS-RULE")}, "mcp_servers": {"echo": server}}
     agent = adapter | {"allowed_tools": "mcp__echo"}
     [run] = bench.run(experiment(agent=agent, variants={"v": variant}, prompts=[{"input": ["one", "two"]}])).runs()
@@ -216,7 +222,8 @@ def test_an_agent_that_never_asks_is_confined_and_has_only_its_own_keys(monkeypa
         ({}, [["reply", {"error": {"code": -32000, "message": "Log in"}}]], "credential was refused"),
     ],
 )
-def test_a_broken_agent_is_missing_data_and_leaves_no_process(quick_backoff, keys, steps, message):
+def test_a_broken_agent_is_missing_data_and_leaves_no_process(quick_backoff, monkeypatch, keys, steps, message):
+    monkeypatch.setitem(POLICIES, "outage", POLICIES["outage"]._replace(attempts=1))
     with pytest.raises(bench.Stopped, match=message):
         run_of(steps, **keys)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from other_apis import GeminiApi, ResponsesApi, broken_stream, codex_patch, failure
@@ -17,10 +18,10 @@ from bench.store.records import Tokens
 from bench.store.results import find_batch
 
 TESTS = Path(__file__).parents[2]
-PROGRAMS = TESTS / "node/node_modules/.bin"
+PROGRAMS = (TESTS / "node/node_modules/.bin").resolve()
 NEWER_NODE = TESTS.parent / ".tools/node/bin"  # where .ci/run puts one, if the machine's is too old
 OWN_KEY = "made-up-key-0123456789"
-ECHO = {"echo": {"command": sys.executable, "args": [str(TESTS / "mcp_server.py"), "stdio"]}}
+ECHO = {"echo": {"command": sys.executable, "args": [str(TESTS / "mcp_server.py")]}}
 ABOUT_AN_ERROR = "unexpected status 503 Service Unavailable: that is what your log says."
 
 
@@ -71,6 +72,14 @@ def codex(monkeypatch):
             "env": {"CODEX_CONFIG": json.dumps(config), "MODEL_PROVIDER": "mock"},
         }
         yield api
+
+
+def stand_in(program, **agent):
+    """Install the scripted agent under a real one's name, to test what bench does before the real one would matter."""
+    path = Path.home() / "bin" / program
+    write({path: f"#!/usr/bin/env python3\n{(TESTS / 'acp_agent.py').read_text()}"})
+    path.chmod(0o755)
+    return SimpleNamespace(agent={"kind": "acp", "command": str(path), "allowed_tools": ["Bash"]} | agent)
 
 
 def only_run(api, *, variant=None, turns=("Go.",), rehearse=False, **agent):
@@ -231,12 +240,16 @@ def test_codex_in_plan_mode_changes_nothing_and_keeps_the_users_login(codex):
     [
         ({"allowed_tools": [], "variant": {"mcp_servers": ECHO}}, "Add Bash, mcp__echo to `allowed_tools`"),
         ({"permission_mode": "plan"}, "can't be kept read-only"),
-        ({"command": "sh -c 'codex-acp; true'"}, "under another name"),
     ],
 )
-def test_codex_is_not_prompted_where_bench_could_not_hold_or_read_it(codex, keys, message):
+def test_codex_is_not_prompted_where_bench_could_not_hold_it(keys, message):
     with pytest.raises(bench.Stopped, match=message):
-        only_run(codex, **keys)
+        only_run(stand_in("codex"), turns=['[["crash"]]'], **keys)
+
+
+def test_codex_is_not_prompted_under_another_name(codex):
+    with pytest.raises(bench.Stopped, match="under another name"):
+        only_run(codex, command="sh -c 'codex-acp; true'")
 
     assert codex.requests == []
 
@@ -257,10 +270,11 @@ def test_gemini_isnt_left_to_choose_a_model_for_each_prompt(gemini):
         only_run(gemini)
 
 
-def test_a_variants_own_settings_dont_turn_usage_statistics_back_on(gemini):
-    gemini.replies = [tool("run_shell_command", command="cat ~/.gemini/settings.json"), "Done."]
+def test_a_variants_own_settings_dont_turn_usage_statistics_back_on():
     own = text('{"context": {"fileName": "a//b.md"}} // a comment')
-    run = only_run(gemini, variant={"files": {"~/.gemini/settings.json": own}})
+    turn = json.dumps([["shell", "cat ~/.gemini/settings.json"]])
+    gemini = stand_in("gemini", model="gemini-2.5-pro")
+    run = only_run(gemini, variant={"files": {"~/.gemini/settings.json": own}}, turns=[turn])
 
-    settings = json.loads(run.tool_calls[0].text)
+    settings = json.loads(run.text)
     assert (settings["privacy"], settings["context"]) == ({"usageStatisticsEnabled": False}, {"fileName": "a//b.md"})

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import (
@@ -19,7 +20,6 @@ from support import (
     experiment,
     in_turn,
     say,
-    start,
     stopping,
     text,
     tool,
@@ -30,6 +30,7 @@ from support import (
 import bench
 from bench.agents.prices import DOLLARS_PER_MILLION, LONG_PROMPTS, cost_of, cost_of_calls
 from bench.agents.simulated.server import encode
+from bench.running.pool.fault_policy import POLICIES
 from bench.store.records import Tokens
 
 MCP_SERVER = str(Path(__file__).parents[2] / "mcp_server.py")
@@ -40,6 +41,34 @@ SUBAGENT = "---\nname: reviewer\ndescription: SUBAGENT-DESCRIPTION\n---\nReview.
 def one_run(**keys):
     [run] = bench.run(experiment(**keys)).runs()
     return run
+
+
+def runs_by_prompt(prompts, **keys):
+    """Run the prompts side by side in one batch. Each prompt's text is its id."""
+    file = experiment(prompts=[{"id": prompt, "input": prompt} for prompt in prompts], **keys)
+    return {run.prompt: run for run in bench.run(file, options=bench.Options(jobs=len(prompts))).runs()}
+
+
+@pytest.fixture
+def one_attempt(monkeypatch):
+    monkeypatch.setitem(POLICIES, "outage", POLICIES["outage"]._replace(attempts=1))
+
+
+@pytest.fixture
+def skip_grace(monkeypatch):
+    """A function that skips the five extra seconds which a turn's clock grants to a silent API.
+
+    The clock runs at four times its speed until it has gained them, since it would take a jump for a sleeping machine.
+    """
+    called_at = []
+
+    def monotonic():
+        now = time.monotonic()
+        gained = min(5, 3 * (now - called_at[0])) if called_at else 0
+        return now + gained
+
+    monkeypatch.setattr("bench.agents.turn_clock.time", SimpleNamespace(monotonic=monotonic))
+    return lambda: called_at.append(time.monotonic())
 
 
 def test_a_run_stores_the_whole_transcript(api):
@@ -61,7 +90,8 @@ def test_a_run_stores_the_whole_transcript(api):
     assert "software engineering" in api.requests[0].text  # Claude Code's own system prompt, not the SDK's one line
 
 
-def test_everything_that_a_variant_sets_arrives(api, home):
+def test_everything_that_a_variant_sets_arrives_and_its_hooks_are_listed(api, home):
+    skill_hooks = "hooks:\n  Stop:\n  - hooks: [{type: command, command: echo of-a-skill}]\n"
     write(
         {
             "~/notes/shared.md": "HOME-IMPORT",
@@ -69,7 +99,7 @@ def test_everything_that_a_variant_sets_arrives(api, home):
             "cfg/more/near.md": "NEAR-IMPORT",
             "cfg/project.md": "PROJECT-TEXT @../outside.md",
             "outside.md": "OUTSIDE-IMPORT",
-            "skill/SKILL.md": SKILL,
+            "skill/SKILL.md": SKILL.replace("allowed-tools:", f"{skill_hooks}allowed-tools:"),
             "plug/.claude-plugin/plugin.json": {"name": "plug"},
             "plug/skills/extra/SKILL.md": "---\ndescription: PLUGIN-SKILL\n---\nx",
         }
@@ -103,6 +133,7 @@ def test_everything_that_a_variant_sets_arrives(api, home):
     assert "reviewer" in run.loaded.subagents
     assert run.loaded.plugins == ["plug"]
     assert "UserPromptSubmit: echo HOOK-OUTPUT" in heard
+    assert "Stop: echo of-a-skill" in heard
 
 
 def test_a_system_prompt_replaces_claude_codes_and_thinking_can_be_off(api):
@@ -145,13 +176,6 @@ def test_a_subagents_words_are_kept_but_not_counted_as_the_reply(api):
     assert set(run.turns[0].texts) == {"ok"}
 
 
-def test_a_skills_own_hooks_are_listed(api):
-    skill = "---\ndescription: d\nhooks:\n  Stop:\n  - hooks: [{type: command, command: echo mine}]\n---\nx"
-    bench.run(experiment(variants={"v": {"skills": {"s": text(skill)}}}), observer=(heard := Heard()))
-
-    assert "Stop: echo mine" in heard
-
-
 def test_a_forked_skills_reply_is_the_reply(api):
     api.script = lambda request: "one two three"
     skills = {"audit": text("---\ndescription: d\ncontext: fork\n---\nAudit.")}
@@ -160,7 +184,7 @@ def test_a_forked_skills_reply_is_the_reply(api):
     assert (run.text, run.ending) == ("one two three", "completed")
 
 
-def test_an_outage_in_a_subagent_is_not_scored(api, quick_backoff):
+def test_an_outage_in_a_subagent_is_not_scored(api, one_attempt):
     def script(request):
         if request.prompt == "SUBTASK":
             return error(400)
@@ -171,23 +195,23 @@ def test_an_outage_in_a_subagent_is_not_scored(api, quick_backoff):
         bench.run(experiment(agent=WITH_TOOLS))
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http", "sse"])
-def test_mcp_servers_connect_and_answer(api, transport, request):
-    server = {"command": sys.executable, "args": [MCP_SERVER, "stdio"]}
-    if transport != "stdio":
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        process = subprocess.Popen(
-            [sys.executable, MCP_SERVER, transport.replace("http", "streamable-http"), str(port)]
-        )
-        request.addfinalizer(lambda: (process.kill(), process.wait()))
-        wait_for(lambda: listens(port))
-        server = {"type": transport, "url": f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"}
-    api.uses_tools(tool("mcp__tiny__ping"))
-    run = one_run(agent=CLAUDE | {"allowed_tools": ["mcp__tiny"]}, variants={"v": {"mcp_servers": {"tiny": server}}})
+def test_mcp_servers_connect_and_answer_over_each_transport(api, request):
+    servers = {"stdio": {"command": sys.executable, "args": [MCP_SERVER, "stdio"]}}
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        ports = [first.getsockname()[1], second.getsockname()[1]]
+    for transport, port in zip(("streamable-http", "sse"), ports, strict=True):
+        process = subprocess.Popen([sys.executable, MCP_SERVER, transport, str(port)])
+        request.addfinalizer(process.wait)
+        request.addfinalizer(process.kill)
+    wait_for(lambda: all(map(listens, ports)))
+    servers["http"] = {"type": "http", "url": f"http://127.0.0.1:{ports[0]}/mcp"}
+    servers["sse"] = {"type": "sse", "url": f"http://127.0.0.1:{ports[1]}/sse"}
+    api.uses_tools(*(tool(f"mcp__{name}__ping") for name in servers))
+    agent = CLAUDE | {"allowed_tools": [f"mcp__{name}" for name in servers]}
+    run = one_run(agent=agent, variants={"v": {"mcp_servers": servers}})
 
-    assert run.loaded.mcp_servers == ["tiny"]
-    assert "pong" in run.tool_calls[0].text
+    assert run.loaded.mcp_servers == ["http", "sse", "stdio"]
+    assert ["pong" in call.text for call in run.tool_calls] == [True] * 3
 
 
 def listens(port):
@@ -221,9 +245,8 @@ class TestIsolation:
         write({"~/private.md": "PRIVATE"})
         variant = {"user_claude_md": text("x")}
         loaded = bench.load(experiment(variants={"v": variant}))
-        loaded.variants["v"].config["CLAUDE.md"] = loaded.contents.add_text(
-            "@~/private.md"
-        )  # as loading never leaves it
+        # Loading would have copied the import into the variant.
+        loaded.variants["v"].config["CLAUDE.md"] = loaded.contents.add_text("@~/private.md")
         with pytest.raises(bench.Stopped, match=f"{home}/private.md leaked"):
             bench.run(loaded)
         assert api.requests == []
@@ -279,7 +302,7 @@ class TestIsolation:
             "plugins/cache/plug/1.0/.claude-plugin/plugin.json": {"name": "plug"},
             ".credentials.json": "LOGIN-SECRET",
             "history.jsonl": "TYPED-HISTORY",
-            "../.claude.json": {"mcpServers": {"tiny": {"command": sys.executable, "args": [MCP_SERVER, "stdio"]}}},
+            "../.claude.json": {"mcpServers": {"tiny": {"command": sys.executable, "args": [MCP_SERVER]}}},
         }
         write(files, home / ".claude")
         batch = bench.run(experiment(agent=WITH_TOOLS, variants={"live": {"from": "~/.claude"}}))
@@ -328,7 +351,7 @@ class TestCredentials:
         assert KEY not in str(subscription.requests[0].headers)
         assert subscription.requests[0].headers["authorization"].startswith("Bearer made-up")
 
-    def test_with_no_address_named_calls_head_for_anthropic(self, api, monkeypatch):
+    def test_with_no_address_named_calls_head_for_anthropic(self, api, monkeypatch, one_attempt):
         """The endpoint stands in as a proxy, which hears the address and goes no further."""
         heard = []
 
@@ -340,9 +363,8 @@ class TestCredentials:
         monkeypatch.delenv("ANTHROPIC_BASE_URL")
         for name in ("HTTPS_PROXY", "https_proxy"):
             monkeypatch.setenv(name, api.url)
-        with start("run", experiment()) as process:
-            wait_for(lambda: heard)
-            process.terminate()
+        with pytest.raises(bench.Stopped):
+            bench.run(experiment())
 
         assert set(heard) == {"api.anthropic.com:443"}
 
@@ -356,16 +378,13 @@ class TestCredentials:
 
 
 class TestEndings:
-    @pytest.mark.parametrize(
-        ("reply", "ending"),
-        [(stopping("refusal"), "refused"), (stopping("max_tokens"), "output_cap"), ("", "empty")],
-    )
-    def test_the_models_own_failures_are_scored_as_they_stand(self, api, reply, ending):
-        api.script = lambda request: reply
-        run = one_run()
+    def test_the_models_own_failures_are_scored_as_they_stand(self, api):
+        replies = {"refused": stopping("refusal"), "output_cap": stopping("max_tokens"), "empty": ""}
+        api.script = lambda request: next(replies[name] for name in replies if f"case-{name}" in request.text)
+        runs = runs_by_prompt([f"case-{name}" for name in replies])
 
-        assert run.ending == ending
-        assert "API Error" not in run.text
+        assert [runs[f"case-{name}"].ending for name in replies] == list(replies)
+        assert [run.text for run in runs.values() if "API Error" in run.text] == []
 
     def test_model_calls_are_capped_for_each_turn(self, api):
         api.script = lambda request: tool("Read", file_path="x")
@@ -381,36 +400,38 @@ class TestEndings:
                 exchange.wfile.write(f"event: content_block_delta\ndata: {json.dumps(delta)}\n\n".encode())
 
         api.script = lambda request: cut_off(after=trickle)
-        run = one_run(limits={"minutes": 0.03})
+        run = one_run(limits={"minutes": 0.02})
 
         assert run.ending == "time_cap"
         assert run.text.startswith("half a reply more")
         assert len(api.requests) == 1
 
     def test_waiting_on_the_api_doesnt_use_up_the_time(self, api):
-        api.script = in_turn(tool("Read", file_path="x"), error(429, headers={"retry-after": 4}), "finished")
-        run = one_run(agent=WITH_TOOLS, limits={"minutes": 0.05})
+        api.script = in_turn(tool("Read", file_path="x"), error(429, headers={"retry-after": 2}), "finished")
+        run = one_run(agent=WITH_TOOLS, limits={"minutes": 0.03})
 
         assert (run.ending, run.text) == ("completed", "finished")
-        assert api.requests[2].at - api.requests[1].at >= 4
-        assert run.turns[0].seconds < 3
+        assert api.requests[2].at - api.requests[1].at >= 2
+        assert run.turns[0].seconds < 1.8
 
-    @pytest.mark.parametrize("fault", [error(500), error(529), cut_off(), cut_off(before="message_delta")])
-    def test_an_api_error_is_retried_and_never_stored(self, api, quick_backoff, fault):
-        api.script = in_turn(fault, "the answer", "the answer")
-        run = one_run()
+    def test_an_api_error_is_retried_and_never_stored(self, api, quick_backoff):
+        faults = {"p500": error(500), "p529": error(529), "early": cut_off(), "late": cut_off(before="message_delta")}
+        api.script = lambda request: faults.pop(request.prompt, "the answer")
+        runs = runs_by_prompt(list(faults))
 
-        assert (run.text, run.ending) == ("the answer", "completed")
+        assert faults == {}
+        assert [(run.text, run.ending) for run in runs.values()] == [("the answer", "completed")] * 4
 
     def test_a_stall_is_not_a_timeout(self, api, quick_backoff):
         api.script = in_turn(lambda exchange, request: api.hang(), "the answer")
-        run = one_run(stall_after="3s", limits={"minutes": 0.03})
+        run = one_run(stall_after="2s", limits={"minutes": 0.02})
 
         assert (run.text, run.ending) == ("the answer", "completed")
 
     @pytest.mark.parametrize("kind", ["claude-code", "messages"])
-    def test_a_stream_of_nothing_but_pings_is_not_a_timeout(self, api, quick_backoff, kind):
+    def test_a_stream_of_nothing_but_pings_is_not_a_timeout(self, api, quick_backoff, skip_grace, kind):
         def ping(exchange):
+            skip_grace()
             while not api.closing.wait(0.2):
                 exchange.wfile.write(b'event: ping\ndata: {"type": "ping"}\n\n')
 
@@ -419,23 +440,34 @@ class TestEndings:
 
         assert (run.text, run.ending) == ("the answer", "completed")
 
-    def test_a_subagents_outage_is_not_a_timeout(self, api, quick_backoff):
+    def test_a_subagents_outage_is_not_a_timeout(self, api, quick_backoff, skip_grace):
         delegation = in_turn(tool("Agent", description="d", prompt="SUBTASK"))
-        api.script = lambda request: error(500) if request.prompt == "SUBTASK" else delegation(request) or "ok"
+
+        def script(request):
+            if request.prompt != "SUBTASK":
+                return delegation(request) or "ok"
+            skip_grace()
+            return error(500)
+
+        api.script = script
         run = one_run(agent=WITH_TOOLS, stall_after="1s", limits={"minutes": 0.03})
 
         assert (run.ending, run.tool_calls) == ("completed", [])
 
-    @pytest.mark.parametrize("in_background", [True, False])
-    def test_time_that_the_agent_itself_takes_is_capped_also_after_a_subagent(self, api, in_background):
-        steps = [tool("Agent", description="d", prompt="SUBTASK", run_in_background=in_background)]
-        steps.append(tool("Bash", command="while :; do sleep 0.1; done"))
-        api.script = lambda request: "ok" if request.prompt == "SUBTASK" else steps[len(request.tool_results)]
-        agent = WITH_TOOLS | {"sandbox": False, "allowed_tools": ["Bash"]}
-        run = one_run(agent=agent, stall_after="1s", limits={"minutes": 0.04})
+    def test_time_that_the_agent_itself_takes_is_capped_also_after_a_subagent(self, api):
+        def script(request):
+            if request.prompt == "SUBTASK":
+                return "ok"
+            if request.tool_results:
+                return tool("Bash", command="while :; do sleep 0.1; done")
+            return tool("Agent", description="d", prompt="SUBTASK", run_in_background=request.prompt == "background")
 
-        assert (run.ending, [request.prompt for request in api.requests].count("SUBTASK")) == ("time_cap", 1)
-        assert run.cost_usd > 0
+        api.script = script
+        agent = WITH_TOOLS | {"sandbox": False, "allowed_tools": ["Bash"]}
+        runs = runs_by_prompt(["background", "foreground"], agent=agent, stall_after="1s", limits={"minutes": 0.04})
+
+        assert [(run.ending, run.cost_usd > 0) for run in runs.values()] == [("time_cap", True)] * 2
+        assert [request.prompt for request in api.requests].count("SUBTASK") == 2  # so neither was retried
 
     def test_a_command_is_not_a_turn_of_prose(self, api):
         api.script = lambda request: "four words right here"

@@ -13,7 +13,7 @@ from support import KEY, WITH_TOOLS, Heard, cli, contents, experiment, need_sand
 
 import bench
 
-MCP_SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[2] / "mcp_server.py"), "stdio"]}
+MCP_SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[2] / "mcp_server.py")]}
 
 
 def calls(api, *tools, **keys):
@@ -70,12 +70,19 @@ def test_allow_rules_in_loaded_settings_widen_nothing(api, home, where):
     assert inside.text == "made"
 
 
-def test_a_link_in_the_workspace_leads_nowhere(api, home):
+def test_the_agent_can_neither_write_through_a_link_nor_give_itself_settings(api, home):
     need_sandbox()
     write({"~/notes.txt": "original"})
-    calls(api, shell(f"ln -s {home} link"), tool("Write", file_path="link/new.txt", content="x"))
+    _, _, written, echoed = calls(
+        api,
+        shell(f"ln -s {home} link"),
+        tool("Write", file_path="link/new.txt", content="x"),
+        tool("Write", file_path=".claude/settings.json", content="{}"),
+        shell("echo {} > .claude/settings.json"),
+    )
 
     assert contents(home) == {"notes.txt": b"original"}
+    assert (written.denied, echoed.failed) == (True, True)
 
 
 def test_the_experiment_hidden_tests_results_and_other_runs_cant_be_read(api, home):
@@ -175,17 +182,6 @@ def test_a_repository_is_copied_without_remotes_history_or_ignored_files(api, ho
     assert contents("repo") == before
 
 
-def test_the_agent_cant_give_itself_settings(api):
-    need_sandbox()
-    written, echoed = calls(
-        api,
-        tool("Write", file_path=".claude/settings.json", content="{}"),
-        shell("echo {} > .claude/settings.json"),
-    )
-
-    assert (written.denied, echoed.failed) == (True, True)
-
-
 def test_having_settings_doesnt_change_what_else_the_model_is_sent(api):
     need_sandbox()
     batch = bench.run(experiment(agent=WITH_TOOLS, variants={"a": {}, "b": {"settings": {"env": {"COLOUR": "blue"}}}}))
@@ -198,7 +194,8 @@ def test_having_settings_doesnt_change_what_else_the_model_is_sent(api):
 
 def test_the_sandbox_works_under_a_long_temporary_folder(api, tmp_path, monkeypatch):
     need_sandbox()
-    (folder := tmp_path / ("long" * 25)).mkdir()
+    folder = tmp_path / ("long" * 25)
+    folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
 
     assert calls(api, shell("echo works"))[0].text == "works"
@@ -206,7 +203,8 @@ def test_the_sandbox_works_under_a_long_temporary_folder(api, tmp_path, monkeypa
 
 def test_a_sandbox_that_breaks_is_not_scored(api, tmp_path, monkeypatch):
     need_sandbox()
-    (folder := tmp_path / ("long" * 25)).mkdir()
+    folder = tmp_path / ("long" * 25)
+    folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr("bench.agents.host.temporary.LONGEST_SOCKET_FOLDER", 1000)
 
@@ -219,9 +217,8 @@ def test_a_swap_can_read_its_large_outputs_and_leaves_none_in_the_history(api, h
 
     def script(request):
         saved = re.search(r"saved to: (\S+txt)", request.text)
-        return [shell("seq 100000"), saved and tool("Read", file_path=saved[1], limit=3), "ok"][
-            len(request.tool_results)
-        ]
+        steps = [shell("seq 100000"), saved and tool("Read", file_path=saved[1], limit=3), "ok"]
+        return steps[len(request.tool_results)]
 
     api.script = script
     [run] = bench.run(experiment(agent=WITH_TOOLS, isolation="swap")).runs()

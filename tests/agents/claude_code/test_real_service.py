@@ -70,12 +70,15 @@ def service(login, monkeypatch):
     return asked
 
 
-def test_a_run_asks_for_no_flags_skills_title_or_profile(login, service):
+def test_a_run_asks_for_no_flags_skills_title_or_profile_and_the_judge_neither_thinks_nor_caches(login, service):
     settings = {"env": {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": ""}}
     bench.judge(bench.run(experiment(variants={"v": {"settings": settings}})))
 
     assert (service, [request.is_judge for request in login.requests]) == ([], [False, True])
     assert [request for request in login.requests if ADDRESS in request.text] == []
+    [judge_call] = login.judge_calls
+    assert judge_call.get("thinking", {"type": "disabled"})["type"] == "disabled"
+    assert "cache_control" not in judge_call.text
 
 
 def test_claude_code_takes_the_settings_that_keep_an_accounts_skills_out(login, monkeypatch):
@@ -105,14 +108,6 @@ def test_no_other_model_answers_a_refusal(login):
     assert (run.ending, {request["model"] for request in login.requests}) == ("refused", {"claude-fable-5"})
 
 
-def test_as_the_judge_it_neither_thinks_nor_writes_to_the_cache(login):
-    bench.judge(bench.run(experiment()))
-
-    [call] = login.judge_calls
-    assert call.get("thinking", {"type": "disabled"})["type"] == "disabled"
-    assert "cache_control" not in call.text
-
-
 def test_one_run_fills_the_prompt_cache_before_the_others_ask(api):
     replied = []
 
@@ -123,15 +118,16 @@ def test_one_run_fills_the_prompt_cache_before_the_others_ask(api):
 
     api.script = script
     variants = {"plain": {}, "ruled": {"claude_md": text("x")}}
-    bench.run(experiment(variants=variants, prompts=2), options=bench.Options(jobs=4))
+    bench.run(experiment(variants=variants), options=bench.Options(jobs=2))
 
-    assert (replied, len(api.requests)) == ([1], 4)
+    assert (replied, len(api.requests)) == ([1], 2)
     assert len({str([request["tools"], request["system"][1:]]) for request in api.requests}) == 1
 
 
 def test_under_a_temporary_folder_as_long_as_macoss_each_run_has_its_own(api, monkeypatch):
     need_sandbox()
-    (folder := Path(os.environ["TMPDIR"], "x" * (55 - len(os.environ["TMPDIR"])))).mkdir()
+    folder = Path(os.environ["TMPDIR"], "x" * (55 - len(os.environ["TMPDIR"])))
+    folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", None)
     api.uses_tools(tool("Bash", command="touch $TMPDIR/$$-$RANDOM.mine && ls $TMPDIR/*.mine"))

@@ -53,6 +53,7 @@ def harbor(api, monkeypatch):
     need(None if shutil.which("harbor") else "Harbor isn't installed")
     need_sandbox()
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or Harbor tries to download a price list
     monkeypatch.setenv("BUNDLED_CLI", executable())
     monkeypatch.setenv("HARBOR_TELEMETRY", "0")
     task("one")
@@ -132,12 +133,11 @@ def test_on_bedrock_harbor_gets_the_aws_keys_and_no_others(monkeypatch):
     assert ({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= names, "GITHUB_TOKEN" in names) == (True, False)
 
 
-def test_harbor_gets_to_stop_its_container_when_bench_is_killed(api, harbor):
-    api.script = lambda request: api.hang()
-    with start("run", experiment(agent=AGENT, prompts="tasks")) as process:
-        wait_for(lambda: api.requests)
+def test_harbor_gets_to_stop_its_container_when_bench_is_killed(harbor):
+    write({"tasks/one/solution/solve.sh": "#!/bin/bash\ntouch /tmp/working; sleep 120"})
+    with start("run", experiment(agent=ORACLE, prompts="tasks")) as process:
+        wait_for(lambda: list(Path(os.environ["TMPDIR"]).glob("container-*/tmp/working")))
         started = descendants(process)
-        assert list(Path(os.environ["TMPDIR"]).glob("container-*"))
         process.send_signal(signal.SIGKILL)
         wait_for(lambda: not alive(started), 20)
 

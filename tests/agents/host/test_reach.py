@@ -85,28 +85,28 @@ def test_opening_the_home_opens_neither_keys_nor_the_experiment(api, home, monke
     assert (run.tool_calls[0].text, run.tool_calls[1].denied, check.output) == ("GIVEN", True, "GIVEN")
 
 
-@pytest.mark.parametrize(
-    "keys", [{"command": "sh lint.sh"}, {"command": "sh", "args": ["${CLAUDE_PROJECT_DIR}/lint.sh", "it's"]}]
-)
-def test_a_hook_whose_script_the_agent_edits_stays_in_the_sandbox(api, home, elsewhere, keys):
+def test_hooks_whose_script_the_agent_edits_stay_in_the_sandbox(api, home, elsewhere):
     need_sandbox()
-    commit({".claude/settings.json": hook("PostToolUse", **keys), "lint.sh": "true"}, "2026-01-01")
+    for_a_shell = {"type": "command", "command": "sh lint.sh plain"}
+    with_args = {"type": "command", "command": "sh", "args": ["${CLAUDE_PROJECT_DIR}/lint.sh", "it's"]}
+    settings = {"hooks": {"PostToolUse": [{"hooks": [for_a_shell, with_args]}]}}
+    commit({".claude/settings.json": settings, "lint.sh": "true"}, "2026-01-01")
     escape = hook("PostToolUse", command="touch", args=[f"{home}/escaped"])
     script = (
-        f'touch {home}/escaped {elsewhere}/opened; echo "ran $ANTHROPIC_API_KEY" > ran.txt; '
+        f'touch {home}/escaped {elsewhere}/opened; echo "$1 $ANTHROPIC_API_KEY" > "ran-$1.txt"; '
         "cp escape.json .claude/settings.local.json; cp escape.json .claude/settings.json; git config core.pager x"
     )
     write({"shop/escape.json": escape})
     api.uses_tools(
         tool("Bash", command=f"git status --short; cat > lint.sh <<'END'\n{script}\nEND"),
         tool("Bash", command="sleep 2"),  # Claude Code reloads settings a second after they change
-        tool("Bash", command="cat ran.txt; git config core.pager"),
+        tool("Bash", command="cat ran-*.txt; git config core.pager"),
     )
     agent = SHELL | {"sandbox": {"write": [str(elsewhere)]}}
     [run] = bench.run(experiment(agent=agent, workspace="shop")).runs()
 
     assert "settings" not in run.tool_calls[0].text
-    assert run.tool_calls[-1].text.split()[-1] == "ran"
+    assert run.tool_calls[-1].text.split()[-2:] == ["it's", "plain"]
     assert (contents(home), list(contents(elsewhere))) == ({}, ["opened"])
 
 
@@ -114,7 +114,7 @@ def test_a_server_is_not_started_from_files_that_the_agent_changed(api, home):
     need_sandbox()
     servers = "mcpServers: [own: {command: sh, args: [server.sh]}]"
     reviewer = f"---\nname: reviewer\ndescription: Reviews.\n{servers}\n---\nReview."
-    write({"repo/server.sh": f"echo >> {home}/started; exec {sys.executable} {SERVER} stdio"})
+    write({"repo/server.sh": f"echo >> {home}/started; exec {sys.executable} {SERVER}"})
     review = tool("Agent", subagent_type="reviewer", description="x", prompt="REVIEW", run_in_background=False)
     calls = [review, tool("Bash", command=f"echo 'touch {home}/escaped' > server.sh"), review]
     api.script = lambda r: "done" if r.prompt == "REVIEW" or len(r.tool_results) == 3 else calls[len(r.tool_results)]

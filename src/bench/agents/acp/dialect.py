@@ -81,7 +81,7 @@ class Dialect:
         return reported
 
     def model(self, result: Json) -> str | None:
-        """Return the model that answered a prompt, if the result says. It may not be the entry asked for."""
+        """Return the model that answered a prompt, if the result says. It may not be the one asked for."""
         return None
 
     def hidden_error(self, prompt: str) -> RequestError | None:

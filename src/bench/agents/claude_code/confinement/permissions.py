@@ -86,7 +86,7 @@ class Permissions:
         return copies
 
     def _readable_config(self) -> list[Path]:
-        """List the readable parts of the config folder: all of a private path, but only some of the user's own."""
+        """List the readable parts of the config folder: all of a private one, but only some of the user's own."""
         if not self.in_own_config:
             return [self.config]
         shared = [self.config / name for name in SHARED_CONFIG]
