@@ -222,7 +222,7 @@ def test_an_agent_that_never_asks_is_confined_and_has_only_its_own_keys(monkeypa
         ({}, [["reply", {"error": {"code": -32000, "message": "Log in"}}]], "credential was refused"),
     ],
 )
-def test_a_broken_agent_is_missing_data_and_leaves_no_process(quick_backoff, monkeypatch, keys, steps, message):
+def test_a_broken_agent_is_missing_data_and_leaves_no_process(monkeypatch, keys, steps, message):
     monkeypatch.setitem(POLICIES, "outage", POLICIES["outage"]._replace(attempts=1))
     with pytest.raises(bench.Stopped, match=message):
         run_of(steps, **keys)

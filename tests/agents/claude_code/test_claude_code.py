@@ -20,6 +20,7 @@ from support import (
     experiment,
     in_turn,
     say,
+    start,
     stopping,
     text,
     tool,
@@ -47,11 +48,6 @@ def runs_by_prompt(prompts, **keys):
     """Run the prompts side by side in one batch. Each prompt's text is its id."""
     file = experiment(prompts=[{"id": prompt, "input": prompt} for prompt in prompts], **keys)
     return {run.prompt: run for run in bench.run(file, options=bench.Options(jobs=len(prompts))).runs()}
-
-
-@pytest.fixture
-def one_attempt(monkeypatch):
-    monkeypatch.setitem(POLICIES, "outage", POLICIES["outage"]._replace(attempts=1))
 
 
 @pytest.fixture
@@ -184,7 +180,9 @@ def test_a_forked_skills_reply_is_the_reply(api):
     assert (run.text, run.ending) == ("one two three", "completed")
 
 
-def test_an_outage_in_a_subagent_is_not_scored(api, one_attempt):
+def test_an_outage_in_a_subagent_is_not_scored(api, monkeypatch):
+    monkeypatch.setitem(POLICIES, "outage", POLICIES["outage"]._replace(attempts=1))
+
     def script(request):
         if request.prompt == "SUBTASK":
             return error(400)
@@ -351,7 +349,7 @@ class TestCredentials:
         assert KEY not in str(subscription.requests[0].headers)
         assert subscription.requests[0].headers["authorization"].startswith("Bearer made-up")
 
-    def test_with_no_address_named_calls_head_for_anthropic(self, api, monkeypatch, one_attempt):
+    def test_with_no_address_named_calls_head_for_anthropic(self, api, monkeypatch):
         """The endpoint stands in as a proxy, which hears the address and goes no further."""
         heard = []
 
@@ -363,8 +361,9 @@ class TestCredentials:
         monkeypatch.delenv("ANTHROPIC_BASE_URL")
         for name in ("HTTPS_PROXY", "https_proxy"):
             monkeypatch.setenv(name, api.url)
-        with pytest.raises(bench.Stopped):
-            bench.run(experiment())
+        with start("run", experiment()) as process:
+            wait_for(lambda: heard)
+            process.terminate()
 
         assert set(heard) == {"api.anthropic.com:443"}
 
