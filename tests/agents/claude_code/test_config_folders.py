@@ -117,7 +117,8 @@ def test_what_claude_code_passes_over_is_said_once_with_the_users_own_path(api, 
     write({"~/.claude/settings.json": own, "~/.claude.json": {"mcpServers": {"gone": {"command": "no-such-program"}}}})
     write({"CLAUDE.md": "@~/mine.md", ".claude/agents/x.md": "no front matter", ".claude/settings.json": "{"}, "shop")
     variants = LIVE | {"again": {"extends": "live", "agent": {"effort": "low"}}}
-    batch = bench.run(experiment(variants=variants, workspace="shop"), observer=(heard := Heard()))
+    heard = Heard()
+    batch = bench.run(experiment(variants=variants, workspace="shop"), observer=heard)
 
     said, reported = "\n".join(heard.lines), "\n".join(bench.report(batch).summary.notes)
     named = ["~/.claude/style.mdc", "~/.claude/agents/broken.md", "~/.claude/absent.md", "shop/.claude/agents/x.md"]
@@ -148,7 +149,8 @@ def test_a_named_folder_or_a_rule_for_some_paths_doesnt_stop_it(api, home):
     odd_front_matter(home)
     variant = {"subagents": ["~/.claude/agents"], "rules": ["~/.claude/rules/scoped.md"]}
     variant |= {"skills": {"later": text(skill("d", "paths: src/**\n")), "manual": "~/.claude/skills/manual"}}
-    [run] = bench.run(experiment(agent=WITH_TOOLS, variants={"v": variant}), observer=(heard := Heard())).runs()
+    heard = Heard()
+    [run] = bench.run(experiment(agent=WITH_TOOLS, variants={"v": variant}), observer=heard).runs()
 
     assert "helper" in run.loaded.subagents
     assert "passes over ~/.claude/agents/broken.md (" in heard
@@ -261,9 +263,8 @@ def test_a_hook_that_fails_is_shown_and_one_that_says_no_is_not(api, home):
         {"~/.claude/settings.json": {"hooks": failing["hooks"] | blocking["hooks"]}, "~/bin2/own.sh": "echo OWN-TEXT"}
     )
     api.uses_tools(tool("Read", file_path="x"))
-    batch = bench.run(
-        experiment(agent=CLAUDE | {"tools": ["Read"]}, variants=LIVE, prompts=2), observer=(heard := Heard())
-    )
+    heard = Heard()
+    batch = bench.run(experiment(agent=CLAUDE | {"tools": ["Read"]}, variants=LIVE, prompts=2), observer=heard)
 
     notes = sorted(note for note in bench.report(batch).summary.notes if "hook" in note)
     assert [note.split(": ")[1] for note in notes] == [f"a SessionStart hook failed with status {n}" for n in (127, 2)]

@@ -52,7 +52,7 @@ def task(name, root="tasks", toml="", dockerfile="FROM debian\nWORKDIR /app\n"):
 def harbor(api, monkeypatch):
     need(None if shutil.which("harbor") else "Harbor isn't installed")
     need_sandbox()
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or Harbor tries to download a price list
     monkeypatch.setenv("BUNDLED_CLI", executable())
     monkeypatch.setenv("HARBOR_TELEMETRY", "0")
