@@ -44,17 +44,17 @@ def has_api_key(agent: AgentConfig) -> bool:
     return any(map(os.environ.get, KEYS)) and not any(map(os.environ.get, PROVIDERS))
 
 
-def describe_access(agents: list[AgentConfig], is_rehearsal: bool) -> list[tuple[str, bool]]:
+def describe_credentials(agents: list[AgentConfig], is_rehearsal: bool) -> list[tuple[str, bool]]:
     """Describe each agent's credential, and say whether it is a subscription.
 
     The result holds no key, since it may leave the machine.
     """
     rehearsal_url = "simulated" if is_rehearsal else None
-    credentials = [find_access(agent, rehearsal_url) for agent in agents]
+    credentials = [find_credentials(agent, rehearsal_url) for agent in agents]
     return [(credential.description, credential.is_subscription) for credential in credentials]
 
 
-def find_access(agent: AgentConfig, rehearsal_url: str | None) -> Credentials:
+def find_credentials(agent: AgentConfig, rehearsal_url: str | None) -> Credentials:
     """Choose the agent's endpoint and credential. Raises InputError if it has none."""
     if agent.traits.is_external and not agent.is_claude:
         return _for_another_makers_agent(agent, is_rehearsal=bool(rehearsal_url))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import aiohttp
 import httpx2
 
-from bench.agents.credentials import find_access
+from bench.agents.credentials import find_credentials
 from bench.agents.prices import cost_of_calls, is_free
 from bench.agents.protocol import AgentContext, AgentError, RunRequest, StructuredRequest, StructuredResponse
 from bench.agents.spend_meter import SpendMeter
@@ -82,18 +82,18 @@ class DirectAgent(ABC, Generic[Client]):
     def classify(self, error: Exception) -> AgentError:
         """Say what kind of fault an error of the library, or of the connection, is."""
 
-    async def run(self, task: RunRequest) -> Transcript:
-        variant = task.variant
+    async def run(self, request: RunRequest) -> Transcript:
+        variant = request.variant
         transcript = Transcript(agent_version=self.library, loaded=Loaded(instructions=variant.instruction_files))
-        task.so_far = transcript
+        request.so_far = transcript
         call = ModelCall(variant.agent, self._system_prompt(variant), [])
         meter = SpendMeter()
-        for prompt in task.prompt.turns:
+        for prompt in request.prompt.turns:
             if transcript.turns:
                 await meter.report(transcript.cost_usd)
                 meter.check()
             call.messages.append({"role": "user", "content": prompt})
-            turn = await self._take_turn(call, transcript, task.prompt.limits.minutes * 60)
+            turn = await self._take_turn(call, transcript, request.prompt.limits.minutes * 60)
             if turn.ending in ("time_cap", "context_full"):
                 break
             call.messages.append({"role": "assistant", "content": _reply(turn) or "(no reply)"})
@@ -142,7 +142,7 @@ class DirectAgent(ABC, Generic[Client]):
     def _client(self, settings: AgentConfig) -> Client:
         address = (settings.base_url, settings.api_key_env)
         if address not in self._clients:
-            credentials = find_access(settings, self.context.rehearsal_url)
+            credentials = find_credentials(settings, self.context.rehearsal_url)
             self._clients[address] = self.connect(settings, credentials.env)
         return self._clients[address]
 

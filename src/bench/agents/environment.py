@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.agents.credentials import find_access
+from bench.agents.credentials import find_credentials
 from bench.agents.host.processes import MARK
 from bench.agents.host.temporary import temporary_folder
 from bench.agents.protocol import AgentContext
@@ -18,7 +18,7 @@ def of_a_command(
     """Take bench's own variables, less secrets and configuration, and add the agent's `env` and credential."""
     hidden = context.secrets.variables
     env = {name: value for name, value in os.environ.items() if name not in hidden and not is_configuring(name)}
-    env |= expanded(agent.env) | find_access(agent, context.rehearsal_url).env
+    env |= expanded(agent.env) | find_credentials(agent, context.rehearsal_url).env
     return env | {MARK: str(folder)}
 
 

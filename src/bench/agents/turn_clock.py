@@ -10,6 +10,7 @@ from bench.agents.protocol import AgentError
 TICK = 0.2
 LONGEST_TICK = 1.0  # a longer gap between two ticks means that the machine slept
 MAIN = ""  # the caller that isn't a subagent
+STALL_GRACE_SECONDS = 5
 
 
 class TurnClock:
@@ -64,7 +65,7 @@ class TurnClock:
 
         def tick() -> None:
             nonlocal timer
-            grace = self.stall_after + 5 if self._is_silent else 0
+            grace = self.stall_after + STALL_GRACE_SECONDS if self._is_silent else 0
             if self.spent > self.cap + grace:
                 deadline.reschedule(loop.time())
             else:

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bench.agents.credentials import find_access
+from bench.agents.credentials import find_credentials
 from bench.agents.host.sandbox import why_no_sandbox
 from bench.errors import BenchError, Interrupted, Stopped
 from bench.experiment.agent_kinds import FOR_ACP
@@ -36,7 +36,7 @@ def doctor(experiment: PathLike[str] | str | None = None) -> Iterator[Diagnosis]
         agent = loaded.variants[loaded.scoring.baseline].agent
     yield _sandbox()
     try:
-        yield Diagnosis("credential", True, find_access(agent, None).description)
+        yield Diagnosis("credential", True, find_credentials(agent, None).description)
     except BenchError as error:
         yield Diagnosis("credential", False, str(error))
         return

@@ -19,7 +19,7 @@ from bench.running.session import RunSession
 from bench.store.batch import Batch
 from bench.store.results import find_batch
 from bench.text import count, short_path
-from bench.workflows.support.consent import announce_access
+from bench.workflows.support.consent import announce_credentials
 from bench.workflows.support.inputs import BatchName, follow_file
 
 ASK_ABOVE_CALLS = 2000
@@ -80,7 +80,9 @@ def judge_pending(judging: Judging, jobs: int | None, *, may_ask: bool = False) 
     simulated = session.batch.header.simulated
     failed = []
     while pending := judging.pending():
-        concurrency = announce_access(judging.settings.values(), jobs, session.backend, observer, simulated=simulated)
+        concurrency = announce_credentials(
+            judging.settings.values(), jobs, session.backend, observer, simulated=simulated
+        )
         if may_ask and len(pending) > ASK_ABOVE_CALLS and not observer.confirm(f"Make {len(pending):,} judge calls?"):
             raise InputError("nothing was started. Ask fewer questions, or set `budget_usd`.")
         session.work(pending, Progress("judge calls", total=len(pending)), concurrency)

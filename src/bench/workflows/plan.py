@@ -108,5 +108,5 @@ def find_pilot(experiment: Experiment, wanted: BatchName = None) -> Pilot | None
 def _concurrency(experiment: Experiment) -> int:
     agents = [variant.agent for variant in experiment.variants.values()]
     with suppress(InputError):  # planning needs no credential
-        return consent.announce_access(agents, None, LOCAL, Observer(), simulated=False).concurrency
-    return consent.announce_access(agents, None, LOCAL, Observer(), simulated=True).concurrency
+        return consent.announce_credentials(agents, None, LOCAL, Observer(), simulated=False).concurrency
+    return consent.announce_credentials(agents, None, LOCAL, Observer(), simulated=True).concurrency

@@ -166,7 +166,7 @@ def _check_and_confirm(
         require_questions(experiment)
         agents += [judge_settings(member, backend, simulated=simulated) for member in experiment.scoring.judge.members]
     require_prices(experiment, agents)
-    concurrency = consent.announce_access(agents, options.jobs, backend, observer, simulated=simulated)
+    concurrency = consent.announce_credentials(agents, options.jobs, backend, observer, simulated=simulated)
     if chosen:
         consent.warn_and_confirm(experiment, len(chosen), backend, observer)
     return concurrency

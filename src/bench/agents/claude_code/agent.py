@@ -17,7 +17,7 @@ from bench.agents.claude_code.load_check import LoadCheck
 from bench.agents.claude_code.prompt_cache import PromptCache
 from bench.agents.claude_code.recorder import ClaudeCodeRecorder, TooLarge
 from bench.agents.claude_code.spending import Spending
-from bench.agents.credentials import find_access
+from bench.agents.credentials import find_credentials
 from bench.agents.host.processes import end_processes
 from bench.agents.host.shell_environment import notes_on_withheld
 from bench.agents.host.write_files import check_ancestors
@@ -47,7 +47,7 @@ class ClaudeCode:
         assert request.folder
         folder = request.folder
         check_ancestors(folder)
-        credentials = find_access(request.variant.agent, self.context.rehearsal_url)
+        credentials = find_credentials(request.variant.agent, self.context.rehearsal_url)
         options, permissions = launch.for_run(request, credentials, folder, self.context)
         load_check = LoadCheck(request, folder, self.context)
         hooks: Any = {  # the SDK passes on this documented event, though its types don't list it
@@ -97,7 +97,7 @@ class ClaudeCode:
 
     async def ask(self, question: StructuredRequest, folder: Path | None) -> StructuredResponse:
         assert folder
-        credentials = find_access(question.settings, self.context.rehearsal_url)
+        credentials = find_credentials(question.settings, self.context.rehearsal_url)
         recorder = ClaudeCodeRecorder(question.settings, self.context)
         recorder.is_question = True
         options = launch.for_question(question, credentials, folder, self.context)

@@ -30,12 +30,12 @@ class ProbeEndpoint(SimulatedServer):
         self.runs_command = runs_command
         self.requests: list[Json] = []
 
-    def answer(self, exchange: RequestHandler, request: Json) -> None:
+    def answer(self, handler: RequestHandler, request: Json) -> None:
         self.requests.append(request)
         block: Json = {"type": "text", "text": "Done."}
         if self.runs_command and len(self.requests) == 1:
             block = {"type": "tool_use", "name": "Bash", "input": {"command": COMMAND}}
-        exchange.send(encode(request, [block]))
+        handler.send(encode(request, [block]))
 
 
 def reduced(variant: Variant) -> Variant:

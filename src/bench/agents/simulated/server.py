@@ -51,8 +51,8 @@ class SimulatedServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def answer(self, exchange: RequestHandler, request: Json) -> None:
-        exchange.send(encode(request, [reply_to(request)]))
+    def answer(self, handler: RequestHandler, request: Json) -> None:
+        handler.send(encode(request, [reply_to(request)]))
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         pass  # an agent that was stopped hangs up

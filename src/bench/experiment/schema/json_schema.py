@@ -10,12 +10,12 @@ from bench.experiment.schema.experiment import DatasetSpec, ExperimentSpec, Prom
 from bench.experiment.schema.fields import Many, Words
 
 
-class Prompt(PromptSpec):
+class WrittenPrompt(PromptSpec):
     input: Many[Words] = Field([])  # a Harbor task brings its own
 
 
-class Experiment(ExperimentSpec):
-    prompts: Words | list[Prompt | DatasetSpec] | DatasetSpec
+class WrittenExperiment(ExperimentSpec):
+    prompts: Words | list[WrittenPrompt | DatasetSpec] | DatasetSpec
 
 
 class WithoutTitles(GenerateJsonSchema):
@@ -24,7 +24,7 @@ class WithoutTitles(GenerateJsonSchema):
 
 
 def json_schema() -> str:
-    schema = Experiment.model_json_schema(schema_generator=WithoutTitles)
+    schema = WrittenExperiment.model_json_schema(schema_generator=WithoutTitles)
     return (
         json.dumps({"$schema": WithoutTitles.schema_dialect, "title": "A bench experiment"} | schema, indent=1) + "\n"
     )

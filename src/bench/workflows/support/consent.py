@@ -5,7 +5,7 @@ from functools import partial
 
 import psutil
 
-from bench.agents.credentials import describe_access
+from bench.agents.credentials import describe_credentials
 from bench.agents.host.sandbox import why_no_sandbox
 from bench.errors import InputError
 from bench.experiment.model import AgentConfig, Experiment, Prompt, Variant
@@ -26,17 +26,17 @@ MAX_PROCESSES = 16
 API_CALLS = 16
 
 
-def announce_access(
+def announce_credentials(
     agents: Iterable[AgentConfig], jobs: int | None, backend: Backend, observer: Observer, *, simulated: bool
 ) -> Concurrency:
     """Say which credential pays, and choose how many calls to make at once unless `jobs` does."""
     agents = list(agents)
-    by_machine = backend.on_each_machine(partial(describe_access, agents, simulated))
-    accesses = [access for machine in by_machine for access in machine]
+    by_machine = backend.on_each_machine(partial(describe_credentials, agents, simulated))
+    descriptions = [access for machine in by_machine for access in machine]
     where = " on the workers" if backend.slots else ""
-    for description in dict.fromkeys(description for description, _ in accesses):
+    for description in dict.fromkeys(description for description, _ in descriptions):
         observer.say(f"Using {description}{where}.")
-    is_subscription = any(is_subscription for _, is_subscription in accesses)
+    is_subscription = any(is_subscription for _, is_subscription in descriptions)
     if backend.slots:
         return Concurrency(jobs or backend.slots, is_subscription, follows_slots=not jobs)
     if all(agent.traits.is_direct for agent in agents):
@@ -54,10 +54,10 @@ def credentials(experiment: Experiment) -> list[str]:
     agents = [variant.agent for variant in experiment.variants.values()]
     agents += [judge_settings(member, LOCAL, simulated=False) for member in experiment.scoring.judge.members]
     try:
-        accesses = describe_access(agents, False)
+        descriptions = describe_credentials(agents, False)
     except InputError as error:
         return [f"Real runs can't start: {error}"]
-    return [f"Real runs use {description}." for description in dict(accesses)]
+    return [f"Real runs use {description}." for description in dict(descriptions)]
 
 
 def warn_and_confirm(experiment: Experiment, runs: int, backend: Backend, observer: Observer) -> None:

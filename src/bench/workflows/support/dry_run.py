@@ -42,7 +42,7 @@ def dry_run(
     trial = experiment.model_copy(update=changes)
     consent.warn_and_confirm(trial, 0, LOCAL, observer)
     agents = [variant.agent for variant in trial.variants.values()]
-    concurrency = consent.announce_access(agents, None, LOCAL, Observer(), simulated=True)
+    concurrency = consent.announce_credentials(agents, None, LOCAL, Observer(), simulated=True)
     plan = matrix(trial.model_copy(update={"prompts": {probe.id: probe}}))
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results")
