@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def home(monkeypatch, tmp_path, tmp_path_factory):
     """Every test gets an empty home and project folder, no Claude variables, and no way out but loopback."""
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE", "XDG_"))]:
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE", "OPENAI_", "XDG_"))]:
         monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or every process would compile bench afresh
     for name in ("home", "project"):

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import CLAUDE, WITH_TOOLS, experiment, need, need_sandbox, stopping, text, tool, write
+from support import CLAUDE, MESSAGES, WITH_TOOLS, experiment, need, need_sandbox, stopping, text, tool, write
 
 import bench
 from bench.agents.claude_code import load_check
@@ -72,13 +72,19 @@ def service(login, monkeypatch):
 
 def test_a_run_asks_for_no_flags_skills_title_or_profile_and_the_judge_neither_thinks_nor_caches(login, service):
     settings = {"env": {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": ""}}
-    bench.judge(bench.run(experiment(variants={"v": {"settings": settings}})))
+    bench.judge(bench.run(experiment(variants={"v": {"settings": settings}}, judge={"model": "claude-haiku-4-5"})))
 
     assert (service, [request.is_judge for request in login.requests]) == ([], [False, True])
     assert [request for request in login.requests if ADDRESS in request.text] == []
     [judge_call] = login.judge_calls
     assert judge_call.get("thinking", {"type": "disabled"})["type"] == "disabled"
     assert "cache_control" not in judge_call.text
+
+
+def test_the_default_judge_which_always_thinks_gets_the_lowest_effort(api):
+    bench.judge(bench.run(experiment(agent=MESSAGES, judge={"kind": "claude-code"})))
+
+    assert api.judge_calls[0]["output_config"]["effort"] == "low"
 
 
 def test_claude_code_takes_the_settings_that_keep_an_accounts_skills_out(login, monkeypatch):

@@ -172,6 +172,14 @@ def test_variants_that_differ_in_configuration_share_one_setup_and_unrun_prompts
     }
 
 
+def test_setup_doesnt_get_the_key_of_an_openai_judge(api, home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "key-of-the-judge-0123456789")
+    setup = f'echo "[$OPENAI_API_KEY]" > {home}/seen'
+    bench.run(experiment(setup=setup, judge={"kind": "openai", "model": "gpt-5"}))
+
+    assert (home / "seen").read_text() == "[]\n"
+
+
 def test_a_variants_own_setup_prepares_only_the_prompts_about_to_run(api, home):
     prompts = [{"id": name, "input": "go", "files": {"name": text(name)}} for name in ("now", "later")]
     variants = {"plain": {}, "built": {"setup": f"cat name >> {home}/setups; touch built"}}

@@ -26,6 +26,7 @@ from bench.agents.host.temporary import private_tmp, temporary_folder
 from bench.agents.host.write_files import filled_in
 from bench.agents.protocol import AgentContext, RunRequest, StructuredRequest
 from bench.content.files import MB, user_config_folder
+from bench.experiment.builtins import DEFAULT_JUDGE_MODEL
 from bench.experiment.loading.variants.builder import CREDENTIAL_VARIABLES, patched
 from bench.experiment.model import AgentConfig, Variant
 from bench.instructions.config_paths import HOME_MENTION
@@ -97,11 +98,14 @@ def for_question(
     """Build the options for a judge call, which has no tools and loads no configuration."""
     (folder / "workspace").mkdir()
     options = _options(question.settings, credentials, folder, context)
+    always_thinks = question.settings.model == DEFAULT_JUDGE_MODEL  # Claude Code sends `adaptive` in place of `off`
+    is_tuned = question.settings.effort or question.settings.thinking
     return replace(
         options,
         cwd=folder / "workspace",
         env=options.env | {"DISABLE_PROMPT_CACHING": "1"},  # each transcript is read once, and a write costs double
         thinking=options.thinking or THINKING["off"],  # left to itself, it would think for nearly all of max_tokens
+        effort="low" if always_thinks and not is_tuned else options.effort,
         settings=json.dumps(NO_ACCOUNT_SYNC),
         system_prompt=question.system,
         output_format={"type": "json_schema", "schema": question.schema},

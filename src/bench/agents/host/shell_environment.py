@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.agents.credentials import OWN_KEYS
 from bench.agents.host.private_home import PROGRAM_FOLDERS, TOOLCHAIN_VARIABLES
 from bench.agents.host.sandbox import is_confining
 from bench.content.files import Overlay, overlaid
@@ -89,6 +90,8 @@ def for_setup(experiment: Experiment, folder: Path) -> dict[str, str]:
     agents = [variant.agent for variant in experiment.variants.values()]
     agents += [judge.agent for judge in experiment.scoring.judge.members]
     keys = {agent.api_key_env for agent in agents}
+    keys |= {agent.traits.provider.key_variable for agent in agents}
+    keys |= {name for program, names in OWN_KEYS.items() for name in names if any(one.runs(program) for one in agents)}
     env = {
         name: value
         for name, value in os.environ.items()

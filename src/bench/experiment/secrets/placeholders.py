@@ -75,7 +75,8 @@ class Secrets:
     def add(self, values: Iterable[str]) -> None:
         for value in values:
             forms = (value, re.sub(r"^(Bearer|Basic|Token) ", "", value))
-            self.values |= {form for form in forms if not ORDINARY.fullmatch(form)}
+            # A new set, since another run's thread may be reading the old one.
+            self.values = self.values | {form for form in forms if not ORDINARY.fullmatch(form)}
 
     def reveal(self, value: Any) -> Any:
         """Put the secrets back into a command or into JSON values. Raises InputError if one can't be read."""

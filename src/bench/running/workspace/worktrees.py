@@ -34,7 +34,7 @@ class Worktree:
 def take_in_worktree(root: Path, before: Snapshot, original: Path, secrets: Secrets) -> bool:
     """Lay the worktree that was edited last over `root`, unless `root` itself was edited later, as by a merge.
 
-    Return whether one was laid over it. `original` is the workspace as the agent folders it. Git never reads the
+    Return whether one was laid over it. `original` is the workspace as the agent found it. Git never reads the
     agent's own copy, whose settings could make it run code.
     """
     by_records = _worktree_folders(root)
