@@ -70,7 +70,7 @@ def survivors(root):
     return found
 
 
-def one_sitting(command, endpoint, root, rng, tally, times):
+def one_invocation(command, endpoint, root, rng, tally, times):
     """Start the command, and kill it unless it finishes first. Returns whether it finished."""
     files, runs, judged = users_files(), run_files(), judged_runs()
     endpoint.calls.clear()
@@ -125,7 +125,7 @@ def soak(kills):
             file = write_experiment("soak", PROMPTS, VARIANTS, isolation=isolation, judge=judge)
             for name, command in ((isolation, ["run", file]), ("judge", ["judge"])):
                 before = tally["kills"]
-                while not one_sitting([*command, f"-j{AT_ONCE}"], endpoint, root, rng, tally, times):
+                while not one_invocation([*command, f"-j{AT_ONCE}"], endpoint, root, rng, tally, times):
                     pass
                 tally[f"kills in {name}"] += tally["kills"] - before
             tally["wrong totals"] += not totals_are_right(tally["calls"] - calls)

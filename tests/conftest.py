@@ -1,3 +1,4 @@
+import multiprocessing.util
 import os
 import shutil
 import sys
@@ -17,6 +18,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+multiprocessing.util.get_temp_dir()  # for the fork server's socket: made now, since each test removes its own TMPDIR
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ Importing them takes up to three seconds, which for every process would be half 
 
 import gc
 import multiprocessing
-import multiprocessing.util
 import os
 import runpy
 import signal
@@ -21,7 +20,6 @@ LIBRARIES = ["anthropic", "claude_agent_sdk", "distributed", "jinja2", "matplotl
 OWN = ["bench.cli", "bench.workflows.run", "bench.workflows.report", "bench.workflows.judge", "bench.web.app"]
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([*LIBRARIES, *OWN, "pytest"])
-multiprocessing.util.get_temp_dir()  # for the server's socket: made now, since each test removes its own TMPDIR
 
 
 class Forked:

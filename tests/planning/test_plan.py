@@ -1,6 +1,7 @@
 import json
 import random
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import pytest
@@ -85,6 +86,15 @@ def test_it_says_when_an_experiment_cant_answer(keys, effect, problem):
     plan_summary = bench.plan(trial(**keys), effect=effect)
 
     assert (plan_summary.can_answer, problem in " ".join(plan_summary.problems)) == (False, True)
+
+
+def test_after_a_pilot_an_effect_on_cost_may_be_a_percentage(api):
+    api.script = lambda request: "word " * (len(request.text) % 37 + 5 * int(request.prompt[-1]))
+    batch = bench.run(trial(primary="cost_usd"))
+    mean = fmean(run.cost_usd for run in batch.runs())
+    reach = bench.plan("experiment.yaml", effect="20%").reach
+
+    assert (reach.effect, reach.margin) == pytest.approx((0.2 * mean, 0.1 * mean))
 
 
 def test_a_sound_experiment_has_no_problem():

@@ -47,6 +47,9 @@ class ReportOptions:
     def applied_to(self, metric_goals: MetricGoals, primary: str | None) -> MetricGoals:
         if primary is None and (self.goal or self.margin):
             raise InputError("--goal and --margin are about the primary metric. Name it with --primary.")
+        problem = metric_goals.info(primary).why_not_a_margin(self.margin) if primary and self.margin else None
+        if problem:
+            raise InputError(f"--margin: {problem}")
         goals = {**metric_goals.goals, primary: self.goal} if primary and self.goal else metric_goals.goals
         return replace(
             metric_goals,

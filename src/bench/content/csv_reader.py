@@ -17,6 +17,7 @@ from bench.text import excerpt, listing, suggestion
 MAX_TABLE_BYTES = 128 * MB
 HEADER_WITHIN_ROWS = 30
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas are text
+OPENS_WITH_A_QUOTATION = re.compile(r'^"[^"\n]+" +[^\s,;|"].*', re.MULTILINE)  # and goes on, so it is no quoted cell
 
 
 class HeaderCandidate(NamedTuple):
@@ -54,6 +55,8 @@ def read_table(
     csv.field_size_limit(MAX_TABLE_BYTES)
     header = _find_header(text, path, required, fix, min_width)
     separator = header.separator if len(header.cells) > 1 else NO_SEPARATOR
+    if separator == NO_SEPARATOR:
+        text = OPENS_WITH_A_QUOTATION.sub(lambda line: '"' + line[0].replace('"', '""') + '"', text)
     text = _without_spaces_after_quotes(text, separator)
     rows = itertools.dropwhile(lambda row: row[0] < header.line, _rows(text, separator, path, strict=True))
     _, headings = next(rows)

@@ -1,5 +1,6 @@
 """What bench knows about each metric. This is the only place that reads a meaning from a metric's name."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -28,6 +29,14 @@ class MetricInfo(NamedTuple):
     @property
     def is_judged(self) -> bool:
         return self.source in ("judge", "win")
+
+    def why_not_a_margin(self, margin: float) -> str | None:
+        """Explain a margin within which every variant would be equivalent, such as 5 for five points of a rate."""
+        if self.scale == (0, 1) and margin > 1:
+            return "a rate goes from 0 to 1. For five points, write 0.05."
+        if self.scale and margin > self.scale[1] - self.scale[0]:
+            return f"the metric only goes from {self.scale[0]} to {self.scale[1]}. Choose a smaller margin."
+        return None if math.isfinite(margin) else "give a finite number."
 
 
 METRICS = {

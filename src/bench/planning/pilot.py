@@ -59,6 +59,12 @@ class Pilot:
         costs = [turn.usd for turn in turns if turn.usd is not None]
         return TurnCost(fmean(costs) if costs else None, fmean(turn.seconds for turn in turns))
 
+    def mean_spend(self, metric: str) -> float | None:
+        """Average cost, tokens or time over all variants together, which shows nothing of how they differ."""
+        column = self.arrays[metric]
+        values = column.every_run.values
+        return float(values.mean()) if column.info.is_spend and len(values) else None
+
     def variation(self, metric: str) -> tuple[Variation, int] | None:
         """Return the metric's variance components, and the number of pairs behind them.
 

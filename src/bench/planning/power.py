@@ -107,8 +107,9 @@ def analyse_power(experiment: Experiment, pilot: Pilot | None, wanted: str | Non
     def sizing(samples: int) -> Sizing:
         return Sizing(estimator, variation.spread(samples), samples)
 
-    margin = metric_goals.margins.get(metric or "") if known else None
-    effect = _effect(wanted, known, scale) if wanted else margin
+    mean = pilot.mean_spend(metric) if pilot and metric else None
+    margin = metric_goals.margin_of(metric, mean) if metric and known else None
+    effect = _effect(wanted, known, scale, mean) if wanted else margin
     sizes = []
     for samples in sorted({*SAMPLES_TO_TRY, experiment.samples}):
         units_needed = sizing(samples).units_to_detect(effect, alpha) if effect else None
@@ -131,7 +132,7 @@ def analyse_power(experiment: Experiment, pilot: Pilot | None, wanted: str | Non
     )
 
 
-def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -> float:
+def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None, mean_spend: float | None) -> float:
     found = re.fullmatch(r"[-+]?(\d*\.?\d+) ?(sd|σ|%|pp|points)?", text.strip().lower())  # noqa: RUF001
     if not found or not float(found[1]):
         raise InputError(f"--effect: {text!r} isn't a size. Write it like 15, or 0.5sd.")
@@ -139,8 +140,13 @@ def _effect(text: str, known: Variation | None, scale: tuple[int, int] | None) -
         return float(found[1]) * (known.sd if known else 1)
     if known is None:
         raise InputError("--effect: the primary metric's spread is unknown. Write it like 0.5sd, or run a pilot first.")
+    if found[2] == "%" and mean_spend:
+        return float(found[1]) / 100 * mean_spend
     if found[2] and scale != (0, 1):
-        raise InputError("--effect: only a rate takes a percentage. Give it in the metric's own units.")
+        raise InputError(
+            "--effect: only a rate takes a percentage, or cost, tokens and time once there is a pilot. "
+            "Give it in the metric's own units."
+        )
     effect = float(found[1]) / (100 if found[2] else 1)
     if scale and effect > scale[1] - scale[0]:
         raise InputError(

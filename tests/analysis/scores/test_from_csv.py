@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import stats
 from support import cli, write
 
 import bench
+from bench.reporting.sections.verdicts import answer
 
 CLEAN = "variant,prompt,words,ok\nold,a,1200.5,1\nold,b,30,0\nold,c,41,1\nnew,a,1000,1\nnew,b,12.25,1\nnew,c,20,0\n"
 
@@ -252,3 +254,87 @@ def test_a_cluster_column_makes_its_prompts_one_unit():
 
     assert (found.prompts, found.units) == (20, 4)
     assert found.p_value == pytest.approx(stats.ttest_1samp([4, 1, 3, -1], 0).pvalue)
+
+
+def next_step_of(content, **options):
+    return answer(summary(content, **options)).next_step
+
+
+def scored(header, old, new, prompts=60):
+    """`old` and `new` give each prompt's cells."""
+    return table(
+        f"variant,prompt,{header}",
+        [(v, p, *cells(p)) for v, cells in (("old", old), ("new", new)) for p in range(prompts)],
+    )
+
+
+def test_passes_in_percent_are_not_squeezed_into_a_rate():
+    made = summary(scored("passed", lambda p: [100 * (p < 14)], lambda p: [100 * (4 < p < 16)], 20), primary="passed")
+
+    assert (made.comparisons[0].verdict, made.comparisons[0].ci_low < -15) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "goal"),
+    [("token_f1", None), ("tokens/s", None), ("tokens_per_sec", None), ("effort", None), ("Wall time (s)", "lower")],
+)
+def test_only_a_name_that_is_all_about_spending_is_better_lower(name, goal):
+    made = summary(scored(f"{name},x", lambda p: [3 + p % 2, p], lambda p: [2 + p % 3, p]))
+    assert [metric.goal for metric in made.metrics.values()] == [goal, None]
+
+
+@pytest.mark.parametrize("levels", [("yes", "no"), (10, 50)])
+def test_a_second_factor_that_looks_like_a_score_is_not_pooled(levels):
+    content = two_agents("thinking").replace("one,", f"{levels[0]},").replace("two,", f"{levels[1]},")
+    with pytest.raises(bench.InputError, match="the column thinking has several values"):
+        summary(content)
+
+
+def test_a_second_factor_is_found_on_some_of_the_prompts_and_variants():
+    lines = [line for line in two_agents("output_style").splitlines() if not re.match(r"two,\w+,t\d\d", line)]
+    with pytest.raises(bench.InputError, match="the column output_style has several values"):
+        summary("\n".join([*lines, *(f"one,third,t{task},1" for task in range(30))]))
+
+
+@pytest.mark.parametrize(
+    ("header", "kept", "advice"),
+    [
+        ("pass@1", 20, "but worse on pass rate."),
+        ("quality", 20, "if you accept that it also changes quality."),
+    ],
+)
+def test_a_cheaper_variant_isnt_advised_without_what_it_loses(header, kept, advice):
+    assert advice in next_step_of(
+        scored(f"{header},cost", lambda p: [1, 10 + p % 3], lambda p: [int(p < kept), 7 + p % 2])
+    )
+
+
+def test_a_real_harm_whose_interval_passes_the_margin_is_not_dismissed():
+    content = scored("passed,cost", lambda p: [int(p < 110), 10 + p % 3], lambda p: [int(p < 92), 7 + p % 2], 200)
+    said = answer(summary(content))
+
+    assert said.statements[0].claim.endswith("The runs can't tell if that passes the margin of 10 points.")
+    assert said.next_step.startswith("Use new if you accept that its pass rate could be up to 13.8 points worse.")
+
+
+def test_the_cost_of_a_broken_or_timed_out_run_makes_no_winner():
+    def comparison(ending):
+        content = scored(
+            "verdict,cost", lambda p: ["PASS", 10 + p % 3], lambda p: [ending, 0] if p < 20 else ["PASS", 10 + p % 3]
+        )
+        return summary(content, primary="cost").headline[0]
+
+    assert (comparison("ERROR").difference, comparison("TIMEOUT").outcome) == (0, None)
+
+
+def test_a_jobs_status_doesnt_take_the_place_of_the_pass_rate():
+    made = summary(scored("status,resolved", lambda p: ["success", 1], lambda p: ["success", p % 2]))
+    assert made.leading == ["resolved"]
+
+
+@pytest.mark.parametrize(
+    ("margin", "message"), [(5, "For five points, write 0.05"), (float("inf"), "a rate goes from")]
+)
+def test_a_margin_that_would_make_anything_equivalent_is_refused(margin, message):
+    with pytest.raises(bench.InputError, match=message):
+        summary(scored("passed", lambda p: [1], lambda p: [1]), primary="passed", margin=margin)

@@ -183,6 +183,8 @@ def test_a_listed_file_is_never_taken_for_a_prompt():
         ("p.csv", 'prompt,tag\n"a, ""b"" ,c" ,"x"\t', 'a, "b" ,c', {"tag": "x"}),
         ("p.csv", 'input,topic,metadata\na,food,"{""level"": 1}"\n', "a", {"topic": "food", "level": 1}),
         ("p.csv", "input,metadata,file,limit\na,old,x.py,3\n", "a", {"metadata": "old", "file": "x.py", "limit": "3"}),
+        ("p.csv", 'input\n"Hello" she said, why?\n', '"Hello" she said, why?', {}),
+        ("p.csv", "input,solution\na,It is 42.\n", "a", {"solution": "It is 42."}),
         ("p.csv", "input,lisibilité\na,haute\n", "a", {"lisibilité": "haute"}),
         (
             "p.jsonl",

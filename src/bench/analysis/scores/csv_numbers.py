@@ -23,6 +23,7 @@ LETTERS = (
 )
 # Among passes and fails: a run that used up its time is an outcome, and one that broke is missing data.
 OTHER_ENDINGS = {"timeout": "fail", "timed_out": "fail", "error": "", "errored": "", "skip": "", "skipped": ""}
+BROKEN = "broken"  # the `ending` of such a run, whose cost and other scores are missing too
 DECORATION = re.compile(r"[$€£%]|(?<=\d)[\s'’](?=\d{3}(?!\d))|(?<!\d)\s|\s(?!\d)")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 can be read in two ways
 MAX_MISTAKES = 3  # different ones; a column with more is text
@@ -49,19 +50,29 @@ def spell_out_grades(table: Table, column: str) -> list[str]:
     letters = next((kind for kind in LETTERS if cells <= kind.keys() and len(cells) > 1), {})
     if cells in ({"c"}, {"i"}) and column in ("score", "value", "grade"):
         letters = LETTERS[0]
-    endings = cells & OTHER_ENDINGS.keys() if cells & PASS_OR_FAIL.keys() else set()
+    endings = cells & OTHER_ENDINGS.keys() if cells & WORDS.keys() else set()
     if not cells <= WORDS.keys() | endings:
         endings = set()
     words = letters | {cell: OTHER_ENDINGS[cell] for cell in endings}
     if not words:
         return []
     for _, row in table.rows:
-        row[column] = words.get(_bare(row.get(column, "")), row.get(column, ""))
-    return [f"In {column}, {cell!r} counts as {'a fail' if words[cell] else 'missing'}." for cell in sorted(endings)]
+        bare = _bare(row.get(column, ""))
+        if bare in endings:
+            row["ending"] = "time_cap" if words[bare] else BROKEN
+        row[column] = words.get(bare, row.get(column, ""))
+    meanings = {"fail": "a fail, and its run as capped", "": "a missing run"}
+    return [f"In {column}, {cell!r} counts as {meanings[words[cell]]}." for cell in sorted(endings)]
 
 
-def is_pass_or_fail(table: Table, column: str) -> bool:
-    return any(_bare(cell) in PASS_OR_FAIL for cell in {row.get(column, "") for _, row in table.rows})
+def graded_metrics(table: Table, columns: list[str], *, is_long: bool) -> set[str]:
+    """Find the metrics that are written as words such as PASS and FAIL."""
+    return {
+        row.get("metric", "") if is_long else column
+        for column in columns
+        for _, row in table.rows
+        if _bare(row.get(column, "")) in PASS_OR_FAIL
+    }
 
 
 def is_empty(table: Table, column: str) -> bool:

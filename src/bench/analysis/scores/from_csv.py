@@ -6,13 +6,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from bench.analysis.scores.csv_layout import Selection, folded, is_label, read_selected, refuse_to_pool
+from bench.analysis.scores.csv_factors import is_label, refuse_to_pool
+from bench.analysis.scores.csv_layout import Selection, folded, read_selected
 from bench.analysis.scores.csv_metrics import goals_for
 from bench.analysis.scores.csv_numbers import (
+    BROKEN,
     WORDS,
+    graded_metrics,
     is_empty,
     is_numeric,
-    is_pass_or_fail,
     read_numbers,
     spell_out_grades,
 )
@@ -51,7 +53,8 @@ def read_scores(path: Path, selection: Selection) -> CsvScores:
     if is_long:
         candidates = ["value"]
     notes = [note for name in candidates for note in spell_out_grades(table, name)]
-    metrics = [name for name in candidates if is_numeric(table, name) and (is_long or not is_label(table, name))]
+    numeric = [name for name in candidates if is_numeric(table, name)]
+    metrics = [name for name in numeric if is_long or not is_label(table, name, is_alone=len(numeric) == 1)]
     if not metrics:
         raise SourceLocation(path).error(
             "found no scores. Add a column of numbers for each metric, and a row for each run."
@@ -75,7 +78,7 @@ def read_scores(path: Path, selection: Selection) -> CsvScores:
     for run in runs:
         for metric, value in run.values.items():
             values[metric].add(value)
-    graded = [name for name in metrics if is_pass_or_fail(table, name)]
+    graded = graded_metrics(table, metrics, is_long=is_long)
     return CsvScores(
         runs=runs,
         metric_goals=goals_for(values, graded, _clusters(table, path)),
@@ -116,6 +119,7 @@ def _runs(table: Table, metrics: list[str], path: Path, *, is_long: bool) -> lis
     runs: dict[tuple[str, str, str], dict[str, dict[str, float]]] = {}
     first_lines: dict[tuple[str, ...], int] = {}
     repeats: Counter[tuple[str, ...]] = Counter()
+    broken = set()
     for index, (line, row) in enumerate(table.rows):
         metric = row.get("metric", "") if is_long else ""
         turn = row.get("turn", "")
@@ -128,11 +132,14 @@ def _runs(table: Table, metrics: list[str], path: Path, *, is_long: bool) -> lis
                 f"line {first} has the same variant, prompt and sample. Remove one, or number the samples."
             )
         values = runs.setdefault((row["variant"], row["prompt"], sample), defaultdict(dict))
+        if row.get("ending") == BROKEN:
+            broken.add((row["variant"], row["prompt"], sample))
         for column in metrics:
             value = numbers[column][index]
             if value is not None:
                 values[metric or column][turn] = value
 
+    runs |= {key: {} for key in broken}
     samples: Counter[tuple[str, str]] = Counter()
     scores = []
     for (variant, prompt, _), values in runs.items():
@@ -171,8 +178,9 @@ def _clusters(table: Table, path: Path) -> dict[str, str]:
 
 def _capped(table: Table, *, is_long: bool) -> dict[str, list[str]]:
     endings = {
-        (row["variant"], row["prompt"], row.get("sample") or ("" if is_long else line)): row.get("ending", "")
+        (row["variant"], row["prompt"], row.get("sample") or ("" if is_long else line)): row["ending"]
         for line, row in table.rows
+        if row.get("ending")
     }
     capped: dict[str, list[str]] = defaultdict(list)
     for (variant, prompt, _), ending in endings.items():

@@ -93,6 +93,11 @@ class Comparison(SummaryModel):
         return 100 * size / self.baseline_mean if size is not None and self.baseline_mean else None
 
     @property
+    def is_within_margin(self) -> bool:
+        """Whether every difference that the runs leave open is too small to matter."""
+        return self.bounds is not None and max(map(abs, self.bounds)) < (self.margin or 0)
+
+    @property
     def is_tested(self) -> bool:
         return self.test != "none"
 

@@ -1,6 +1,5 @@
 """Comparing the pruned file with the whole one, on fresh runs."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -68,4 +67,4 @@ def _contrast(runs: AblationRuns, metric: str, planned_margin: float) -> Contras
 
 def _is_real_but_harmless(comparison: Comparison) -> bool:
     """Whether a real difference is wholly within its margin. A shorter file always saves a few tokens."""
-    return comparison.is_real and max(map(abs, comparison.bounds or [math.inf])) < (comparison.margin or 0)
+    return comparison.is_real and comparison.is_within_margin

@@ -14,7 +14,7 @@ from bench.experiment.loading.judge import judged_metrics, resolve_judge, resolv
 from bench.experiment.loading.prompts import PromptSpecs
 from bench.experiment.loading.sources import Sources
 from bench.experiment.loading.variants.factors import cells_of
-from bench.experiment.metric_info import DRIFT, METRICS, PASSED, PER_TURN, REWARD
+from bench.experiment.metric_info import DRIFT, METRICS, PASSED, PER_TURN, info_of
 from bench.experiment.model import Check, LoadedFunction, Metric, Scoring, Setpoints
 from bench.experiment.schema.experiment import CheckSpec, Condition, ExperimentSpec, Measured, MetricSpec, SetpointsSpec
 from bench.text import short_path, suggestion
@@ -47,7 +47,7 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
     known = metric_names(scoring, any(len(prompt.input) > 1 for prompt, _ in prompts.values()))
 
     def require(metric: str, location: SourceLocation) -> None:
-        is_from_harbor = spec.agent.kind == "harbor" and metric.partition(".")[0] in (REWARD, PASSED)
+        is_from_harbor = spec.agent.kind == "harbor" and (metric == PASSED or info_of(metric).source == "reward")
         if metric not in known and not is_from_harbor:
             fix = "Give a prompt some `checks`." if metric == PASSED else suggestion(metric, known)
             raise location.error(f"there is no metric {metric!r}. {fix}")
@@ -57,6 +57,11 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
     for key, names in (("goals", spec.goals), ("margins", spec.margins)):
         for name in names:
             require(name, root / key / name)
+    judged = judged_metrics(judge, rubrics)
+    for name, margin in spec.margins.items():
+        problem = judged.get(name, info_of(name)).why_not_a_margin(margin)
+        if problem:
+            raise (root / "margins" / name).error(problem)
     if spec.stopping == "sequential":
         _check_sequential(spec, len(cells), root / "stopping")
     setpoints = _setpoints(spec.setpoints, root / "setpoints", sources, require) if spec.setpoints else None

@@ -13,7 +13,7 @@ HEADINGS = {
 VERDICTS = {
     "equivalent": "any difference is within the margin, which is the size that doesn't matter.",
     "inconclusive": "the runs can't tell. It doesn't mean that there is no difference.",
-    "but small": "real, but within the margin, which is the size that doesn't matter.",
+    "but small": "real, but estimated to be within the margin. Its interval may still pass that.",
     "exploratory": "not the question that was set beforehand. Confirm it on a fresh batch.",
     "descriptive": "shown, but not tested.",
     "undecided": "the batch may stop early, and hasn't reached its next check.",

@@ -195,7 +195,11 @@ def _claim(comparison: Comparison, summary: Summary) -> str:
     relation = f"is {comparison.outcome} than" if comparison.outcome else "differs from"
     verb = "raises" if comparison.verdict == "higher" else "lowers"
     claim = f"{variant} {relation} {baseline}: it {verb} {label} by {size}"
-    return claim if comparison.significant else f"{claim}, which is too little to matter"
+    if comparison.significant:
+        return claim
+    if comparison.is_within_margin:
+        return f"{claim}, which is too little to matter"
+    return f"{claim}. The runs can't tell if that passes the margin of {figures.size(comparison, comparison.margin)}"
 
 
 def _means(comparison: Comparison, summary: Summary) -> str:
