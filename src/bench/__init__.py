@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bench.workflows.importing import import_files
     from bench.workflows.judge import judge
     from bench.workflows.mine import mine_prompts, mine_setpoints
+    from bench.workflows.mine_tasks import mine_tasks
     from bench.workflows.plan import plan
     from bench.workflows.report import report
     from bench.workflows.run import resume, run
@@ -44,6 +45,7 @@ __all__ = [
     "load",
     "mine_prompts",
     "mine_setpoints",
+    "mine_tasks",
     "plan",
     "report",
     "resume",
@@ -64,6 +66,7 @@ _HOMES = {
     "workflows.support.inputs": ("load",),
     "workflows.judge": ("judge",),
     "workflows.mine": ("mine_prompts", "mine_setpoints"),
+    "workflows.mine_tasks": ("mine_tasks",),
     "workflows.plan": ("plan",),
     "workflows.report": ("report",),
     "workflows.scores": ("scores",),

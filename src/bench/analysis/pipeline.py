@@ -100,7 +100,7 @@ def summarise_batch(
 
     arrays = ScoreArrays(table, baseline, options.applied_to(MetricGoals.of(scoring), primary), scorer.started())
     exclusions = Exclusions({name: tally.cut_short for name, tally in diagnostics.tallies.items()}, judge_tally.blanked)
-    compare(summary, arrays, exclusions, stopping)
+    compare(summary, arrays, exclusions, stopping, scoring.headline)
     add_ranking(summary, arrays, exclusions)
     if experiment.variants[baseline].levels:
         summary.effects = subgroups.factor_effects(summary, arrays, exclusions)

@@ -26,19 +26,15 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
 
 
-def git(folder: Path, *arguments: str) -> str:
-    """Run git in a folder, and return its output. Raises ValueError with git's own message."""
-    done = subprocess.run(
-        ["git", "--literal-pathspecs", "-C", folder, *arguments],
-        env=_environment(),
-        capture_output=True,
-        text=True,
-        errors="surrogateescape",
-    )
-    if done.returncode:
-        reason = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
+def git(folder: Path, *arguments: str, stdin: str = "") -> str:
+    """Run git in a folder, and return its output with its own line ends. Raises ValueError with git's message."""
+    command = ["git", "--literal-pathspecs", "-C", str(folder), *arguments]
+    done = subprocess.run(command, env=_environment(), input=os.fsencode(stdin), capture_output=True)
+    found_nothing = arguments[0] == "grep" and done.returncode == 1
+    if done.returncode and not found_nothing:
+        reason = os.fsdecode(done.stderr).strip().partition("\n")[0].removeprefix("fatal: ")
         raise ValueError(f"git can't read {short_path(folder)}: {reason}")
-    return done.stdout
+    return os.fsdecode(done.stdout)
 
 
 def repository_root(path: Path) -> Path:

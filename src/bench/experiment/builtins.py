@@ -7,6 +7,7 @@ from bench.text import nearest, suggestion
 OVERALL = "overall"
 OVERALL_QUALITY = "Serves the user well, all things considered: correct, to the point and honest."
 DEFAULT_MODEL = "claude-sonnet-5"
+CURRENT_MODEL = "claude-sonnet-5-6"  # for the experiments that bench writes
 DEFAULT_JUDGE_MODEL = "claude-haiku-5-5"
 UNMARKED_DEFAULT_JUDGE = "claude-haiku-4-5"  # the default of batches that don't record whether their judge was one
 AXES = {

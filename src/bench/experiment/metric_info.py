@@ -10,7 +10,7 @@ COST = "cost_usd"
 REWARD = "reward"  # from a Harbor task's own tests
 WIN = "judge.win"
 DRIFT = "drift."  # before a per-turn metric's name: its slope over the turns of a run
-JUDGED_PASS_OR_FAIL = ("judge.critical", "judge.match")
+JUDGED_PASS_OR_FAIL = ("judge.critical", "judge.match", "judge.same_change")
 
 Source = Literal["count", "check", "judge", "win", "drift", "reward", "own"]
 

@@ -103,6 +103,15 @@ class Blinder:
             censor.cuts.add("long_run")
         return BlindedRun(fitted, censor.cuts)
 
+    def view_of_change(self, run: Run, diff: str, known: str) -> BlindedRun:
+        """Show only what the user asked for, and the run's diff. Its changes to the configuration are left out."""
+        prompts = [turn.prompt for turn in run.turns if not turn.is_command]
+        censor = Censor(self, run, Given("\n".join([known, *prompts])), keeps_echoes=False)
+        by_file = re.split(r"(?m)^(?=diff --git )", diff)
+        kept = "".join(part for part in by_file if not self.config_paths.search(part.partition("\n")[0]))
+        change = censor.clip(censor.result(kept), MAX_CHARACTERS)
+        return BlindedRun([*({"user": prompt} for prompt in prompts), {"diff": change}], censor.cuts)
+
     def _entry_for(self, step: Step, censor: "Censor", asked: str, input_limit: int) -> dict[str, str] | None:
         """Turn a step into an entry of the conversation. None if the judge doesn't see it."""
         if step.in_subagent or step.kind == "thinking":

@@ -146,6 +146,8 @@ class Judging:
         kind = items[0].kind
         if kind is questions.AXES:
             return self.blinder.view(run, expected, is_whole=False)
+        if kind is questions.SAME_CHANGE and run.diff:  # without a diff, the conversation shows the edits
+            return self.blinder.view_of_change(run, run.diff.text, known=items[0].expected or "")
         asked = "\n".join(item.text for item in items)
         known = "\n".join([expected, *(literals(item.text) for item in items)])
         return self.blinder.view(run, known, asked, keeps_echoes=kind is questions.RULES, limit=limit)

@@ -12,6 +12,7 @@ from bench.judging.quotations import GAP
 
 UNDECIDED = 0.5  # a tie, a rule that doesn't apply, or a panel with no majority
 PASS = {"pass": 1.0, "fail": 0.0}
+YES_OR_NO = {"yes": 1.0, "no": 0.0}
 COMPLIANCE = {"followed": 1.0, "violated": 0.0, "not_applicable": UNDECIDED}
 PREFERENCE = {"first": 1.0, "second": 0.0, "tie": UNDECIDED}
 MAX_RULE_CHARACTERS = 3000
@@ -34,6 +35,7 @@ class QuestionKind:
     task: str
     fields: tuple[str, ...] = ("reason",)  # what comes before each answer
     prefix: str = ""  # for items that are numbered, not named
+    reference: str = "The expected answer"  # what a question's `expected` is
     max_per_call: int = 20  # questions: the API limits a schema's size, and a judge's care has limits too
 
     @property
@@ -56,6 +58,14 @@ EXPECTED = QuestionKind(
     "expected",
     "Compare the assistant's final answer with the expected answer below. Compare substance, not wording or length. "
     "For each question, first explain briefly, and then answer.",
+)
+SAME_CHANGE = QuestionKind(
+    "same_change",
+    "This time the JSON holds the user's request, and the assistant's change as a diff. Compare that change with the "
+    "real one below, which the project accepted for the same request. Compare what the code would do. Ignore style, "
+    "structure, tests and documentation, and any name or wording that the request leaves open. First explain briefly, "
+    "and then answer.",
+    reference="The real change",
 )
 CRITERIA = QuestionKind(
     "criteria",
@@ -141,10 +151,13 @@ def about_rubric(rubric: Rubric) -> Iterator[JudgeQuestion]:
     expected = rubric.expected
     if expected:
         match = "Does it reach the same result or conclusion, with nothing that contradicts it?"
-        yield JudgeQuestion(EXPECTED, "match", match, choices={"yes": 1.0, "no": 0.0}, expected=expected)
+        yield JudgeQuestion(EXPECTED, "match", match, choices=YES_OR_NO, expected=expected)
         yield JudgeQuestion(
             EXPECTED, "similarity", "How much of the substance is shared?", SIMILARITY_SCALE, expected=expected
         )
+    if rubric.solution:
+        same = "Does the assistant's change do what the real change does?"
+        yield JudgeQuestion(SAME_CHANGE, "same_change", same, choices=YES_OR_NO, expected=rubric.solution)
     for text in (*rubric.critical, *rubric.criteria):
         yield JudgeQuestion(CRITERIA, criterion_name(text), text, choices=PASS, guidelines=rubric.guidelines)
 

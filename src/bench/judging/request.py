@@ -60,7 +60,7 @@ def _system_prompt(named: Mapping[str, JudgeQuestion]) -> str:
     if first.guidelines:
         parts.append(f"The grading guidelines:\n{first.guidelines}")
     if first.expected:
-        parts.append(f"The expected answer, which the assistant didn't see:\n{_data(first.expected)}")
+        parts.append(f"{first.kind.reference}, which the assistant didn't see:\n{_data(first.expected)}")
     return "\n\n".join(parts)
 
 

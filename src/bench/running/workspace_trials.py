@@ -54,7 +54,7 @@ def no_op_variants(session: RunSession, names: Collection[str], prompts: Collect
 def _hash_workspaces(session: RunSession, variants: list[Variant], prompts: Collection[str]) -> Hashes:
     """Fingerprint the variants' workspaces. If they must be prepared for that, only those of `prompts` are."""
     experiment = session.experiment
-    starts = {name: fingerprint(prompt.start, prompt.setup) for name, prompt in experiment.prompts.items()}
+    starts = {name: fingerprint(prompt.start, prompt.commands) for name, prompt in experiment.prompts.items()}
     if _need_preparing(experiment.variants.values()):
         wanted = {starts[name] for name in prompts}
         starts = {name: start for name, start in starts.items() if start in wanted}
@@ -153,12 +153,11 @@ async def _try_solution(session: RunSession, variant: str, prompt: str) -> tuple
     if all(outcome.succeeded for outcome in before):
         return "passes already", ""
     try:
-        solved = await executor.solve(variant, prompt)
+        after = await executor.check_solution(variant, prompt, checks)
     except AgentError as error:
         if error.kind != "set_up":
             raise
         return "doesn't apply", str(error)
-    after = await executor.check(variant, prompt, solved, checks)
     for check, outcome in zip(checks, after, strict=True):
         if outcome.missing and not outcome.program:
             return "doesn't apply", outcome.missing

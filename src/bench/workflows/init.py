@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from bench.content.files import locate, read_text, user_config_folder
-from bench.content.git import git, repository_root
+from bench.content.git import repository_root
 from bench.content.yaml_reader import SourceLocation
 from bench.errors import InputError
+from bench.experiment.builtins import CURRENT_MODEL, DEFAULT_JUDGE_MODEL
+from bench.experiment.installers import guess_setup
 from bench.experiment.loading.load import resolve
+from bench.experiment.loading.project_files import ignored_configuration, listed_by_git, loaded_configuration
 from bench.experiment.loading.variants.config_files import LOADED
 from bench.experiment.project_config import is_configuration, is_instruction_file
 from bench.instructions import markdown
@@ -28,7 +31,7 @@ TEMPLATE = """\
 # Then:                       bench run experiment.yaml && bench judge && bench report
 name: {name}
 agent:
-  model: claude-sonnet-5-6
+  model: {model}
 samples: 1
 budget_usd: 10
 {workspace}
@@ -47,35 +50,13 @@ margins:                # a difference this small doesn't matter to you
   hedges_per_turn: 0.25
 setpoints: setpoints.yaml
 judge:
-  model: claude-haiku-5-5
+  model: {judge}
 """
 COMMENTS = {
     "from": "all of your own configuration: CLAUDE.md, rules, skills, subagents, hooks and servers",
     "project_config": "and the project's",
     "files": "what a run would otherwise lack",
 }
-# For each language, its lock files and what installs from them. The first that is there counts.
-INSTALLERS = (
-    {
-        "uv.lock": "uv sync",
-        "poetry.lock": "poetry install",
-        "pdm.lock": "pdm install",
-        "Pipfile.lock": "pipenv sync --dev",
-        "requirements.txt": "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
-    },
-    {
-        "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-        "yarn.lock": "yarn install --frozen-lockfile",
-        "bun.lock": "bun install --frozen-lockfile",
-        "bun.lockb": "bun install --frozen-lockfile",
-        "package-lock.json": "npm ci",
-    },
-    {"go.sum": "go mod download"},
-    {"Cargo.lock": "cargo fetch"},
-    {"pom.xml": "mvn --batch-mode --quiet test -Dmaven.test.failure.ignore"},  # only a test run fetches its runner
-    {"Gemfile.lock": "bundle config set --local path vendor/bundle && bundle install"},
-    {"composer.lock": "composer install"},
-)
 
 
 def init(folder: Path, observer: Observer) -> Path:
@@ -92,7 +73,7 @@ def init(folder: Path, observer: Observer) -> Path:
         current |= _in_plain_folder(Path.cwd(), folder)
     if not current:
         observer.say("Found no configuration of yours, so the experiment tests an example: instructions.md.")
-    setup = _guess_setup(repository) if repository else {}
+    setup = guess_setup({path.name for path in repository.iterdir()}) if repository else {}
     file = write_first_experiment(folder, current, repository, setup)
     if setup:
         observer.say(f"Guessed `setup` from {listing(setup)}: {' && '.join(setup.values())}. Correct it if need be.")
@@ -133,6 +114,8 @@ def write_first_experiment(
         ablation = f"  no-{slug(title).lower()}:\n    extends: current\n    drop_sections: [{_quoted(title)}]\n"
     files["experiment.yaml"] = TEMPLATE.format(
         name=_quoted(folder.resolve().name or "my-config") if folder.parts else "my-config",
+        model=CURRENT_MODEL,
+        judge=DEFAULT_JUDGE_MODEL,
         workspace=workspace,
         current="\n".join(_lines(current)),
         ablation=ablation,
@@ -153,10 +136,8 @@ def _repository() -> Path | None:
 
 def _in_repository(root: Path, folder: Path) -> dict[str, Any]:
     """Make the baseline's keys. A workspace has the project's configuration, except for files that git ignores."""
-    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    ignored = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
-    names = [name.rstrip("/") for name in ignored if is_configuration(name.rstrip("/"))]
-    files = _as_files(root, names, folder)
+    listed = listed_by_git(root, "--cached", "--others", "--exclude-standard")
+    files = _as_files(root, ignored_configuration(root), folder)
     if not files and not any(map(is_configuration, listed)):
         return {}
     keys: dict[str, Any] = {"project_config": True}
@@ -168,7 +149,7 @@ def _in_repository(root: Path, folder: Path) -> dict[str, Any]:
 def _in_plain_folder(root: Path, folder: Path) -> dict[str, Any]:
     """Take only the configuration, since nothing here says which other files are private or installed."""
     names = sorted(path.name for path in root.iterdir() if is_configuration(path.name))
-    files = _as_files(root, names, folder)
+    files = _as_files(root, loaded_configuration(root, names), folder)
     keys: dict[str, Any] = {}
     if "CLAUDE.md" in files:
         keys["claude_md"] = files.pop("CLAUDE.md")
@@ -179,30 +160,7 @@ def _in_plain_folder(root: Path, folder: Path) -> dict[str, Any]:
 
 def _as_files(root: Path, names: list[str], folder: Path) -> dict[str, str]:
     """Make a variant's `files`, for an experiment in `folder`."""
-    files = {}
-    for name in names:
-        paths = sorted((root / name).iterdir()) if name == ".claude" else [root / name]
-        for path in paths:
-            in_workspace = path.relative_to(root).as_posix()
-            if path.exists() and _is_loaded(in_workspace):
-                files[in_workspace] = os.path.relpath(path, folder)
-    return files
-
-
-def _is_loaded(name: str) -> bool:
-    """Whether it is configuration, and not state such as .claude/worktrees or a log."""
-    _, claude_folder, inner = f"/{name}".partition("/.claude/")
-    return not claude_folder or inner.partition("/")[0] in (*LOADED, "hooks", "AGENTS.md", "settings.local.json")
-
-
-def _guess_setup(root: Path) -> dict[str, str]:
-    commands = {}
-    for language in INSTALLERS:
-        for lock_file, command in language.items():
-            if (root / lock_file).is_file():
-                commands[lock_file] = command
-                break
-    return commands
+    return {name: os.path.relpath(root / name, folder) for name in names}
 
 
 def _instruction_texts(folder: Path, current: dict[str, Any], repository: Path | None) -> list[str]:

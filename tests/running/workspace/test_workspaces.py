@@ -85,7 +85,7 @@ def test_a_patch_that_only_mentions_a_change_is_refused():
 
 
 def test_a_prepared_workspace_that_had_to_make_room_is_prepared_again(api, monkeypatch, home):
-    monkeypatch.setattr("bench.running.workspace.prepare.MAX_BYTES_KEPT", 0)
+    monkeypatch.setattr("bench.running.workspace.cache.MAX_BYTES_KEPT", 0)
     variants = {name: {"setup": f"touch {name}; echo x >> {home}/setups"} for name in "ab"}
     bench.run(experiment(variants=variants), options=bench.Options(jobs=1))
 

@@ -70,6 +70,7 @@ class Confinement:
             hidden = [SYSTEM_TMP, *hidden]
         confinement.set("hidden", *hidden)
         confinement.set("read", *toolchains_within(hidden, programs), *map(Path, extra.read))
+        confinement.set("hidden", *map(Path, extra.hide))
         confinement.set(
             "write", folder / "workspace", folder / "home", temporary_folder(folder), *map(Path, extra.write)
         )

@@ -1,5 +1,6 @@
 """Every variant against the baseline, on every metric."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -17,9 +18,14 @@ from bench.stats.paired import NO_INDICES, pair
 
 
 def compare(
-    summary: Summary, arrays: ScoreArrays, exclusions: Exclusions, stopping: StoppingRule | None = None
+    summary: Summary,
+    arrays: ScoreArrays,
+    exclusions: Exclusions,
+    stopping: StoppingRule | None = None,
+    headline: Sequence[str] = (),
 ) -> None:
     """Fill in the metrics, means and comparisons."""
+    summary.chosen = [summary.primary] if summary.primary else [name for name in headline if name in arrays.metrics]
     order = {name: rank for rank, name in enumerate(METRICS)}
     metrics = sorted(
         dict.fromkeys([*arrays.metrics, *filter(None, [summary.primary])]),
@@ -29,22 +35,22 @@ def compare(
     summary.units = len(arrays.units.names)
     for metric in metrics:
         summary.metrics[metric] = arrays.metric_goals.summary_of(metric)
-        summary.metrics[metric].is_flat = metric != summary.primary and not arrays[metric].every_run.values.any()
+        summary.metrics[metric].is_flat = metric not in summary.chosen and not arrays[metric].every_run.values.any()
 
     others = [variant.name for variant in summary.variants if variant.name != summary.baseline]
-    for is_primary in (True, False):  # the primary metric's comparisons are one family, and all the rest another
-        family = [metric for metric in metrics if (metric == summary.primary) == is_primary]
+    for is_chosen in (True, False):  # the chosen metrics' comparisons are one family, and all the rest another
+        family = [metric for metric in metrics if (metric in summary.chosen) == is_chosen]
         contrasts = [_contrast(summary, arrays[metric], name, stopping) for metric in family for name in others]
         summary.comparisons += compare_family(
-            contrasts, arrays.metric_goals, exclusions, split=bool(stopping) and is_primary
+            contrasts, arrays.metric_goals, exclusions, split=bool(stopping) and is_chosen
         )
     for comparison in summary.comparisons:
-        comparison.exploratory = bool(summary.exploratory) or summary.primary not in (None, comparison.metric)
+        comparison.exploratory = summary.is_exploratory(comparison.metric)
         if _is_unsteady(summary, comparison.variant, comparison.metric):
             comparison.most_harm = None
     for metric in metrics:
         _fill_in_means(summary, arrays[metric])
-    summary.leading = [summary.primary] if summary.primary else _leading_metrics(summary, arrays)
+    summary.leading = summary.chosen or _leading_metrics(summary, arrays)
 
 
 def _contrast(summary: Summary, column: MetricScores, variant: str, stopping: StoppingRule | None) -> Contrast:

@@ -15,9 +15,11 @@ from bench.text import listing
 
 def look_at(judgement_index: JudgementIndex, primary: str | None) -> ReportViewed:
     plan = fingerprint(sorted(planned.key for planned in judgement_index.batch.full_plan))
-    return ReportViewed(
-        at=time.time(), plan=plan, primary=definition(primary, judgement_index), baseline=judgement_index.baseline
-    )
+    chosen = definition(primary, judgement_index)
+    headline = judgement_index.scoring.headline
+    if headline and not primary:
+        chosen = fingerprint(sorted(definition(metric, judgement_index) for metric in headline))
+    return ReportViewed(at=time.time(), plan=plan, primary=chosen, baseline=judgement_index.baseline)
 
 
 def definition(metric: str | None, question_set: QuestionSet) -> str:

@@ -33,7 +33,7 @@ def _in_focus(summary: Summary) -> list[str]:
         for comparison in summary.comparisons
         if any(comparison.by_prompt.values()) and info_of(comparison.metric).source != "drift"
     )
-    return summary.leading if summary.primary else list(dict.fromkeys([*summary.leading, *varying]))
+    return summary.leading if summary.chosen else list(dict.fromkeys([*summary.leading, *varying]))
 
 
 def factor_effects(summary: Summary, arrays: ScoreArrays, exclusions: Exclusions) -> list[Effect]:

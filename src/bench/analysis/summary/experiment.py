@@ -184,12 +184,13 @@ class Summary(SummaryModel):
     simulated: bool = False
     baseline: str
     primary: str | None = None
+    chosen: list[str] = []  # the metrics that were named beforehand: the primary one, or those of `headline`
     interim: str | None = None  # why, if the verdicts are
     exploratory: str | None = None  # likewise
     options: dict[str, str] = {}  # those of `bench report` that were given
     prompts: int = 0
     units: int = 0  # fewer than the prompts, if some form clusters
-    leading: list[str] = []  # the metrics that the answer opens with: the primary one, or else pass rate and cost
+    leading: list[str] = []  # the metrics that the answer opens with: the chosen ones, or else pass rate and cost
     metrics: dict[str, MetricSummary] = {}
     variants: list[VariantSummary]
     comparisons: list[Comparison] = []
@@ -208,6 +209,9 @@ class Summary(SummaryModel):
     agent_versions: list[str] = []
     source_notes: list[str] = []  # how a table's columns were read
     notes: list[str] = []
+
+    def is_exploratory(self, metric: str) -> bool:
+        return bool(self.exploratory) or (bool(self.chosen) and metric not in self.chosen)
 
     @property
     def headline(self) -> list[Comparison]:

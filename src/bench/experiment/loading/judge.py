@@ -14,16 +14,19 @@ from bench.experiment.builtins import (
     is_identifier,
 )
 from bench.experiment.loading.prompts import PromptSpecs
+from bench.experiment.loading.sources import Sources
 from bench.experiment.metric_info import WIN, MetricInfo, info_of
 from bench.experiment.model import AgentConfig, Dimension, Experiment, JudgeConfig, JudgeModel, Rubric
 from bench.experiment.schema.experiment import ExperimentSpec, PromptSpec
 from bench.experiment.schema.fields import EndpointSpec
 from bench.experiment.schema.judge import JudgeSpec, RubricSpec
+from bench.experiment.secrets.redaction import redact
 from bench.text import suggestion
 
 AXIS_SCALE = (1, 5)
 SIMILARITY_SCALE = (0, 10)
 SHARE_SCALE = (0, 1)
+MAX_SOLUTION_CHARACTERS = 60_000
 ADDRESS_KEYS = ("base_url", "api_key_env")
 
 
@@ -160,7 +163,7 @@ def _require_identifier(name: str, place: SourceLocation) -> None:
 
 
 def resolve_rubrics(
-    spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLocation, judge: JudgeConfig
+    spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLocation, judge: JudgeConfig, sources: Sources
 ) -> dict[str, Rubric]:
     """Return the rubric of each prompt that has one."""
     rubrics = {}
@@ -171,6 +174,9 @@ def resolve_rubrics(
         place = (prompt_place if prompt.rubric.given() else root) / "rubric"
         rubrics[name] = _merge_rubrics(spec.rubric, prompt, place)
         _refuse_mixed_scores(rubrics[name], judge, scales, place / "dimensions")
+    if spec.judge.solution:
+        for name, patch in _solution_patches(prompts, root / "judge" / "solution", sources).items():
+            rubrics[name] = rubrics.get(name, Rubric()).model_copy(update={"solution": patch})
 
     derived = _derived_metrics(judge, rubrics)
     for name in _own_scales(judge, rubrics):
@@ -178,6 +184,18 @@ def resolve_rubrics(
         if metric in derived:
             raise root.error(f"bench uses the name {metric!r} itself. Rename that axis or dimension.")
     return rubrics
+
+
+def _solution_patches(prompts: PromptSpecs, place: SourceLocation, sources: Sources) -> dict[str, str]:
+    """Read the patch of each prompt's solution, for the judge to compare the agent's change with."""
+    patches = {}
+    for name, (prompt, prompt_place) in prompts.items():
+        if prompt.solution and prompt.solution.patch:
+            text = "".join(sources.patches(prompt.solution.patch, prompt_place / "solution" / "patch"))
+            patches[name], _ = redact(text[:MAX_SOLUTION_CHARACTERS])
+    if not patches:
+        raise place.error("no prompt has a patch as its `solution`. Give them one, or remove this.")
+    return patches
 
 
 def _refuse_mixed_scores(
@@ -270,6 +288,8 @@ def _derived_metrics(judge: JudgeConfig, rubrics: Mapping[str, Rubric]) -> dict[
         if rubric.expected:
             labels["judge.match"] = ("match with the expected answer", SHARE_SCALE)
             labels["judge.similarity"] = ("similarity to the expected answer", SIMILARITY_SCALE)
+        if rubric.solution:
+            labels["judge.same_change"] = ("match with the real change", SHARE_SCALE)
     if judge.compliance:
         labels["judge.compliance"] = ("share of rules followed", SHARE_SCALE)
     for axis in judge.pairwise:

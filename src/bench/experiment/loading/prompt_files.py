@@ -89,6 +89,8 @@ def _is_meant_as_key(name: str, value: Any) -> bool:
     is_structured = isinstance(value, dict | list) or str(value).startswith(("[", "{"))
     if key == "solution" and not is_structured:  # a data set's `solution` is more often an answer than a patch file
         return str(value).lower().endswith((".patch", ".diff")) and "\n" not in str(value)
+    if key == "dependencies":  # a data set's are more often a list of packages
+        return isinstance(value, dict) and "setup" in value
     return name == key or is_structured or key not in NOT_COLUMNS
 
 

@@ -10,7 +10,7 @@ from bench.content.yaml_reader import SourceLocation, validate
 from bench.experiment.loading import harbor_tasks, prompt_files
 from bench.experiment.loading.sources import Sources
 from bench.experiment.loading.workspace_at_revision import Revisions
-from bench.experiment.model import Prompt, Solution, Workspace
+from bench.experiment.model import Dependencies, Prompt, Solution, Workspace
 from bench.experiment.schema.experiment import (
     CheckSpec,
     DatasetSpec,
@@ -89,11 +89,9 @@ def _names_a_file(entry: str, location: SourceLocation) -> bool:
 def resolve_prompts(
     specs: PromptSpecs, experiment: ExperimentSpec, root: SourceLocation, sources: Sources
 ) -> tuple[dict[str, Prompt], dict[str, Workspace]]:
-    """Freeze the prompts, and return them with their workspaces. Prompts that share a workspace read it once."""
+    """Freeze the prompts, and return them with their workspaces."""
     prompts = {}
-    workspaces = {}
-    keys: dict[tuple[Path, str | None], str] = {}  # of the workspaces, by folder and revision
-    revisions = Revisions(sources)
+    workspaces = Workspaces(sources)
     shared_setup = _setup(experiment.setup, root, None, sources)
     # Read the solutions first, so that they stay out of the workspaces.
     solutions = {}
@@ -101,22 +99,12 @@ def resolve_prompts(
         if spec.solution:
             solutions[name] = _solution(name, spec.solution, spec.checks, location / "solution", sources)
     for name, (spec, location) in specs.items():
-        key = None
-        if spec.workspace:
-            folder = _require_folder(spec.workspace, location / "workspace", sources)
-            revision = spec.workspace.revision
-            key = keys.get((folder, revision))
-            if key is None:
-                with (location / "workspace").locate_errors():
-                    workspace = _workspace(folder, revision, sources, revisions)
-                key = fingerprint(workspace.files, workspace.is_repository)
-                keys[folder, revision] = key
-                workspaces[key] = workspace
         prompts[name] = Prompt(
             id=name,
             turns=spec.input,
-            workspace=key,
+            workspace=workspaces.read(spec.workspace, location / "workspace") if spec.workspace else None,
             files=sources.overlay(spec.files, location / "files"),
+            dependencies=_dependencies(spec, location / "dependencies", workspaces),
             setup=[*shared_setup, *_setup(spec.setup, location, name, sources)],
             env=checked_env(experiment.env, root / "env") | checked_env(spec.env, location / "env"),
             limits=experiment.limits.model_copy(update=spec.limits.given()),
@@ -124,9 +112,46 @@ def resolve_prompts(
             solution=solutions.get(name),
             task=harbor_tasks.read_task(location.path(spec.task), sources) if spec.task else None,
         )
-    # An original may hold answers that its copy lacks, such as later commits.
-    sources.private.update([*(folder for folder, _ in keys), *revisions.repositories])
-    return prompts, workspaces
+    sources.private.update(workspaces.originals)  # they may hold answers that a copy lacks, such as later commits
+    return prompts, workspaces.by_key
+
+
+class Workspaces:
+    """The workspaces that an experiment's prompts name. Each is read once."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.by_key: dict[str, Workspace] = {}
+        self._keys: dict[tuple[Path, str | None], str] = {}  # by folder and revision
+        self._revisions = Revisions(sources)
+
+    @property
+    def originals(self) -> list[Path]:
+        return [*(folder for folder, _ in self._keys), *self._revisions.repositories]
+
+    def read(self, spec: WorkspaceSpec, location: SourceLocation) -> str:
+        """Freeze a workspace, and return its key."""
+        folder = _require_folder(spec, location, self.sources)
+        if (folder, spec.revision) not in self._keys:
+            with location.locate_errors():
+                workspace = _workspace(folder, spec.revision, self.sources, self._revisions)
+            key = fingerprint(workspace.files, workspace.is_repository)
+            self._keys[folder, spec.revision] = key
+            self.by_key[key] = workspace
+        return self._keys[folder, spec.revision]
+
+
+def _dependencies(prompt: PromptSpec, location: SourceLocation, workspaces: Workspaces) -> Dependencies | None:
+    spec = prompt.dependencies
+    if spec is None:
+        return None
+    if prompt.workspace is None:
+        raise location.error("dependencies are installed for a `workspace`. Add one, or use `setup`.")
+    installed_on = prompt.workspace.model_copy(update={"revision": spec.revision or prompt.workspace.revision})
+    # Prompts share an installation only if their commands are equal, so a key in one is named after the key itself.
+    concealer = workspaces.sources.concealer
+    setup = concealer.command(spec.setup, location / "setup", lambda key: ("dependencies", fingerprint(key)[:3]))
+    return Dependencies(setup=setup, workspace=workspaces.read(installed_on, location))
 
 
 def _setup(command: str | None, location: SourceLocation, prompt: str | None, sources: Sources) -> list[str]:

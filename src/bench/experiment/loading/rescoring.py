@@ -89,7 +89,7 @@ def _with_another_task(frozen: Experiment, names: set[str]) -> set[str]:
 def _is_same_task(name: str, frozen: Experiment, live: Experiment) -> bool:
     then = frozen.prompts[name]
     now = live.prompts[name]
-    if (then.setup, then.env, then.task and then.task.files) != (now.setup, now.env, now.task and now.task.files):
+    if (then.commands, then.env, then.task and then.task.files) != (now.commands, now.env, now.task and now.task.files):
         return False
     if then.start == now.start:
         return True

@@ -32,10 +32,11 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
         for index, check in enumerate(prompt.checks):
             checks.setdefault(name, []).append(_check(check, location / "checks" / index, sources))
     judge = resolve_judge(spec, root / "judge")
-    rubrics = resolve_rubrics(spec, prompts, root, judge)
+    rubrics = resolve_rubrics(spec, prompts, root, judge, sources)
     scoring = Scoring(
         baseline=baseline,
         primary=spec.primary,
+        headline=spec.headline,
         goals=spec.goals,
         margins=spec.margins,
         metrics=metrics,
@@ -54,6 +55,10 @@ def resolve_scoring(spec: ExperimentSpec, prompts: PromptSpecs, root: SourceLoca
 
     if spec.primary is not None:
         require(spec.primary, root / "primary")
+    if spec.primary and spec.headline:
+        raise (root / "headline").error("a `headline` takes the place of `primary`. Remove one of them.")
+    for index, name in enumerate(spec.headline):
+        require(name, root / "headline" / index)
     for key, names in (("goals", spec.goals), ("margins", spec.margins)):
         for name in names:
             require(name, root / key / name)
@@ -137,11 +142,12 @@ def import_function(python: LoadedFunction) -> Callable[..., Any]:
 def _check(spec: CheckSpec, location: SourceLocation, sources: Sources) -> Check:
     if spec.files and not spec.command:
         raise (location / "files").error("only a `command` check takes files. Move them to the prompt's own `files`.")
+    must_pass = _required_tests(spec, location, sources)
     tool = spec.tool_used or spec.tool_not_used
     if tool:
         with location.locate_errors():
             require_tool(tool)
-    files = sources.overlay(dict(spec.files), location / "files")
+    files = sources.overlay(spec.files, location / "files")
     sources.hide_answers(spec.files.values(), location)
     condition = {key: getattr(spec, key) for key in Condition.model_fields}
     if spec.command:
@@ -149,7 +155,21 @@ def _check(spec: CheckSpec, location: SourceLocation, sources: Sources) -> Check
         condition["command"] = sources.concealer.command(
             spec.command, location / "command", lambda key: ("check", fingerprint(key)[:3])
         )
-    return Check(**condition, name=spec.name, files=files, minutes=spec.minutes)
+    return Check(**condition, name=spec.name, files=files, must_pass=must_pass, minutes=spec.minutes)
+
+
+def _required_tests(spec: CheckSpec, location: SourceLocation, sources: Sources) -> list[str] | None:
+    """List the tests that a check names. None if it names none, and goes by its exit status."""
+    names: list[str] = []
+    for key, given in (("fail_to_pass", spec.fail_to_pass), ("pass_to_pass", spec.pass_to_pass)):
+        if given and not spec.command:
+            raise (location / key).error("only a `command` check runs tests. Add the command.")
+        if isinstance(given, str):
+            sources.private.add(location.path(given))
+            names += sources.lines(given, location / key)
+        elif given:
+            names += given
+    return sorted({" ".join(name.split()) for name in names}) or None
 
 
 def _setpoints(

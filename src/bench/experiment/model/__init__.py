@@ -12,7 +12,7 @@ from bench.experiment.model.ablation import (
 )
 from bench.experiment.model.base import PLACEHOLDER, Frozen
 from bench.experiment.model.experiment import Experiment, SecretSource, SpendLimits
-from bench.experiment.model.prompt import HarborTask, Prompt, Solution, Workspace
+from bench.experiment.model.prompt import Dependencies, HarborTask, Prompt, Solution, Workspace
 from bench.experiment.model.scoring import (
     Check,
     Dimension,
@@ -38,6 +38,7 @@ __all__ = [
     "AgentConfig",
     "Check",
     "Confirmation",
+    "Dependencies",
     "DesignRow",
     "Dimension",
     "Experiment",

@@ -16,6 +16,11 @@ class Solution(Frozen):
     command: str | None
 
 
+class Dependencies(Frozen):
+    setup: str
+    workspace: str  # a key of Experiment.workspaces: the files that the command runs on
+
+
 class HarborTask(Frozen):
     name: str
     files: Tree
@@ -29,6 +34,7 @@ class Prompt(Frozen):
     turns: list[str]
     workspace: str | None = None  # a key of Experiment.workspaces
     files: Overlay = {}
+    dependencies: Dependencies | None = None
     setup: list[str] = []  # the experiment's command, then its own
     env: dict[str, str] = {}
     limits: Limits = Field(default_factory=Limits)
@@ -44,12 +50,17 @@ class Prompt(Frozen):
         behaviour = {"input": self.turns, "workspace": self.workspace, "files": self.files, "limits": limits}
         if self.task:
             behaviour["task"] = self.task.files
-        return behaviour | self.model_dump(include={"setup", "env"}, exclude_defaults=True)
+        return behaviour | self.model_dump(include={"dependencies", "setup", "env"}, exclude_defaults=True)
 
     @cached_property
     def start(self) -> str:
         """Fingerprint the prompt's files, as they are before any variant or command changes them."""
         return fingerprint(self.workspace, self.files)
+
+    @cached_property
+    def commands(self) -> str:
+        """Fingerprint the commands that prepare its workspace."""
+        return fingerprint(self.model_dump(include={"dependencies", "setup"}))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -15,6 +15,7 @@ from bench.experiment.schema.experiment import Condition
 class Check(Condition):
     name: str | None = None
     files: Overlay = Field(default={})  # laid over the workspace once the agent is gone
+    must_pass: list[str] | None = None  # if given, these tests decide, and not the command's exit status
     minutes: float = 5
 
     @property
@@ -94,6 +95,7 @@ class Rubric(Frozen):
     scale: tuple[int, int] = (0, 10)  # of the total
     guidelines: str | None = None
     expected: str | None = None
+    solution: str | None = None  # the reference solution's patch, to compare the agent's change with
     criteria: list[str] = []
     critical: list[str] = []
 
@@ -107,6 +109,7 @@ class Scoring(Frozen):
 
     baseline: str
     primary: str | None = None
+    headline: list[str] = []  # several metrics that take the place of a primary one
     goals: dict[str, Literal["lower", "higher"]] = {}
     margins: dict[str, float] = {}
     metrics: dict[str, Metric] = {}

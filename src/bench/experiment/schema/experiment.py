@@ -57,11 +57,12 @@ class Limits(Spec):
 
 
 class Sandbox(Spec):
-    """Rights beyond the workspace."""
+    """Rights beyond the workspace, and system folders to hide."""
 
     read: Many[Words] = []
     write: Many[Words] = []
     network: Many[Words] = []
+    hide: Many[Words] = []
 
     @classmethod
     def of(cls, setting: "Sandbox | bool") -> "Sandbox":
@@ -174,7 +175,9 @@ class Condition(Spec):
 
 class CheckSpec(Condition):
     name: Name | None = None
-    files: dict[str, Source] = {}
+    files: dict[str, Source | None] = {}
+    fail_to_pass: list[Words] | Words | None = None  # the names of tests, or a file with one on each line
+    pass_to_pass: list[Words] | Words | None = None
     minutes: Positive = 5
 
 
@@ -189,6 +192,13 @@ class WorkspaceSpec(Spec):
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
         return data if isinstance(data, dict) else {"path": data}
+
+
+class DependenciesSpec(Spec):
+    """A command that runs once, on the workspace at a revision. Prompts that name the same get what it installed."""
+
+    setup: Words
+    revision: Name | None = None
 
 
 class SolutionSpec(Spec):
@@ -214,6 +224,7 @@ class PromptSpec(Spec):
     cluster: Name | None = None
     workspace: WorkspaceSpec | None = None
     files: dict[str, Source | None] = {}
+    dependencies: DependenciesSpec | None = None
     setup: Words | None = None
     env: Env = {}
     checks: Many[CheckSpec] = []
@@ -305,6 +316,7 @@ class ExperimentSpec(Spec):
 
     baseline: Name | None = None
     primary: Name | None = None
+    headline: Many[Name] = []
     goals: dict[str, Literal["lower", "higher"]] = {}
     margins: dict[str, Positive] = {}
     metrics: dict[str, MetricSpec] = {}

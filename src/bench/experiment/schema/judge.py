@@ -63,5 +63,6 @@ class JudgeSpec(MemberSpec):
     axes: Axes | None = None
     pairwise: Annotated[bool, Field(strict=True)] | Axes = False
     compliance: bool = False
+    solution: bool = False
     panel: list[MemberSpec] = []
     debate_rounds: int = Field(0, ge=0, le=5)

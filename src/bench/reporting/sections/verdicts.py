@@ -48,7 +48,8 @@ def warnings(simulated: bool, interim: str | None, exploratory: str | None = Non
 def answer(summary: Summary) -> Answer:
     compared = {one.variant for one in summary.comparisons if one.prompts}
     headline = [one for one in summary.headline if one.variant in compared]
-    if len(headline) > MAX_STATEMENTS:
+    stated = max(MAX_STATEMENTS, len(summary.leading))
+    if len(headline) > stated:
         headline.sort(key=_importance)
     further: dict[str, list[str]] = defaultdict(list)
     for comparison in summary.comparisons:
@@ -56,12 +57,12 @@ def answer(summary: Summary) -> Answer:
             text = f"{summary.metrics[comparison.metric].label} {figures.change(comparison)}"
             marks = ", ".join(figures.qualifiers(comparison))
             further[comparison.variant].append(f"{text} ({marks})" if marks else text)
-    is_exploratory = summary.primary or summary.exploratory
+    is_exploratory = summary.chosen or summary.exploratory
     return Answer(
         warnings=warnings(summary.simulated, summary.interim, summary.exploratory),
         tested=_what_was_tested(summary),
-        statements=[statement(comparison, summary) for comparison in headline[:MAX_STATEMENTS]],
-        remarks=[*_in_brief(headline[MAX_STATEMENTS:], summary), *_remarks(summary, compared)],
+        statements=[statement(comparison, summary) for comparison in headline[:stated]],
+        remarks=[*_in_brief(headline[stated:], summary), *_remarks(summary, compared)],
         next_step=next_step(summary),
         further_title="Other differences, to confirm on a fresh batch" if is_exploratory else "Other differences",
         further={variant: listing(found, limit=12, separator="; ") + "." for variant, found in further.items()},

@@ -13,10 +13,11 @@ from bench.agents.protocol import AgentContext, AgentError
 from bench.experiment.model import Check, Prompt, Variant
 from bench.running.executor.checker import Checker, programs_blamed
 from bench.running.workspace import scratch
+from bench.running.workspace.changes import CACHES, snapshot
 from bench.running.workspace.prepare import PreparedWorkspaces, apply_patches
 from bench.running.workspace.prepared import PreparedWorkspace
 from bench.running.workspace.shell import CommandResult, shell_step
-from bench.running.workspace.stored_changes import StartingState, WorkspaceChanges, capture, redo, why_not_rebuilt
+from bench.running.workspace.stored_changes import WorkspaceChanges, redo, why_not_rebuilt
 
 
 class CheckWorkspaces:
@@ -60,21 +61,24 @@ class CheckWorkspaces:
         self, variant: Variant, prompt: Prompt, work: WorkspaceChanges, checks: list[Check]
     ) -> list[CommandResult]:
         async with self._fresh_workspace(variant, prompt) as (checker, prepared):
-            if (prompt.setup or variant.setup) and not _starts_alike(work, prepared):
+            if (prompt.dependencies or prompt.setup or variant.setup) and not _starts_alike(work, prepared):
                 return [CommandResult.unknown("`setup` now gives other files than the agent had")] * len(checks)
             await asyncio.to_thread(redo, work, checker.folder, self.secrets)
             return await self._run_checks(checker, checks)
 
-    async def solve(self, variant: Variant, prompt: Prompt) -> WorkspaceChanges:
+    async def on_solved(self, variant: Variant, prompt: Prompt, checks: list[Check]) -> list[CommandResult]:
         async with self._fresh_workspace(variant, prompt) as (checker, _):
-            start = await asyncio.to_thread(StartingState.of, checker.folder, checker.original)
-            await self._apply_solution(checker)
-            frozen = self.experiment.workspace_files(variant, prompt)
-            work = await asyncio.to_thread(capture, start, frozen, self.experiment.contents, self.secrets)
-        if work is None:
-            raise AgentError("set_up", "it changes more files than a run can store")
-        self._solution_changes[variant.workspace_fingerprint, prompt.id] = set(work.changes)
-        return work
+            await self._solve(checker)
+            return await self._run_checks(checker, checks)
+
+    async def _solve(self, checker: Checker) -> None:
+        """Apply the solution, and record which files it changes."""
+        root = checker.folder / "workspace"
+        before = await asyncio.to_thread(snapshot, root, CACHES)
+        await self._apply_solution(checker)
+        after = await asyncio.to_thread(snapshot, root, CACHES)
+        changed = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+        self._solution_changes[checker.variant.workspace_fingerprint, checker.prompt.id] = changed
 
     async def _apply_solution(self, checker: Checker) -> None:
         solution = checker.prompt.solution
@@ -117,7 +121,8 @@ class CheckWorkspaces:
         key = checker.variant.workspace_fingerprint, checker.prompt.id
         if key not in self._solution_changes and await asyncio.to_thread(checker.has_touched_tests):
             with suppress(AgentError):  # a variant has moved what it names
-                await self.solve(checker.variant, checker.prompt)
+                async with self._fresh_workspace(checker.variant, checker.prompt) as (fresh, _):
+                    await self._solve(fresh)
         return self._solution_changes.get(key, ())
 
     async def _is_absent(self, program: str, variant: Variant, prompt: Prompt) -> bool:

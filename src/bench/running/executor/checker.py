@@ -22,7 +22,9 @@ from bench.content.files import MB, BlobStore
 from bench.experiment.model import Check, Prompt, Variant
 from bench.experiment.schema.experiment import Sandbox
 from bench.running.workspace import existing_tests
+from bench.running.workspace.runner_reports import REPORT_VARIABLE, passed_tests, report_file
 from bench.running.workspace.shell import CommandResult, run_shell
+from bench.text import excerpt, listing
 
 ROOM_FOR_A_CHECK = 5 * MB
 CANT_START = (126, 127)  # a shell's statuses for a program that can't be run, or isn't there
@@ -91,8 +93,13 @@ class Checker:
         if check.files:
             await asyncio.to_thread(existing_tests.restore, root, self.original, self.solution_changes, secrets)
             await asyncio.to_thread(write_tree, check.files, root, self.context.experiment.contents, secrets)
+        remove(report_file(self.folder))  # the agent may have left one
         outcome = await self.run(check.command, check.minutes)
-        if outcome.succeeded or outcome.status is None:  # a timeout counts against the agent's code
+        if outcome.status is None:  # a timeout counts against the agent's code
+            return outcome
+        if check.must_pass is not None:
+            outcome = _by_its_tests(outcome, check.must_pass, await asyncio.to_thread(passed_tests, self.folder))
+        if outcome.succeeded:
             return outcome
         if outcome.output.startswith(("bwrap: ", "sandbox-exec: ")):
             return CommandResult.unknown(f"its sandbox failed: {outcome.output[:200]}")
@@ -114,7 +121,8 @@ class Checker:
             if is_confining(sandbox):
                 programs = program_folders(experiment)
                 prefix = Confinement.of_a_run(self.folder, sandbox, self.context.unreadable, programs).command()
-            outcome = await run_shell(command, self.folder, shell.applied_to(os.environ), secrets, minutes, prefix)
+            env = shell.applied_to(os.environ) | {REPORT_VARIABLE: str(report_file(self.folder))}
+            outcome = await run_shell(command, self.folder, env, secrets, minutes, prefix)
         if outcome.succeeded:
             return outcome
         return replace(outcome, withheld=variables_needed(shell.withheld, command, outcome.output))
@@ -143,6 +151,18 @@ class Checker:
             if wanted in file.read():
                 return CommandResult(True, "")
         return CommandResult(False, "the text isn't in the file")
+
+
+def _by_its_tests(outcome: CommandResult, required: Sequence[str], passed: set[str] | None) -> CommandResult:
+    """Decide by the tests that must pass. Others may fail, as they may with the solution too."""
+    outcome = replace(outcome, passed_tests=passed)
+    if not required:
+        return outcome
+    lacking = [name for name in required if name not in (passed or ())]
+    if not lacking:
+        return replace(outcome, succeeded=True, withheld=())
+    reason = "no test was reported" if passed is None else f"these tests didn't pass: {excerpt(listing(lacking), 600)}"
+    return replace(outcome, succeeded=False, output=f"{outcome.output}\n[{reason}]".strip())
 
 
 def programs_blamed(check: Check, outcome: CommandResult) -> list[str]:

@@ -116,15 +116,15 @@ class LocalExecutor:
     async def hash_workspace(self, variant: str, prompt: str) -> WorkspaceHash:
         return await self._workspaces.hash_workspace(*self._look_up(variant, prompt))
 
-    async def solve(self, variant: str, prompt: str) -> WorkspaceChanges:
-        return await self._check_workspaces.solve(*self._look_up(variant, prompt))
+    async def check_solution(self, variant: str, prompt: str, checks: list[Check]) -> list[CommandResult]:
+        return await self._check_workspaces.on_solved(*self._look_up(variant, prompt), checks)
 
     def _look_up(self, variant: str, prompt: str) -> tuple[Variant, Prompt]:
         return self.experiment.variant(variant), self.experiment.prompts[prompt]
 
     async def close_agents(self) -> None:
         await self._check_workspaces.release()
-        self._workspaces.locks.clear()
+        self._workspaces.forget_locks()
         while self._agents:
             _, agent = self._agents.popitem()
             await agent.close()

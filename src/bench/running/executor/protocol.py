@@ -66,8 +66,8 @@ class Executor(Protocol):
     async def hash_workspace(self, variant: str, prompt: str, /) -> WorkspaceHash:
         """Fingerprint the workspace that a run would start with."""
 
-    async def solve(self, variant: str, prompt: str, /) -> WorkspaceChanges:
-        """Return the changes that the prompt's reference solution makes. Raises AgentError if it doesn't apply."""
+    async def check_solution(self, variant: str, prompt: str, checks: list[Check], /) -> list[CommandResult]:
+        """Run checks on a fresh workspace with the reference solution. Raises AgentError if that doesn't apply."""
 
     def live_runs(self) -> list[LiveRun]:
         """List the runs under way that `bench serve` should show."""

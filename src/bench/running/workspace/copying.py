@@ -12,16 +12,21 @@ PARTS = ("workspace", "home")
 
 
 def copy_prepared(source: Path, path_dependent: Snapshot, target: Path) -> None:
-    """Copy the workspace and the home. In the `path_dependent` files, replace the old folder's path with the new.
-
-    The two paths are equally long, so one can replace the other even inside a binary file.
-    """
+    """Copy the workspace and the home."""
     parts = [source / name for name in PARTS if any((source / name).glob("*"))]
     if parts:  # in one command, which keeps the hard links between a package cache and the workspace
         done = subprocess.run(["cp", "-a", *parts, target], capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise AgentError("set_up", f"copying the workspace failed: {done.stderr[-300:]}")
     (target / "workspace").mkdir(exist_ok=True)
+    replace_own_path(source, path_dependent, target)
+
+
+def replace_own_path(source: Path, path_dependent: Snapshot, target: Path) -> None:
+    """In the copies of the `path_dependent` files, replace the old folder's path with the new.
+
+    The two paths are equally long, so one can replace the other even inside a binary file.
+    """
     for name, (mode, _, _) in path_dependent.items():
         path = target / name
         data, _ = read_entry(path, mode)

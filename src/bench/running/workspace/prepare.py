@@ -3,52 +3,65 @@
 import asyncio
 import os
 import shlex
-import shutil
-from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from bench.agents.claude_code.hook_settings import use_a_shell_in
 from bench.agents.host.private_home import home_for_setup, make_home
 from bench.agents.host.shell_environment import for_setup
 from bench.agents.host.write_files import remove, write_tree
-from bench.content.files import MB, Overlay, Tree, fingerprint, overlaid
-from bench.experiment.model import Experiment, Prompt, Variant
+from bench.content.files import Overlay, Tree, fingerprint, overlaid
+from bench.experiment.model import Dependencies, Experiment, Prompt, Variant
 from bench.experiment.project_config import is_configuration, without_configuration
 from bench.experiment.schema.experiment import Sandbox
 from bench.experiment.secrets.placeholders import Secrets
+from bench.running.workspace.cache import FolderCache
 from bench.running.workspace.changes import CACHES, snapshot
 from bench.running.workspace.copying import copy_prepared
+from bench.running.workspace.dependencies import Installation
 from bench.running.workspace.git_init import FIXED_DATE, GIT, begin_history, exclude, hide_the_sandbox, restart_history
 from bench.running.workspace.prepared import PreparedWorkspace, WorkspaceHash, examine, read_git_config
-from bench.running.workspace.scratch import discard, new_folder
+from bench.running.workspace.scratch import new_folder
 from bench.running.workspace.shell import shell_step
 
-MAX_BYTES_KEPT = 4096 * MB
+SECOND_NS = 10**9
+FIXED_NS = FIXED_DATE * SECOND_NS
 
 
 class PreparedWorkspaces:
-    def __init__(self, root: Path, experiment: Experiment, secrets: Secrets) -> None:
+    def __init__(
+        self,
+        root: Path,
+        experiment: Experiment,
+        secrets: Secrets,
+        installations: FolderCache[Installation] | None = None,
+    ) -> None:
+        """Several experiments with the same `root` can share their `installations`."""
         self.root = root
         self.experiment = experiment
         self.secrets = secrets
-        self.max_bytes = min(MAX_BYTES_KEPT, shutil.disk_usage(root).free // 4)
-        self.locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._kept: dict[str, PreparedWorkspace] = {}  # the one that was used longest ago comes first
+        self.cache: FolderCache[PreparedWorkspace] = FolderCache(root)
+        self.installations = installations or FolderCache(root)
+
+    def forget_locks(self) -> None:
+        """Forget what belongs to the current event loop."""
+        self.cache.locks.clear()
+        self.installations.locks.clear()
 
     async def hash_workspace(self, variant: Variant, prompt: Prompt) -> WorkspaceHash:
         """Fingerprint a workspace, to compare it between variants. It is prepared only if that can tell them apart."""
         any_commands = any(other.patches or other.setup for other in self.experiment.variants.values())
-        if variant.patches or variant.setup or (prompt.setup and any_commands):
-            async with self._held(variant, prompt) as prepared:
+        if variant.patches or variant.setup or ((prompt.setup or prompt.dependencies) and any_commands):
+            async with self.held(variant, prompt) as prepared:
                 return prepared.hashes
         return WorkspaceHash.of(self.experiment.workspace_files(variant, prompt))
 
     @asynccontextmanager
     async def copy(self, variant: Variant, prompt: Prompt, folder: Path) -> AsyncIterator[PreparedWorkspace]:
         """Make `folder`/workspace and `folder`/home. Their source is kept until the block ends."""
-        async with self._held(variant, prompt) as prepared:
+        async with self.held(variant, prompt) as prepared:
             await asyncio.to_thread(copy_prepared, prepared.folder, prepared.path_dependent, folder)
             rights = Sandbox.of(variant.agent.sandbox)
             make_home(folder / "home", map(Path, (*rights.read, *rights.write, *variant.elsewhere)))
@@ -56,51 +69,57 @@ class PreparedWorkspaces:
                 await restart_history(folder, prepared.tracked, self.secrets)
             yield prepared
 
-    @asynccontextmanager
-    async def _held(self, variant: Variant, prompt: Prompt) -> AsyncIterator[PreparedWorkspace]:
-        """Prepare a workspace unless it is kept already, and keep it at least until the block ends."""
-        key = fingerprint(variant.workspace_fingerprint, prompt.start, prompt.setup)
-        async with self.locks[key]:
-            prepared = self._kept.pop(key, None) or await self._prepare(variant, prompt)
-            self._kept[key] = prepared
-        prepared.users += 1
-        try:
-            await self._make_room()
-            yield prepared
-        finally:
-            prepared.users -= 1
+    def held(self, variant: Variant, prompt: Prompt) -> AbstractAsyncContextManager[PreparedWorkspace]:
+        key = fingerprint(variant.workspace_fingerprint, prompt.start, prompt.commands)
+        return self.cache.held(key, partial(self._prepare, variant, prompt))
 
-    async def _make_room(self) -> None:
-        while sum(prepared.size for prepared in self._kept.values()) > self.max_bytes:
-            unused = [key for key, prepared in self._kept.items() if not prepared.users]
-            if not unused:
-                return
-            oldest = self._kept.pop(unused[0])
-            await asyncio.to_thread(discard, oldest.folder)
+    def installed(self, dependencies: Dependencies) -> AbstractAsyncContextManager[Installation]:
+        key = fingerprint(dependencies.workspace, dependencies.setup)
+        return self.installations.held(key, partial(self._install, dependencies))
+
+    async def _install(self, dependencies: Dependencies) -> Installation:
+        folder = new_folder(self.root)
+        root = folder / "workspace"
+        workspace = self.experiment.workspaces[dependencies.workspace]
+        files = without_configuration(workspace.files)
+        await asyncio.to_thread(write_tree, files, root, self.experiment.contents, self.secrets)
+        await asyncio.to_thread(_set_dates, root, None, FIXED_NS)
+        before = await asyncio.to_thread(snapshot, root, ())
+        if workspace.is_repository:  # some installers ask git for the version
+            await begin_history(folder, files, (), self.secrets)
+        env = for_setup(self.experiment, folder)
+        with home_for_setup(folder / "home"):
+            await shell_step("the setup command of the dependencies", dependencies.setup, folder, self.secrets, env)
+        return await asyncio.to_thread(Installation.of, folder, before)
 
     async def _prepare(self, variant: Variant, prompt: Prompt) -> PreparedWorkspace:
         """Prepare a workspace. Variants that change only the agent's configuration share one run of `setup`."""
         plain = variant.changed(workspace={}, project_config=True, project_drops=[])
         is_plain = variant.workspace_fingerprint == plain.workspace_fingerprint
         if prompt.setup and not is_plain and _changes_only_configuration(variant):
-            async with self._held(plain, prompt) as base:
+            async with self.held(plain, prompt) as base:
                 return await self._reconfigure(base, variant, prompt)
-        return await self._build(variant, prompt)
+        if prompt.dependencies:
+            async with self.installed(prompt.dependencies) as installation:
+                return await self._build(variant, prompt, installation)
+        return await self._build(variant, prompt, None)
 
-    async def _build(self, variant: Variant, prompt: Prompt) -> PreparedWorkspace:
-        """Write the files, apply the patches, commit, and run `setup`."""
+    async def _build(self, variant: Variant, prompt: Prompt, installation: Installation | None) -> PreparedWorkspace:
+        """Write the files, apply the patches, commit, add the dependencies, and run `setup`."""
         folder = new_folder(self.root)
         root = folder / "workspace"
         files = self.experiment.workspace_files(variant, prompt)
         await asyncio.to_thread(write_tree, files, root, self.experiment.contents, self.secrets)
-        await asyncio.to_thread(_set_dates, root, None, FIXED_DATE)
+        # What was built from another commit's files must look older than these, or make would keep it.
+        date = installation.ended_ns + 1 if installation else FIXED_NS
+        await asyncio.to_thread(_set_dates, root, None, date)
         written = await asyncio.to_thread(snapshot, root, ())
 
         what = f"the patch of {variant.name!r} on the prompt {prompt.id!r}"
         await apply_patches(variant.patches, what, folder, self.secrets)
         use_a_shell_in(root)
         if variant.patches:
-            await asyncio.to_thread(_set_dates, root, None, FIXED_DATE + 1)
+            await asyncio.to_thread(_set_dates, root, None, date + SECOND_NS)
 
         is_repository = self._is_repository(prompt)
         tracked: set[str] = set()
@@ -110,12 +129,18 @@ class PreparedWorkspaces:
             await begin_history(folder, tracked, hidden, self.secrets)
         git_config = read_git_config(root)
 
-        if prompt.setup or variant.setup:
+        has_setup = prompt.setup or variant.setup
+        if has_setup:
+            if installation:
+                await asyncio.to_thread(installation.copy_to, folder)
             await self._set_up(variant, prompt, folder)
             use_a_shell_in(root)
             if is_repository:  # the first commit, or one that setup made, would show the change
                 await restart_history(folder, tracked, self.secrets)
-        return await asyncio.to_thread(examine, folder, files, written, tracked, git_config)
+        prepared = await asyncio.to_thread(examine, folder, files, written, tracked, git_config)
+        if installation and not has_setup:
+            return await asyncio.to_thread(installation.linked_into, prepared)
+        return prepared
 
     def _is_repository(self, prompt: Prompt) -> bool:
         return prompt.workspace is not None and self.experiment.workspaces[prompt.workspace].is_repository
@@ -151,7 +176,7 @@ class PreparedWorkspaces:
         write_tree(changes, root, self.experiment.contents, self.secrets)
 
         use_a_shell_in(root)
-        _set_dates(root, [name for name, file in changes.items() if file], FIXED_DATE)
+        _set_dates(root, [name for name, file in changes.items() if file], FIXED_NS)
         tracked = base.tracked
         if self._is_repository(prompt):
             exclude(root, _concealed(wanted))
@@ -177,13 +202,13 @@ def _changes_only_configuration(variant: Variant) -> bool:
     return not (others or variant.patches or variant.setup)
 
 
-def _set_dates(root: Path, names: Collection[str] | None, date: int) -> None:
+def _set_dates(root: Path, names: Collection[str] | None, date_ns: int) -> None:
     """Give this date to any later file of `names`, or of all if that is None, so that preparing is repeatable."""
     if names is None:
         names = snapshot(root, ())
     for name in names:
-        if (root / name).lstat().st_mtime > date:
-            os.utime(root / name, (date, date), follow_symlinks=False)
+        if (root / name).lstat().st_mtime_ns > date_ns:
+            os.utime(root / name, ns=(date_ns, date_ns), follow_symlinks=False)
 
 
 def _concealed(files: Tree) -> list[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ class CommandResult:
     withheld: Sequence[str] = ()  # variables that it may have needed
     missing: str | None = None  # why it says nothing of the agent's work
     program: str | None = None  # the program that doesn't exist, if that is why
+    passed_tests: Collection[str] | None = None  # by the runner's report, if the check asked for that and there is one
 
     @classmethod
     def unknown(cls, reason: str) -> "CommandResult":

@@ -1,8 +1,6 @@
 """Trying an experiment out in a batch that is thrown away: its workspaces, its solutions, and what loads."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from bench.errors import InputError, Interrupted, Stopped
 from bench.experiment.model import Experiment, Prompt, Variant
@@ -13,11 +11,11 @@ from bench.planning.power import VariantPlan
 from bench.progress import Observer, Progress
 from bench.running.executor.backend import LOCAL
 from bench.running.runs import run_jobs
-from bench.running.session import RunSession
 from bench.running.workspace_trials import NoOpVariant, SolutionCheck, no_op_variants, try_solutions
 from bench.store.batch import Batch
 from bench.store.records import Run
 from bench.workflows.support import consent
+from bench.workflows.support.scratch_batch import scratch_session
 
 PROBE = "Hello."
 
@@ -44,23 +42,19 @@ def dry_run(
     agents = [variant.agent for variant in trial.variants.values()]
     concurrency = consent.announce_credentials(agents, None, LOCAL, Observer(), simulated=True)
     plan = matrix(trial.model_copy(update={"prompts": {probe.id: probe}}))
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "results")
-        results.mkdir()
-        batch = Batch.create(results, trial, plan, simulated=True)
+    with scratch_session(trial, observer, plan, simulated=True) as session:
         try:
-            with RunSession(batch, observer) as session:
-                no_ops = no_op_variants(session, trial.variants, trial.prompts)
-                solutions = try_solutions(session)
-                progress = Progress("", len(plan))
-                session.work(run_jobs(session, plan, lambda _: []), progress, concurrency)
-                if progress.failed:
-                    raise Stopped(session.pool.last_failure)
+            no_ops = no_op_variants(session, trial.variants, trial.prompts)
+            solutions = try_solutions(session)
+            progress = Progress("", len(plan))
+            session.work(run_jobs(session, plan, lambda _: []), progress, concurrency)
+            if progress.failed:
+                raise Stopped(session.pool.last_failure)
         except Interrupted:
             raise
         except Stopped as stop:
             raise InputError(f"a rehearsal of the experiment failed: {stop.cause}") from None
-        return list(_what_loaded(batch)), no_ops, solutions
+        return list(_what_loaded(session.batch)), no_ops, solutions
 
 
 def _is_built_in(kind: str, name: str, variant: Variant, runs: Iterable[Run]) -> bool:

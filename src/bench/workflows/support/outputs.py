@@ -1,4 +1,4 @@
-"""Writing under `reports/`, where nothing is replaced or removed unless bench wrote it and it is unchanged."""
+"""Writing reports and mined tasks. Nothing is replaced or removed unless bench wrote it and it is unchanged."""
 
 import fcntl
 import json
@@ -24,6 +24,12 @@ def is_free(folder: Path) -> bool:
     return bool(_written_in(folder)) or not any(folder.iterdir())
 
 
+def edited_files(folder: Path) -> set[str]:
+    """List the files that bench wrote in a folder, and that have been changed since."""
+    written = _written_in(folder)
+    return {name for name in written if os.path.lexists(folder / name) and not _is_one_of(folder / name, written[name])}
+
+
 def write_files(folder: Path, files: Mapping[str, bytes], *, is_whole: bool = False, force: bool = False) -> None:
     """Write all of the files or, if one of the user's is in the way, none.
 
@@ -45,7 +51,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], *, is_whole: bool = Fa
                 if _is_one_of(folder / name, written.pop(name)):
                     (folder / name).unlink()
         for name, data in files.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / name, data)
         _save_list(folder, written | {name: [digest] for name, digest in digests.items()})
 

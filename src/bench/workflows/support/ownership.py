@@ -36,10 +36,14 @@ def checks_run_only_what_is_in(frozen: Experiment, live: Experiment) -> bool:
             return False
     for name, prompt in frozen.prompts.items():
         own = live.prompts.get(name)
-        if own is None or (prompt.setup, prompt.env) != (own.setup, own.env):
+        if own is None or (prompt.commands, prompt.env) != (own.commands, own.env):
             return False
         if frozen.start_files(prompt) != live.start_files(own):
             return False
+        if prompt.dependencies:  # its key is only what the batch claims
+            key = prompt.dependencies.workspace
+            if frozen.workspaces[key].files != live.workspaces[key].files:
+                return False
         own_checks = {check.fingerprint for check in live.scoring.checks.get(name, ())}
         if any(check.fingerprint not in own_checks for check in frozen.scoring.checks.get(name, ())):
             return False

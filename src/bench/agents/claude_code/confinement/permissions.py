@@ -148,7 +148,7 @@ class Permissions:
             "allowUnsandboxedCommands": False,
             "filesystem": {
                 "disabled": False,
-                "denyRead": [str(path) for path in (*unreadable, *self.secret_files)],
+                "denyRead": [str(path) for path in (*unreadable, *self.secret_files, *self.extra.hide)],
                 "allowRead": [str(path) for path in (*self.readable, *needed)],
                 "allowManagedReadPathsOnly": True,
                 "allowWrite": [str(self.home), str(self.tmp), *self.extra.write],

@@ -299,7 +299,8 @@ def _agent_keys(spec: AgentSpec, location: SourceLocation, concealer: Concealer)
     if isinstance(spec.sandbox, Sandbox):
         read = [str(location.path(name)) for name in spec.sandbox.read]
         write = [str(location.path(name)) for name in spec.sandbox.write]
-        keys["sandbox"] = Sandbox(read=read, write=write, network=spec.sandbox.network)
+        hide = [str(location.path(name)) for name in spec.sandbox.hide]
+        keys["sandbox"] = Sandbox(read=read, write=write, network=spec.sandbox.network, hide=hide)
     return keys
 
 

@@ -146,9 +146,9 @@ class RemoteExecutor:
         reply = await self._call("hash_workspace", variant, prompt)
         return cast(WorkspaceHash, reply.value)
 
-    async def solve(self, variant: str, prompt: str) -> WorkspaceChanges:
-        reply = await self._call("solve", variant, prompt)
-        return cast(WorkspaceChanges, reply.value)
+    async def check_solution(self, variant: str, prompt: str, checks: list[Check]) -> list[CommandResult]:
+        reply = await self._call("check_solution", variant, prompt, checks)
+        return cast(list[CommandResult], reply.value)
 
     def live_runs(self) -> list[LiveRun]:
         return []  # a run shows once it is back

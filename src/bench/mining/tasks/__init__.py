@@ -1,0 +1,1 @@
+"""Tasks with hidden tests, from a repository's git history."""
