@@ -110,7 +110,9 @@ class Blinder:
         by_file = re.split(r"(?m)^(?=diff --git )", diff)
         kept = "".join(part for part in by_file if not self.config_paths.search(part.partition("\n")[0]))
         change = censor.clip(censor.result(kept), MAX_CHARACTERS)
-        return BlindedRun([*({"user": prompt} for prompt in prompts), {"diff": change}], censor.cuts)
+        return BlindedRun(
+            [*({"user": prompt} for prompt in prompts), {"diff": change or "No file was changed."}], censor.cuts
+        )
 
     def _entry_for(self, step: Step, censor: "Censor", asked: str, input_limit: int) -> dict[str, str] | None:
         """Turn a step into an entry of the conversation. None if the judge doesn't see it."""

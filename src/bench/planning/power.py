@@ -100,7 +100,8 @@ def analyse_power(experiment: Experiment, pilot: Pilot | None, wanted: str | Non
     prompts = prompts_giving(metric, experiment)
     units = len(scoring.units(prompts))
     others = len(experiment.variants) - 1
-    alpha = ALPHA / max(others * (1 if metric else len(metric_goals.known)), 1)  # Holm's first threshold
+    metrics = 1 if metric else len(scoring.headline or metric_goals.known)
+    alpha = ALPHA / max(others * metrics, 1)  # Holm's first threshold
     if experiment.stopping == "sequential":
         alpha = Sequential(max(units, 1), others).thresholds[-1]
 
@@ -162,7 +163,7 @@ def assess(plan: PlanSummary, experiment: Experiment, *, effect_was_given: bool)
     _assess_solutions(plan)
     plan.can_answer = not plan.problems
     reach = plan.reach
-    if not reach.metric:
+    if not reach.metric and not experiment.scoring.headline:
         plan.cautions.append("No `primary` is named, so every comparison shares one correction, which costs power.")
     if reach.margin and 1 < reach.units < (reach.units_for_equivalence or math.inf):
         plan.cautions.append(

@@ -19,6 +19,7 @@ from bench.experiment.builtins import CURRENT_MODEL
 from bench.mining.tasks import statements
 from bench.mining.tasks.commits import Change, Finder
 from bench.mining.tasks.funnel import funnel_lines, why_no_task
+from bench.mining.tasks.new_code import new_names
 from bench.mining.tasks.prove import Prover
 from bench.mining.tasks.search import Search
 from bench.mining.tasks.suite import EXPERIMENT, PROMPTS, TASKS, Suite
@@ -139,8 +140,6 @@ def _search(suite: Suite, finder: Finder, size: int, setup: str | None, test: st
         except Stopped as stop:
             if isinstance(stop, Interrupted) or str(stop) != search.ending:
                 raise
-        except ValueError as error:  # from git
-            raise InputError(f"{error}. Run `git fsck` there.") from None
     return search
 
 
@@ -151,7 +150,7 @@ def _write(suite: Suite, tasks: list[Task], writer: Writer | None) -> tuple[list
     due = tasks
     if PROMPTS in edited:
         due = [task for task in tasks if not (folder / TASKS / task.change.name).exists()]
-    names = {task.change.name: statements.new_names(task.change) for task in due}
+    names = {task.change.name: new_names(task.change) for task in due}
     written = _statements_by(writer, [task.change for task in due], names, folder) if writer else {}
 
     prompts = []

@@ -12,7 +12,7 @@ from bench.analysis.inference.sensitivity import Exclusions
 from bench.analysis.inference.stopping_rule import StoppingRule
 from bench.analysis.scores.arrays import MetricScores, ScoreArrays
 from bench.analysis.summary.experiment import Comparison, Summary
-from bench.analysis.summary.judge import STEADY
+from bench.analysis.summary.judge import STEADY, Proportion
 from bench.experiment.metric_info import COST, METRICS, PASSED, info_of, underlying
 from bench.stats.paired import NO_INDICES, pair
 
@@ -87,6 +87,8 @@ def _fill_in_means(summary: Summary, column: MetricScores) -> None:
         means = pair([own], [own], column.units.of_prompt).after
         mean = float(means.mean()) if len(means) else None
         variant.means[column.metric] = mean
+        if mean is not None and column.metric == PASSED and column.metric in summary.chosen:
+            variant.pass_rate = Proportion.among(mean, len(means))
         if mean is not None and column.metric in targets:
             variant.setpoint_distance[column.metric] = mean - targets[column.metric]
 

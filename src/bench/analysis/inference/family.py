@@ -89,6 +89,6 @@ def _comparison(contrast: Contrast, found: Estimate, finding: Finding, tests: in
     elif column.info.is_spend and found.baseline_mean and found.baseline_mean > 0:
         comparison.shown_as = "percent"
         comparison.percent = comparison.as_percent(found.difference)
-        comparison.percent_low = comparison.as_percent(ci_low)
+        comparison.percent_low = comparison.as_percent(ci_low and max(ci_low, -found.baseline_mean))  # −100% is free
         comparison.percent_high = comparison.as_percent(ci_high)
     return comparison

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bench.analysis.summary.base import SpendSummary, SummaryModel
-from bench.analysis.summary.judge import JudgeSummary
+from bench.analysis.summary.judge import JudgeSummary, Proportion
 from bench.experiment.model import Setpoints
 from bench.store.records import FORMAT
 
@@ -35,6 +35,7 @@ class VariantSummary(SummaryModel):
     missing: int = 0
     far_apart: int = 0  # runs that began over an hour from the baseline's
     means: dict[str, float | None] = {}
+    pass_rate: Proportion | None = None  # if that is among the chosen metrics
     setpoint_distance: dict[str, float] = {}
     group: str | None = None
     levels: dict[str, str] = {}

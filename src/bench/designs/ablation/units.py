@@ -154,7 +154,8 @@ def _units(path: str, text: str, scope: Scope) -> Iterator[AblationUnit]:
 def _scoring(experiment: Experiment, scope: Scope) -> tuple[list[str], Scoring]:
     """Choose the metrics. Ask the judge only about compliance, and about what those metrics need."""
     scoring = experiment.scoring
-    named = scope.metrics or filter(None, [scoring.primary, *scoring.margins, *scoring.goals])
+    counted = [name for name in scoring.headline if not info_of(name).is_judged]
+    named = scope.metrics or filter(None, [scoring.primary, *counted, *scoring.margins, *scoring.goals])
     metrics = list(dict.fromkeys(named))
     if not metrics:
         raise InputError("name what the rules should affect: set `primary` in the experiment, or give --metric.")
@@ -169,7 +170,7 @@ def _scoring(experiment: Experiment, scope: Scope) -> tuple[list[str], Scoring]:
     compliance = bool(judged) or (scoring.judge.is_named if scope.judge is None else scope.judge)
     judge = scoring.judge.model_copy(update={"axes": axes, "pairwise": {}, "compliance": compliance})
     rubrics = scoring.rubrics if set(judged) - {*axes, "compliance"} else {}
-    update = {"baseline": WHOLE, "primary": metrics[0], "judge": judge, "rubrics": rubrics}
+    update = {"baseline": WHOLE, "primary": metrics[0], "headline": [], "judge": judge, "rubrics": rubrics}
     return metrics, scoring.model_copy(update=update)
 
 

@@ -108,7 +108,7 @@ class Change:
 
     @property
     def name(self) -> str:
-        words = re.findall(r"[a-z0-9]+", self.title.lower())
+        words = re.findall(r"[a-z0-9]+", self.title.lower().replace("'", ""))
         return slug("-".join([self.commit.id[:8], *words[:4]]))
 
     def files(self, *kinds: Kind) -> list[str]:

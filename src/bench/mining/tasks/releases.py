@@ -11,8 +11,8 @@ from pathlib import Path
 from bench.agents.host.readable_folders import toolchains_within
 from bench.mining.tasks.commits import Change, Snapshot
 from bench.mining.tasks.file_kinds import kind_of
+from bench.mining.tasks.new_code import telling_lines
 from bench.mining.tasks.setup_commands import JAVASCRIPT, read_package, read_toml
-from bench.mining.tasks.statements import telling_lines
 from bench.running.workspace.prepared import PreparedWorkspace
 
 PYTHON_PACKAGE = re.compile(r"(?:src/|lib/)?(\w+)/__init__\.py")

@@ -6,6 +6,7 @@ from functools import partial
 
 from bench.errors import Stopped
 from bench.mining.tasks.commits import Change, Finder
+from bench.mining.tasks.new_code import is_described_in
 from bench.mining.tasks.prove import COULD_NOT_RUN, SETUP_FAILED, Prover, commands_for, key_of
 from bench.mining.tasks.task import Proof, Task
 from bench.progress import Observer
@@ -14,6 +15,7 @@ from bench.store.disk import Log
 from bench.text import count, excerpt
 
 NO_RUNNER = "with no test runner that bench knows"
+DESCRIBED = "that today's instructions describe"
 # Past these, the commands are wrong, or the history is too old for today's tools.
 MAX_DROPPED_IN_A_ROW = 40
 MAX_BROKEN_IN_A_ROW = 5  # whose setup failed, or whose tests couldn't run
@@ -31,7 +33,7 @@ class Search:
         self.candidates = 0
         self.dropped: Counter[str] = Counter()  # by reason
         self.examples: dict[str, tuple[Change, Proof]] = {}  # the first that was dropped for each reason
-        self.ending: str | None = None  # why it ended with too few tasks
+        self.ending = ""  # why it ended with too few tasks
         self._changes = enumerate(finder)
         self._tasks: dict[int, Task] = {}  # by their place in the history
         self._in_a_row: list[str] = []  # why each since the last task was dropped
@@ -51,12 +53,15 @@ class Search:
     async def _find_one(self, reading: asyncio.Lock, attempt_id: str) -> JobResult:
         while not self.ending:
             async with reading:
-                found = await asyncio.to_thread(next, self._changes, None)
+                found = await asyncio.to_thread(self._next_candidate)
             if found is None:
-                self.ending = "The history has no more candidates."
+                self._end("The history has no more candidates.")
                 break
             place, change = found
             self.candidates += 1
+            if await asyncio.to_thread(is_described_in, self.prover.suite.instructions, change):
+                self.dropped[DESCRIBED] += 1
+                continue
             proof = await self._proof_of(change)
             if proof is None:
                 self.dropped[NO_RUNNER] += 1
@@ -67,6 +72,13 @@ class Search:
                 self._in_a_row.clear()
                 return JobResult(lambda: None)
         raise Stopped(self.ending)
+
+    def _next_candidate(self) -> tuple[int, Change] | None:
+        try:
+            return next(self._changes, None)
+        except ValueError as error:  # from git, as in a damaged repository
+            self._end(f"The history ends early: {error}.")
+            return None
 
     async def _proof_of(self, change: Change) -> Proof | None:
         commands = await asyncio.to_thread(commands_for, change, self.setup, self.test)
@@ -90,4 +102,7 @@ class Search:
         self._in_a_row.append(reason)
         broken = sum(reason in (SETUP_FAILED, COULD_NOT_RUN) for reason in self._in_a_row)
         if broken >= MAX_BROKEN_IN_A_ROW or len(self._in_a_row) >= MAX_DROPPED_IN_A_ROW:
-            self.ending = f"Stopped after {len(self._in_a_row)} candidates in a row had dropped out."
+            self._end(f"Stopped after {len(self._in_a_row)} candidates in a row had dropped out.")
+
+    def _end(self, reason: str) -> None:
+        self.ending = self.ending or reason

@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.agents.host.readable_folders import hidden_paths
 from bench.agents.host.shell_environment import program_folders
+from bench.content.files import overlaid
 from bench.content.git import Repository
 from bench.content.yaml_reader import SourceLocation
 from bench.content.yaml_writer import as_yaml
@@ -67,6 +68,9 @@ class Suite:
             self.variants = {"current": {"files": files}, "none": {"project_config": False}}
         self.agent: dict[str, Any] = {"model": CURRENT_MODEL, "disallowed_tools": ["WebFetch", "WebSearch"]}
         self.without_tasks = self._load({"input": "None is run."})
+        self._files = overlaid({}, self.without_tasks.variants["current"].workspace)
+        contents = self.without_tasks.contents
+        self.instructions = "\n".join(contents.text(file) for path, file in self._files.items() if path.endswith(".md"))
 
         hidden = hidden_paths(self.without_tasks, folder / "results", folder)
         copies = releases.on_this_machine(Snapshot(repository, "HEAD"), hidden, program_folders(self.without_tasks))
@@ -106,10 +110,7 @@ class Suite:
         )
 
     def _has_rules(self) -> bool:
-        experiment = self.without_tasks
-        [prompt] = experiment.prompts.values()
-        files = experiment.workspace_files(experiment.variants["current"], prompt)
-        texts = instruction_texts(files, experiment.contents)
+        texts = instruction_texts(self._files, self.without_tasks.contents)
         loaded = (text for path, text in texts.items() if not path.endswith(("GEMINI.md", "QWEN.md")))
         return any(Outline(text).rules for text in loaded)
 

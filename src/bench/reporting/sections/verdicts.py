@@ -62,7 +62,7 @@ def answer(summary: Summary) -> Answer:
         warnings=warnings(summary.simulated, summary.interim, summary.exploratory),
         tested=_what_was_tested(summary),
         statements=[statement(comparison, summary) for comparison in headline[:stated]],
-        remarks=[*_in_brief(headline[stated:], summary), *_remarks(summary, compared)],
+        remarks=[*_in_brief(headline[stated:], summary), *_pass_rates(summary), *_remarks(summary, compared)],
         next_step=next_step(summary),
         further_title="Other differences, to confirm on a fresh batch" if is_exploratory else "Other differences",
         further={variant: listing(found, limit=12, separator="; ") + "." for variant, found in further.items()},
@@ -117,6 +117,15 @@ def _in_brief(comparisons: list[Comparison], summary: Summary) -> list[str]:
         f"On {summary.metrics[metric].label}, {verdict}: {listing(names, 12)}."
         for (verdict, metric), names in groups.items()
     ]
+
+
+def _pass_rates(summary: Summary) -> list[str]:
+    """Give each variant's own pass rate with its interval, which is wide for a few dozen tasks."""
+    rates = {variant.name: variant.pass_rate for variant in summary.variants if variant.pass_rate}
+    if not rates or len(rates) > MAX_DESCRIBED:
+        return []
+    shown = [f"{name} {rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})" for name, rate in rates.items()]
+    return [f"Pass rate, with its 95% interval: {listing(shown)}."]
 
 
 def _remarks(summary: Summary, compared: set[str]) -> list[str]:

@@ -90,6 +90,8 @@ class Checker:
             return CommandResult.unknown(f"it would have run unconfined: {why_no_sandbox()}")
         root = self.folder / "workspace"
         secrets = self.context.secrets
+        if check.files and check.must_pass is not None:
+            await asyncio.to_thread(existing_tests.remove_new_go_tests, root, self.original)
         if check.files:
             await asyncio.to_thread(existing_tests.restore, root, self.original, self.solution_changes, secrets)
             await asyncio.to_thread(write_tree, check.files, root, self.context.experiment.contents, secrets)

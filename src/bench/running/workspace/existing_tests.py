@@ -3,13 +3,14 @@
 import configparser
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Collection, MutableMapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bench.agents.host.write_files import write_tree
+from bench.agents.host.write_files import remove, write_tree
 from bench.content.files import BlobRef, BlobStore, Overlay
 from bench.experiment.secrets.placeholders import Secrets
 from bench.running.workspace.changes import CACHES, Snapshot, add_blob, project_files, read_entry, snapshot
@@ -115,6 +116,13 @@ def restore(root: Path, original: Path, solution_changes: Collection[str], secre
     contents = BlobStore()
     files = {name: file for name, file in originals(root, original, contents).items() if name not in solution_changes}
     write_tree(files, root, contents, secrets)
+
+
+def remove_new_go_tests(root: Path, original: Path) -> None:
+    """Remove the agent's own Go tests. One that has a hidden test's name would stop its whole package compiling."""
+    for name in snapshot(root, SKIPPED):
+        if name.endswith("_test.go") and not os.path.lexists(original / name):
+            remove(root / name)
 
 
 def _may_matter(name: str) -> bool:

@@ -38,12 +38,19 @@ def passed_in(report: bytes) -> set[str] | None:
     """Find the tests that passed. A name that several tests share counts only if they all did."""
     for reader in (_junit, _jest, _go, _cargo):
         results = []
-        with suppress(ValueError, LookupError, TypeError, RecursionError, ElementTree.ParseError):  # another format
-            results = [(" ".join(str(name).split()), passed) for name, passed in reader(report)]
+        with suppress(
+            ValueError, LookupError, TypeError, AttributeError, RecursionError, ElementTree.ParseError
+        ):  # another format
+            results = [(_on_one_line(name), passed) for name, passed in reader(report)]
         if results:
             failed = {name for name, passed in results if not passed}
             return {name for name, _ in results} - failed
     return None
+
+
+def _on_one_line(name: str) -> str:
+    """Make a name fit for a list in a file. JavaScript's may hold half of an emoji."""
+    return " ".join(name.encode(errors="replace").decode().split())
 
 
 def _junit(report: bytes) -> Results:

@@ -1,5 +1,6 @@
 """A model that writes text for a command, outside any batch. Its calls go through the pool, as the judge's do."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -59,6 +60,15 @@ class Writer:
             jobs = [
                 Job("judge", name, partial(attempt, task), model, name, judge=model) for name, task in tasks.items()
             ]
-            session.work(jobs, progress, self._concurrency)
-            if progress.failed:
-                raise Stopped(f"{progress.failed:,} of the {what} failed. The last: {session.pool.last_failure}.")
+            try:
+                session.work(jobs, progress, self._concurrency)
+                if progress.failed:
+                    raise Stopped(f"{progress.failed:,} of the {what} failed. The last: {session.pool.last_failure}.")
+            except Stopped as stop:
+                raise type(stop)(_without_an_experiment(str(stop))) from None
+
+
+def _without_an_experiment(message: str) -> str:
+    """Reword one of the pool's messages, which speak of a judge and of an experiment's keys."""
+    message = re.sub(r"(?:judge )?`model`(?: and `base_url` in the experiment)?", "--model", message)
+    return message.replace("the judge", "the model").replace("`max_wait`", "two minutes")
