@@ -1,3 +1,4 @@
+import gc
 import multiprocessing.util
 import os
 import shutil
@@ -18,6 +19,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # as the command does: the libraries' objects never die, and searching them is slow
 multiprocessing.util.get_temp_dir()  # for the fork server's socket: made now, since each test removes its own TMPDIR
 
 

@@ -7,7 +7,21 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import Heard, cli, contents, error, git, left_running, need, need_sandbox, start, tool, wait_for, write
+from support import (
+    Heard,
+    alive,
+    cli,
+    contents,
+    descendants,
+    error,
+    git,
+    need,
+    need_sandbox,
+    start,
+    tool,
+    wait_for,
+    write,
+)
 from toy_history import begin, commit, edit_experiment, feature, merge, mine, prompts
 
 import bench
@@ -238,10 +252,11 @@ def test_it_resumes_after_an_interruption_and_keeps_the_users_edits(tmp_path):
     arguments += ["--test", "[ ! -e slow ] || sleep 60; sh check"]
     with start(*arguments, "--setup", setup, "--count", "2") as process:
         wait_for(Path("suite/.proofs.jsonl").exists)
+        started = descendants(process)
         process.send_signal(signal.SIGINT)
         _, said = process.communicate()
     assert (process.returncode, "Run the same command to continue" in said) == (130, True)
-    wait_for(lambda: not left_running())
+    wait_for(lambda: not alive(started))
 
     log.unlink()
     assert cli(*arguments, "--setup", setup, "--count", "1").returncode == 0

@@ -16,7 +16,8 @@ JUNIT = """<?xml version="1.0"?><testsuites><testsuite name="pytest">
 <testcase classname="t" name="ok"><system-out>x</system-out></testcase>
 <testcase classname="t" name="skip"><skipped/></testcase>
 <testcase classname="t" name="twice"/><testcase classname="t" name="twice"><error/></testcase></testsuite>
-<testsuite name="cart"><testsuite name="add"><testcase classname="test" name="one"/></testsuite></testsuite></testsuites>"""
+<testsuite name="cart"><testsuite name="add"><testcase classname="test" name="one"/></testsuite></testsuite>
+</testsuites>"""
 STATUSES = {"cart\nadds": "passed", "b": "failed", "c": "pending", "half \ud83d": "passed"}
 ASSERTIONS = [{"fullName": name, "status": status} for name, status in STATUSES.items()]
 JEST = {"testResults": [{"name": "a.js", "assertionResults": ASSERTIONS}]}

@@ -80,6 +80,7 @@ def _fill_in_means(summary: Summary, column: MetricScores) -> None:
     others = [scores for name, scores in column.scores.items() if name != summary.baseline]
     shared = reduce(np.union1d, (np.intersect1d(baseline.prompts, one.prompts) for one in others), NO_INDICES)
     targets = summary.setpoints.values if summary.setpoints else {}
+    is_chosen_pass_rate = column.metric == PASSED and PASSED in summary.chosen and column.info.scale == (0, 1)
     for variant in summary.variants:
         own = column.of(variant.name)
         if len(shared):
@@ -87,7 +88,7 @@ def _fill_in_means(summary: Summary, column: MetricScores) -> None:
         means = pair([own], [own], column.units.of_prompt).after
         mean = float(means.mean()) if len(means) else None
         variant.means[column.metric] = mean
-        if mean is not None and column.metric == PASSED and column.metric in summary.chosen:
+        if mean is not None and is_chosen_pass_rate:
             variant.pass_rate = Proportion.among(mean, len(means))
         if mean is not None and column.metric in targets:
             variant.setpoint_distance[column.metric] = mean - targets[column.metric]
