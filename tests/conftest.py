@@ -44,6 +44,7 @@ def home(monkeypatch, tmp_path, tmp_path_factory):
     for name, value in environment.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.setattr("bench.store.disk.RESERVE_BYTES", 1 << 20)  # each of hundreds of batches writes this much
     monkeypatch.chdir(tmp_path / "project")
     yield tmp_path / "home"
     shutil.rmtree(scratch, ignore_errors=True)  # a watcher may still be clearing up

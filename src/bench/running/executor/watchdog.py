@@ -1,17 +1,12 @@
-"""A process that cleans up after bench. If its pipe closes with nothing written, bench was killed."""
+"""Cleans up after a bench that was killed. `scratch.guarded_folder` starts it."""
 
-import signal
 import sys
 from pathlib import Path
 
+from bench.agents.host.processes import end_processes
 
-def watch(folder: Path) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # `pkill -f bench` reaches this process too
-        signal.signal(number, signal.SIG_IGN)
-    if sys.stdin.buffer.read():
-        return
-    from bench.agents.host.processes import end_processes
 
+def clean_up(folder: Path) -> None:
     end_processes(folder)  # first, and before slower imports: agents go on spending
     from bench.running.executor import swap
     from bench.running.workspace import scratch
@@ -23,4 +18,4 @@ def watch(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    watch(Path(sys.argv[1]))
+    clean_up(Path(sys.argv[1]))

@@ -20,6 +20,8 @@ from bench.content.files import MB
 from bench.errors import Stopped
 
 ROOM_FOR_A_RUN = 20 * MB
+# Runs its arguments if its input closes with nothing written. It ignores the signals of `pkill -f bench`.
+UNLESS_TOLD = 'trap "" INT TERM HUP; read -r word; [ "$word" ] || exec "$@"'
 
 
 def scratch_root() -> Path:
@@ -85,7 +87,8 @@ def guarded_folder(config_in_use: Path | None) -> Iterator[Path]:
         (folder / "started").write_text(str(folder.stat().st_mtime))
         if config_in_use:
             (folder / "config-in-use").write_text(str(config_in_use))
-        command = [sys.executable, "-P", "-m", "bench.running.executor.watchdog", str(folder)]
+        clean_up = [sys.executable, "-P", "-m", "bench.running.executor.watchdog", str(folder)]
+        command = ["/bin/sh", "-c", UNLESS_TOLD, "sh", *clean_up]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
